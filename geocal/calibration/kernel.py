@@ -1,0 +1,153 @@
+"""Gaussian-kernel spatial regression (Chu et al. 2020, equations 4 to 6)."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from geocal.calibration.linear import GlobalLinear
+from geocal.neighbours import chunks, positions
+
+# Pairs needed beyond the number of coefficients before a bandwidth can be cross-validated.
+SPARE_PAIRS = 4
+# Farther than this many bandwidths from every station, no station has a say.
+REMOTE_BANDWIDTHS = 5
+# A local covariance determinant below this, on standardised columns, is singular.
+SINGULAR = 1e-10
+SEARCH_STEPS = 20
+
+
+def gaussian_weights(squared_distance: np.ndarray, bandwidth_m: float) -> np.ndarray:
+    """exp(-d²/b²).
+
+    >>> gaussian_weights(np.array([0, 5000.0**2]), bandwidth_m=5000).round(3)
+    array([1.   , 0.368])
+    """
+    # The floor keeps weights out of the subnormal range, where arithmetic is very slow.
+    return np.exp(np.maximum(squared_distance * (-1 / bandwidth_m**2), -200))
+
+
+class GaussianGWR:
+    """A line for every place, fitted with weights that fall with distance.
+
+    Parameters
+    ----------
+    bandwidth_m : float, optional
+        Distance at which a station's weight falls to 1/e. By default, the one with the least
+        leave-one-out error. [m]
+    covariates : sequence of str
+        As for `GlobalLinear`.
+
+    Attributes
+    ----------
+    bandwidth_m_ : float or None
+        None when the network is too small, and the global line is used everywhere.
+    cv_curve_ : dict
+        Leave-one-out RMSE [µg/m³] by bandwidth tried [m].
+    global_ : GlobalLinear
+        The line that stands in where a local fit is impossible.
+    model_ : str
+        ``"spatial"``, or the global line's own name.
+    """
+
+    def __init__(self, bandwidth_m: float | None = None, covariates: Sequence[str] = ()) -> None:
+        self.bandwidth_m = bandwidth_m
+        self.covariates = tuple(covariates)
+
+    def fit(self, pairs: pd.DataFrame) -> Self:
+        """Learn from a table with `x`, `y`, `value`, `reference` and the covariates."""
+        self.global_ = GlobalLinear(self.covariates).fit(pairs)
+        self.bandwidth_m_: float | None = None
+        self.cv_curve_: dict[float, float] = {}
+        varying = self.global_.varying_
+        if self.global_.model_ == "global" and len(pairs) >= varying.sum() + SPARE_PAIRS:
+            self._xy = positions(pairs)
+            self._reference = pairs["reference"].to_numpy(dtype=float)
+            inputs = self.global_.design(pairs)[:, varying][:, 1:]
+            self._centre, self._scale = inputs.mean(axis=0), inputs.std(axis=0)
+            self._design = np.column_stack(
+                [np.ones(len(pairs)), (inputs - self._centre) / self._scale]
+            )
+            # Every local fit follows from one product of the weights with these columns.
+            both = np.column_stack([self._design, self._reference])
+            self._moments = (self._design[:, :, None] * both[:, None, :]).reshape(len(pairs), -1)
+            self.bandwidth_m_ = self.bandwidth_m or self._search()
+        self.model_ = "spatial" if self.bandwidth_m_ else self.global_.model_
+        return self
+
+    def coefficients(self, sensors: pd.DataFrame) -> pd.DataFrame:
+        """`intercept`, `slope` and `slope_<covariate>` at each row's `x` and `y`.
+
+        `fit` is ``"local"``, or why the global line stands in: ``"remote"``, ``"singular"``
+        or ``"few_pairs"``.
+        """
+        values = np.tile(self.global_.coefficients_, (len(sensors), 1))
+        fit = np.full(len(sensors), "few_pairs", dtype=object)
+        if self.bandwidth_m_:
+            xy = positions(sensors)
+            for rows in chunks(len(xy), len(self._xy)):
+                squared = cdist(xy[rows], self._xy, "sqeuclidean")
+                closest = squared.min(axis=1)
+                local = self._local_fits(squared - closest[:, None], self.bandwidth_m_)
+                local[:, 1:] /= self._scale
+                local[:, 0] -= local[:, 1:] @ self._centre
+                remote = closest > (REMOTE_BANDWIDTHS * self.bandwidth_m_) ** 2
+                singular = np.isnan(local[:, 0])
+                fit[rows] = np.select([remote, singular], ["remote", "singular"], "local")
+                fitted = ~(remote | singular)
+                values[rows][np.ix_(fitted, self.global_.varying_)] = local[fitted]
+        names = ["intercept", "slope", *(f"slope_{name}" for name in self.covariates)]
+        return pd.DataFrame(values, columns=names, index=sensors.index).assign(fit=fit)
+
+    def calibrate(self, sensors: pd.DataFrame) -> pd.DataFrame:
+        """The coefficients, and the calibrated `value` that they give."""
+        table = self.coefficients(sensors)
+        terms = table.drop(columns="fit").to_numpy() * self.global_.design(sensors)
+        return table.assign(value=np.maximum(terms.sum(axis=1), 0))
+
+    def predict(self, sensors: pd.DataFrame) -> np.ndarray:
+        """Calibrated values, never below zero. [µg/m³]"""
+        return self.calibrate(sensors)["value"].to_numpy()
+
+    def _local_fits(self, squared_distance: np.ndarray, bandwidth_m: float) -> np.ndarray:
+        """Standardised coefficients for each row of distances; NaN where singular."""
+        size = self._design.shape[1]
+        sums = gaussian_weights(squared_distance, bandwidth_m) @ self._moments
+        sums = (sums / sums[:, :1]).reshape(-1, size, size + 1)
+        solvable = np.linalg.det(sums[:, :, :size]) > SINGULAR
+        fits = np.full((len(sums), size), np.nan)
+        good = sums[solvable]
+        fits[solvable] = np.linalg.solve(good[:, :, :size], good[:, :, size:])[:, :, 0]
+        return fits
+
+    def _search(self) -> float | None:
+        """Scan the whole range, since the curve often has several dips; then refine the best."""
+        from scipy.optimize import minimize_scalar
+
+        squared = cdist(self._xy, self._xy, "sqeuclidean")
+        widest = np.sqrt(squared.max())
+        if widest == 0:
+            return None
+        np.fill_diagonal(squared, np.inf)
+        closest = squared.min(axis=1)
+        # Scaling a row's weights leaves its fit as it was, and keeps them from underflowing.
+        squared -= closest[:, None]
+
+        def score(log_bandwidth: float) -> float:
+            bandwidth = float(np.exp(log_bandwidth))
+            predicted = (self._local_fits(squared, bandwidth) * self._design).sum(axis=1)
+            rmse = float(np.sqrt(np.mean((predicted - self._reference) ** 2)))
+            if np.isnan(rmse):
+                return 1e12
+            self.cv_curve_[bandwidth] = rmse
+            return rmse
+
+        narrowest = max(np.sqrt(np.median(closest)) / 2, widest / 1000)
+        steps = np.linspace(np.log(narrowest), np.log(4 * widest), SEARCH_STEPS)
+        best = int(np.argmin([score(step) for step in steps]))
+        bracket = steps[max(best - 1, 0)], steps[min(best + 1, SEARCH_STEPS - 1)]
+        minimize_scalar(score, bounds=bracket, method="bounded", options={"xatol": 1e-4})
+        self.cv_curve_ = dict(sorted(self.cv_curve_.items()))
+        return min(self.cv_curve_, key=self.cv_curve_.__getitem__, default=None)

@@ -1,0 +1,27 @@
+"""The columns of tidy readings."""
+
+REQUIRED_COLUMNS = ("id", "time", "lon", "lat", "value")
+
+# Averaged over an hour, like `value`.
+MEASURED_COLUMNS = (
+    "rh",  # %
+    "temperature",  # °C
+    "value_a",  # the two counters of a twin-channel sensor
+    "value_b",
+)
+# Describe the instrument or the reading; the hour's latest row speaks for it.
+DESCRIPTIVE_COLUMNS = (
+    "name",  # a station's name; owners' names for their sensors are never read
+    "site_type",  # a station's setting as the agency words it, such as "traffic"
+    "sensor_type",  # each type is calibrated separately
+    "source",  # the name of the feed or file, set by geocal
+    "indoor",  # bool
+    "hidden",  # bool: the owner asked not to be shown
+    "observed_at",  # UTC: when a snapshot reading was really made
+)
+OPTIONAL_COLUMNS = (
+    *MEASURED_COLUMNS,
+    *DESCRIPTIVE_COLUMNS,
+    "flag",  # what the provider or the reader already knows to be wrong; otherwise "ok"
+    "coverage",  # 0 to 1: how much of the hour a row stands for, where the source knows
+)

@@ -1,0 +1,73 @@
+"""What mapping one hour gives."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from geocal.flags import Flag
+from geocal.neighbours import positions
+from geocal.pollutants import Pollutant
+from geocal.surface import Grid, Surface, idw
+
+# What a map made without sensors draws on; the yardstick for every held-out score.
+STATIONS_ONLY_NEIGHBOURS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HourResult:
+    """One mapped hour. Concentrations are in the pollutant's unit.
+
+    Attributes
+    ----------
+    start : pandas.Timestamp
+        The start of the hour, in UTC.
+    surface, low, high : Surface
+        The estimate, and the ends of its 90% interval.
+    raw_surface : Surface
+        The same interpolation of the usable sensors, uncalibrated.
+    sensors : pandas.DataFrame
+        Every sensor that reported: `id`, `lon`, `lat`, `x`, `y`, `raw`, `value` (calibrated),
+        `global_value` (by the global line), `intercept`, `slope`, `station_id`,
+        `station_distance_m`, `flag`, and the readings' other columns.
+    stations : pandas.DataFrame
+        Every station that reported: `id`, `lon`, `lat`, `x`, `y`, `value`, `sensor_value` (what
+        it was paired with), `flag`; the in-sample `fitted_global` and `fitted_spatial`; and,
+        with the station hidden, `heldout`, `heldout_low`, `heldout_high`, `heldout_raw` and
+        `heldout_stations_only`.
+    summary : dict
+        What goes into `summary.json`.
+    """
+
+    start: pd.Timestamp
+    pollutant: Pollutant
+    grid: Grid
+    surface: Surface
+    low: Surface
+    high: Surface
+    raw_surface: Surface
+    sensors: pd.DataFrame
+    stations: pd.DataFrame
+    summary: dict[str, Any]
+
+    def interpolate(
+        self, layer: Literal["stations_only", "global_value", "intercept", "slope"]
+    ) -> Surface:
+        """Another surface on the same cells, by plain IDW: of the stations, or a sensor column."""
+        if layer == "stations_only":
+            table, column, neighbours = self.stations, "value", STATIONS_ONLY_NEIGHBOURS
+        else:
+            table, column, neighbours = self.sensors, layer, self.summary["idw"]["neighbours"]
+        table = table[(table["flag"] == Flag.OK) & table[column].notna()]
+        mapped = np.isfinite(self.surface.values[self.grid.inside])
+        values = np.full(len(mapped), np.nan)
+        if len(table):
+            known = table[column].to_numpy(dtype=float)
+            power = 2 if layer == "stations_only" else self.summary["idw"]["power"]
+            cells = self.grid.centres[mapped]
+            values[mapped] = idw(positions(table), known, cells, power, neighbours)
+        return self.grid.surface(np.maximum(values, 0) if layer == "stations_only" else values)
+
+    def __repr__(self) -> str:
+        return f"<{self.pollutant.label} from {self.summary['start']}, {self.summary['model']}>"
