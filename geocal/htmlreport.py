@@ -1,0 +1,135 @@
+"""A self-contained HTML page made of text, tables and matplotlib figures.
+
+Every string is escaped, so users' text stays text. The page has no script and loads nothing.
+
+>>> page = render_page("A <b> title", [Section("Scores", ["A paragraph."])])
+>>> "A &lt;b&gt; title" in page
+True
+"""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from io import BytesIO
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from geocal import __version__
+
+# A panel this wide fills a phone's screen with its labels still legible. [inches]
+PANEL_WIDTH = 3.6
+DOTS_PER_INCH = 170
+CSS_PIXELS_PER_INCH = 96
+UNKNOWN = "–"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that must not be overlooked."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    """A few headline figures, each under its label."""
+
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table without its index. The first column names the rows.
+
+    Attributes
+    ----------
+    formats : mapping
+        A format specification by column, such as ``".0%"``. Other floats get two decimals.
+    """
+
+    rows: pd.DataFrame
+    caption: str = ""
+    formats: Mapping[str, str] = field(default_factory=dict)
+
+    def is_numeric(self, column: str) -> bool:
+        return column in self.formats or pd.api.types.is_numeric_dtype(self.rows[column])
+
+    def cell(self, column: str, value: Any) -> str:
+        if pd.isna(value):
+            return UNKNOWN
+        return format(value, self.formats.get(column, "z,.2f" if isinstance(value, float) else ""))
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure. Each of its subfigures becomes a picture of its own, so they stack on a phone."""
+
+    figure: Figure
+    caption: str
+
+    def pictures(self) -> list[dict[str, Any]]:
+        screen_dpi = self.figure.dpi
+        self.figure.set_dpi(DOTS_PER_INCH)
+        pixels, size = FigureCanvasAgg(self.figure).print_to_buffer()
+        whole = Image.frombytes("RGBA", size, pixels).convert("RGB")
+        pictures = []
+        for part in self.figure.subfigs or [self.figure]:
+            left, bottom, right, top = part.bbox.extents.round()
+            picture = whole.crop((left, whole.height - top, right, whole.height - bottom))
+            encoded = BytesIO()
+            picture.save(encoded, "webp", quality=85, method=2)
+            titles = [axes.get_title(side) for axes in part.axes for side in ("left", "center")]
+            pictures.append(
+                {
+                    "base64": b64encode(encoded.getvalue()).decode(),
+                    "width": round(picture.width * CSS_PIXELS_PER_INCH / DOTS_PER_INCH),
+                    "height": round(picture.height * CSS_PIXELS_PER_INCH / DOTS_PER_INCH),
+                    "alt": "; ".join(filter(None, titles)) or self.caption,
+                }
+            )
+        self.figure.set_dpi(screen_dpi)
+        return pictures
+
+
+# A plain string is a paragraph.
+Block = str | Notice | Facts | Table | Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def render_page(
+    title: str, sections: Sequence[Section], subtitle: str = "", notice: str = ""
+) -> str:
+    """The page's HTML. `notice` is a banner under the title."""
+    data = files("geocal") / "data"
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.from_string((data / "htmlreport.html").read_text("utf-8")).render(
+        title=title,
+        subtitle=subtitle,
+        notice=notice,
+        sections=sections,
+        css=(data / "htmlreport.css").read_text("utf-8"),
+        version=__version__,
+    )
+
+
+def literal(text: object) -> str:
+    r"""Users' text for a matplotlib label, which would read `$...$` as a formula.
+
+    >>> print(literal("from $5 to $8"))
+    from \$5 to \$8
+    """
+    return str(text).replace("$", r"\$")
