@@ -5,6 +5,7 @@ from pathlib import Path
 from geocal.publish.atomic import replacing, to_json
 from geocal.publish.folder import FORMAT, OutputFolder
 from geocal.publish.geotiff import write_geotiff
+from geocal.publish.privacy import public
 from geocal.publish.tables import sensor_table, station_table, write_csv
 from geocal.result import HourResult
 from geocal.settings import Region
@@ -22,7 +23,7 @@ def write_provisional(result: HourResult, folder: OutputFolder, region: Region) 
 
 
 def _write(result: HourResult, target: Path, region: Region) -> Path:
-    pollutant = result.pollutant
+    result, pollutant = public(result), result.pollutant
     with replacing(target) as path:
         path.mkdir()
         if "raster" in region.products:

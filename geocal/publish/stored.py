@@ -1,0 +1,122 @@
+"""Read published hours back, under the names that an `HourResult` uses."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from geocal.area import project
+from geocal.errors import InputError
+from geocal.publish.folder import FORMAT, OutputFolder
+from geocal.publish.geotiff import read_geotiff
+from geocal.publish.names import column_names, file_stem
+from geocal.surface import Surface
+from geocal.times import iso, stamp
+
+Layer = Literal["estimate", "low", "high", "intercept", "slope"]
+# Each layer's file, by the end of its name, and its band.
+LAYERS = {
+    "estimate": ("", 1),
+    "low": ("_interval", 1),
+    "high": ("_interval", 2),
+    "intercept": ("_intercept", 1),
+    "slope": ("_slope", 1),
+}
+TEXT_COLUMNS = ("id", "station_id", "sensor_id", "name", "source", "sensor_type", "site_type")
+
+
+def read_summary(
+    folder: OutputFolder, start: pd.Timestamp, *, private: bool = False
+) -> dict[str, Any]:
+    """An hour's `summary.json`.
+
+    With `private`, here and below, the full version is read where the private folder has one.
+    That may name sensors that must not be published.
+    """
+    return _located(folder, start, private)[1]
+
+
+def read_surface(folder: OutputFolder, start: pd.Timestamp, layer: Layer = "estimate") -> Surface:
+    """One of an hour's rasters: the estimate, an end of its 90% interval, or a coefficient."""
+    path, summary = _located(folder, start, private=False)
+    suffix, band = LAYERS[layer]
+    product = "coefficients" if layer in ("intercept", "slope") else "raster"
+    name = f"{file_stem(summary['pollutant'], start)}{suffix}.tif"
+    return read_geotiff(_existing(path / name, product), band)
+
+
+def read_sensors(
+    folder: OutputFolder, start: pd.Timestamp, *, private: bool = False
+) -> pd.DataFrame:
+    """An hour's `HourResult.sensors`, with `x` and `y` in the rasters' CRS."""
+    return _read_table(*_located(folder, start, private), "sensors.csv")
+
+
+def read_stations(
+    folder: OutputFolder, start: pd.Timestamp, *, private: bool = False
+) -> pd.DataFrame:
+    """An hour's `HourResult.stations`, with `x` and `y` in the rasters' CRS."""
+    return _read_table(*_located(folder, start, private), "stations.csv")
+
+
+def summary_in(path: Path) -> dict[str, Any]:
+    """The summary in any folder that holds one, such as `now/`. A newer format is refused."""
+    file = path / "summary.json"
+    try:
+        summary = json.loads(file.read_bytes())
+        version = int(summary["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{file} is missing or damaged. Delete {path} and map the hour again."
+        ) from None
+    if version > FORMAT:
+        raise NewerFormat(
+            f"{path} is in output format {version}, and this geocal knows formats up to "
+            f"{FORMAT}. Upgrade geocal, or use another folder."
+        )
+    return summary
+
+
+class NewerFormat(InputError):
+    """A later version of geocal wrote the folder."""
+
+
+def private_hour(folder: OutputFolder, start: pd.Timestamp) -> Path:
+    """Where an hour's full tables are kept, if the public ones leave anything out."""
+    return folder.private / "hours" / stamp(start)
+
+
+def _located(
+    folder: OutputFolder, start: pd.Timestamp, private: bool
+) -> tuple[Path, dict[str, Any]]:
+    path = folder.hour(start)
+    if not path.is_dir():
+        raise InputError(f"{folder.public} has no map of {iso(start)}. Its hours are in hours/.")
+    summary, kept = summary_in(path), private_hour(folder, start)
+    if private and kept.is_dir():
+        full = summary_in(kept)
+        # They differ only if a run was stopped between writing the one and the other.
+        if full["revision"] == summary["revision"]:
+            return kept, full
+    return path, summary
+
+
+def _existing(file: Path, product: str) -> Path:
+    if not file.exists():
+        raise InputError(f"{file} does not exist. Map the hour with {product} among --products.")
+    return file
+
+
+def _read_table(path: Path, summary: dict[str, Any], name: str) -> pd.DataFrame:
+    table = pd.read_csv(
+        _existing(path / name, "points"),
+        dtype=dict.fromkeys(TEXT_COLUMNS, str),
+        keep_default_na=False,
+        na_values=[""],
+    )
+    table = table.rename(columns={v: k for k, v in column_names(summary["pollutant"]).items()})
+    xy = project(table["lon"], table["lat"], summary["crs"])
+    xy[~np.isfinite(xy)] = np.nan
+    return table.assign(x=xy[:, 0], y=xy[:, 1])
