@@ -1,0 +1,204 @@
+"""Fixed colour scales: a concentration has one category and one colour, whatever the hour."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from geocal.pollutants import Pollutant
+
+ScaleName = Literal["us", "taiwan", "europe", "india"]
+
+# Twelve categories of this many shades fit the palette of a PNG.
+SHADES = 20
+MOST_CATEGORIES = 12
+
+_US_COLOURS = ("#00E400", "#FFFF00", "#FF7E00", "#FF0000", "#8F3F97", "#7E0023")
+# The US EPA's ColorVision Assist colours, which darken from first to last.
+_COLOUR_VISION = ("#9EFF91", "#FFC905", "#FF8205", "#F02200", "#890997", "#640015")
+_US_NAMES = (
+    "Good",
+    "Moderate",
+    "Unhealthy for sensitive groups",
+    "Unhealthy",
+    "Very unhealthy",
+    "Hazardous",
+)
+_INDEXES = {
+    "us": ("US EPA AQI (2024)", _US_NAMES, _US_COLOURS),
+    "taiwan": ("Taiwan MOENV AQI (2025)", _US_NAMES, _US_COLOURS),
+    "europe": (
+        "European Air Quality Index (2024)",
+        ("Good", "Fair", "Moderate", "Poor", "Very poor", "Extremely poor"),
+        ("#50F0E6", "#50CCAA", "#F0E641", "#FF5050", "#960032", "#7D2181"),
+    ),
+    "india": (
+        "India NAQI (2014)",
+        ("Good", "Satisfactory", "Moderately polluted", "Poor", "Very poor", "Severe"),
+        ("#009933", "#58FF09", "#FFFF00", "#FFA500", "#FF0000", "#990000"),
+    ),
+}
+# The top of every category but the last, as each index prints it: in µg/m³, but in ppb for the
+# gases of the US and Taiwan. docs/web-map.md says which of these are unverified.
+_TOPS: dict[str, dict[str, tuple[float, ...]]] = {
+    "us": {
+        "pm25": (9.0, 35.4, 55.4, 125.4, 225.4),
+        "pm10": (54, 154, 254, 354, 424),
+        "no2": (53, 100, 360, 649, 1249),
+        "o3": (54, 70, 85, 105, 200),
+    },
+    "taiwan": {
+        "pm25": (12.4, 30.4, 50.4, 125.4, 225.4),
+        "pm10": (30, 75, 190, 354, 424),
+        "no2": (21, 100, 360, 649, 1249),
+        "o3": (54, 70, 85, 105, 200),
+    },
+    "europe": {
+        "pm25": (5, 15, 50, 90, 140),
+        "pm10": (15, 45, 120, 195, 270),
+        "no2": (10, 25, 60, 100, 150),
+        "o3": (60, 100, 120, 160, 180),
+    },
+    "india": {
+        "pm25": (30, 60, 90, 120, 250),
+        "pm10": (50, 100, 250, 350, 430),
+        "no2": (40, 80, 180, 280, 400),
+        "o3": (50, 100, 168, 208, 748),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Category:
+    """A named band of concentrations, from `low` up to but not including `high`. [µg/m³]
+
+    The first band starts at 0 and the last ends at infinity. `colour` is `#RRGGBB`.
+    """
+
+    name: str
+    colour: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Categories in rising order, with shades inside each.
+
+    Attributes
+    ----------
+    name : str
+        The index and its year, for legends.
+    categories : tuple of Category
+    index_hours : int or None
+        The official index averages over this many hours. None for a scale of the user's own.
+
+    Examples
+    --------
+    >>> from geocal.pollutants import PM25
+    >>> scale = official_scale("us", PM25)
+    >>> [scale.categories[n].name for n in scale.category([9.09, 9.1])]
+    ['Good', 'Moderate']
+    """
+
+    name: str
+    categories: tuple[Category, ...]
+    index_hours: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        names: tuple[str, ...],
+        colours: tuple[str, ...],
+        edges: ArrayLike,
+        index_hours: int | None = None,
+    ) -> "Scale":
+        """A scale from the values at which the second and later categories begin."""
+        limits = [0.0, *np.asarray(edges, dtype=float).tolist(), np.inf]
+        return cls(name, tuple(map(Category, names, colours, limits, limits[1:])), index_hours)
+
+    def category(self, values: ArrayLike) -> np.ndarray:
+        """Each value's position in `categories`; -1 for NaN."""
+        return self.shade(values) // SHADES
+
+    def colours(self, values: ArrayLike) -> np.ndarray:
+        """Each value's shaded colour as RGBA bytes, on a new last axis. NaN is transparent."""
+        return self.palette[self.shade(values)]
+
+    def shade(self, values: ArrayLike) -> np.ndarray:
+        """Each value's row in `palette`; -1, the transparent row, for NaN."""
+        # Compared as the rasters store them: the float32 nearest to 35.4 is a little above it.
+        stored = np.asarray(values, dtype=np.float32)
+        found = np.searchsorted(self.shade_starts[1:].astype(np.float32), stored, side="right")
+        return np.where(np.isnan(stored), -1, found)
+
+    @cached_property
+    def shade_starts(self) -> np.ndarray:
+        """The value at which each shade begins. The last category darkens up to twice its start."""
+        limits = [category.low for category in self.categories] + [2 * self.categories[-1].low]
+        return np.linspace(limits[:-1], limits[1:], SHADES, endpoint=False, axis=1).ravel()
+
+    @cached_property
+    def palette(self) -> np.ndarray:
+        """RGBA bytes for every shade, then one transparent row.
+
+        A category runs from a tint of its colour, through the colour itself, to a third of the
+        way to the next. So patterns show inside it and its edges stay plain.
+        """
+        middle = _rgb([category.colour for category in self.categories])
+        # Dark colours take little white, which would make worse air look milder.
+        white = 0.1 + 0.55 * (middle @ [0.3, 0.59, 0.11] / 255) ** 2
+        white[0] = 0.8
+        first = middle + (255 - middle) * white[:, None]
+        last = middle + (np.vstack([middle[1:], [0, 0, 0]]) - middle) / 3
+        ramps = [
+            _blend(np.array(stops), np.arange(SHADES) / (SHADES // 2))
+            for stops in zip(first, middle, last, strict=True)
+        ]
+        opaque = np.insert(np.concatenate(ramps), 3, 255, axis=1)
+        return np.vstack([opaque, [0, 0, 0, 0]]).astype(np.uint8)
+
+    def for_colour_vision(self) -> "Scale":
+        """The same bands in colours that people with a colour-vision deficiency can order."""
+        along = np.linspace(0, len(_COLOUR_VISION) - 1, len(self.categories))
+        recoloured = (
+            replace(category, colour="#" + bytes(rgb.tolist()).hex().upper())
+            for category, rgb in zip(
+                self.categories, _blend(_rgb(list(_COLOUR_VISION)), along), strict=True
+            )
+        )
+        return replace(self, categories=tuple(recoloured))
+
+
+def just_above(tops: ArrayLike) -> np.ndarray:
+    """Where the next categories begin, when each top belongs to the category below it."""
+    return np.nextafter(np.asarray(tops, dtype=np.float32), np.float32(np.inf))
+
+
+def official_scale(name: ScaleName, pollutant: Pollutant) -> Scale:
+    """The bands of a national index for a pollutant, in µg/m³."""
+    tops = np.array(_TOPS[name][pollutant.name], dtype=float)
+    hours = 8 if pollutant.name == "o3" else 24
+    if name == "europe":
+        edges, hours = just_above(tops), 1
+    elif name == "india":
+        edges = tops + 0.5  # rounds to whole numbers
+    else:
+        # These two truncate, so a category lasts until the next one's first printed value.
+        step = 0.1 if pollutant.name == "pm25" else 1
+        edges = np.round((tops + step) * (pollutant.per_ppb or 1), 1)
+        hours = 1 if pollutant.name == "no2" else hours
+    return Scale.of(*_INDEXES[name], edges, hours)
+
+
+def _rgb(colours: list[str]) -> np.ndarray:
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], dtype=float)
+
+
+def _blend(stops: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """Colours at fractional positions among the rows of `stops`."""
+    channels = [np.interp(along, np.arange(len(stops)), channel) for channel in stops.T]
+    return np.column_stack(channels).round().astype(int)
