@@ -1,0 +1,25 @@
+"""Outside services give tidy readings, live or from a saved reply.
+
+Each service is one module in `services`. Only `client` imports httpx, and only a live fetch
+imports `client`.
+"""
+
+from geocal.feeds.clock import Clock, Stopped
+from geocal.feeds.feed import Batch, Box, Feed, FeedError, Role
+from geocal.feeds.live import LiveFeed
+from geocal.feeds.registry import all_feeds, feed_named
+from geocal.feeds.saved import read_saved_reply
+
+__all__ = [
+    "Batch",
+    "Box",
+    "Clock",
+    "Feed",
+    "FeedError",
+    "LiveFeed",
+    "Role",
+    "Stopped",
+    "all_feeds",
+    "feed_named",
+    "read_saved_reply",
+]

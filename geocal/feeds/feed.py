@@ -1,0 +1,164 @@
+"""What a feed is: its facts, what it is asked, and what it gives back."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import pandas as pd
+
+from geocal.errors import GeocalError
+from geocal.pollutants import Pollutant
+
+if TYPE_CHECKING:
+    from geocal.feeds.cache import Cache
+    from geocal.feeds.client import Client
+
+Role = Literal["sensors", "stations"]
+
+
+class FeedError(GeocalError):
+    """A service gave no usable answer. The message is safe to log and to publish."""
+
+
+class Refused(FeedError):
+    """The service turned the key down or asked for a pause, so more requests would do harm."""
+
+
+class Box(NamedTuple):
+    """Bounds in degrees. Across the antimeridian, `east` is below `west` or above 180."""
+
+    west: float
+    south: float
+    east: float
+    north: float
+
+    def parts(self) -> list["Box"]:
+        """The same ground as one or two boxes within ±180° and ±90°.
+
+        >>> [(part.west, part.east) for part in Box(177, -20, 182, -15).parts()]
+        [(177, 180), (-180, -178)]
+        """
+        south, north = max(self.south, -90), min(self.north, 90)
+        if self.east - self.west >= 360:
+            return [Box(-180, south, 180, north)]
+        west = self.west if -180 <= self.west < 180 else (self.west + 180) % 360 - 180
+        east = self.east if -180 < self.east <= 180 else 180 - (180 - self.east) % 360
+        if west <= east:
+            return [Box(west, south, east, north)]
+        return [Box(west, south, 180, north), Box(-180, south, east, north)]
+
+    def excludes(self, places: pd.DataFrame) -> pd.Series:
+        """Which rows are known to lie elsewhere. One with no `lon` or `lat` is not."""
+        outside = places["lon"].notna() & places["lat"].notna()
+        for west, south, east, north in self.parts():
+            outside &= ~(places["lon"].between(west, east) & places["lat"].between(south, north))
+        return outside
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Readings from a feed.
+
+    Attributes
+    ----------
+    feed : Feed
+        Where they came from.
+    readings : DataFrame
+        Tidy readings in µg/m³, possibly none. `time` is when a sensor measured, or the start of
+        the hour that a mean covers. A bad value keeps its row, with the reason in `flag`.
+    made_at : Timestamp or None
+        When a snapshot was made. None for hourly means and for history.
+    credits : tuple of str
+        The providers that an aggregator asks to have named, besides `feed.attribution`.
+    """
+
+    feed: "Feed"
+    readings: pd.DataFrame
+    made_at: pd.Timestamp | None = None
+    credits: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a service's module is asked for, and the means to get it."""
+
+    feed: "Feed"
+    pollutant: Pollutant
+    box: Box
+    now: pd.Timestamp
+    client: "Client"
+    cache: "Cache"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Feed:
+    """One kind of reading from one service.
+
+    Attributes
+    ----------
+    name, title : str
+        What region files call it, and what people do.
+    role : {"sensors", "stations"}
+    pollutants : tuple of str
+    attribution, homepage, licence : str
+        The credit to publish, its link, and the terms in a few words.
+    publish_sensors : bool
+        Whether the terms allow passing on the readings of single instruments.
+    round_positions : bool
+        Whether positions are citizens' homes.
+    sensor_type : str or None
+        The instruments' type, where the readings have no `sensor_type` column of their own.
+    first_steps : mapping
+        The correction to apply by default, by pollutant, such as {"pm25": "epa"}.
+    snapshot : bool
+        Whether the latest readings are of this moment, and so must be polled to make an hourly
+        mean. Otherwise they are hourly means.
+    poll_interval : Timedelta
+        How often the latest readings are worth fetching.
+    revised_for : Timedelta
+        How long after an hour its values may still arrive or change.
+    costly_history : bool
+        Whether history takes a request for every instrument, or is paid for. Such history
+        should be read only when the operator asks for it.
+    url : str
+        The address that paths are added to.
+    key_env, key_header, key_parameter : str or None
+        The key's usual environment variable, and the header or query parameter it travels in.
+    rate_limits : tuple of (int, float)
+        At most this many requests in this many seconds.
+    latest : callable or None
+        Fetches the newest readings. Without it, the last few hours of `history` serve.
+    history : callable or None
+        Fetches the readings from one time up to another, a part at a time. None if the service
+        keeps no history.
+    signatures : tuple of str
+        Sets of lower-case words, separated by spaces. A file that begins with all the words of
+        one set is a saved reply.
+    parse : callable
+        Reads a saved reply, given as decoded JSON or as a table of text.
+    """
+
+    name: str
+    title: str
+    role: Role
+    pollutants: tuple[str, ...]
+    attribution: str
+    homepage: str
+    licence: str
+    publish_sensors: bool = True
+    round_positions: bool = False
+    sensor_type: str | None = None
+    first_steps: Mapping[str, str] = field(default_factory=dict)
+    snapshot: bool = False
+    poll_interval: pd.Timedelta
+    revised_for: pd.Timedelta = field(default_factory=lambda: pd.Timedelta(0))
+    costly_history: bool = False
+    url: str
+    key_env: str | None = None
+    key_header: str | None = None
+    key_parameter: str | None = None
+    rate_limits: tuple[tuple[int, float], ...] = ()
+    latest: Callable[[Query], Batch] | None = None
+    history: Callable[[Query, pd.Timestamp, pd.Timestamp], Iterator[Batch]] | None = None
+    signatures: tuple[str, ...]
+    parse: Callable[[Any, Pollutant], Batch]

@@ -1,0 +1,73 @@
+"""A reply's bytes become JSON values or a table."""
+
+import csv
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+class BadReply(Exception):
+    """A reply that cannot be used. The message completes the sentence "The reply ..."."""
+
+
+class Garbled(BadReply):
+    """A reply that was damaged or replaced on its way, and is worth asking for again."""
+
+
+def within_limit(size: int, limit_mb: float) -> None:
+    """Raise `BadReply` if `size` bytes are too many."""
+    if size > limit_mb * 1e6:
+        raise BadReply(f"is larger than the limit of {limit_mb:g} MB")
+
+
+def unpacked(body: bytes, limit_mb: float) -> bytes:
+    """`body` without its gzip wrapping, if any. No more than the limit is ever unpacked."""
+    if body.startswith(GZIP_MAGIC):
+        try:
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(int(limit_mb * 1e6) + 1)
+        except (OSError, EOFError, zlib.error):
+            raise Garbled("is cut short or damaged") from None
+    within_limit(len(body), limit_mb)
+    return body
+
+
+def from_json(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        raise Garbled("is not JSON, or is cut short") from None
+
+
+def from_csv(body: bytes, delimiter: str = ",") -> pd.DataFrame:
+    """A table of text. A stray byte in a site's name does not cost the whole reply."""
+    text = io.StringIO(body.decode("utf-8-sig", errors="replace"), newline="")
+    try:
+        header, *rows = filter(None, csv.reader(text, delimiter=delimiter, strict=True))
+    except (csv.Error, ValueError):
+        raise Garbled("is not CSV, or is cut short") from None
+    if len(header) < 2 or (rows and len(rows[-1]) != len(header)):
+        raise Garbled("is not CSV, or is cut short")
+    return pd.DataFrame([row for row in rows if len(row) == len(header)], columns=header)
+
+
+@contextmanager
+def expecting_shape(failure: Callable[[str], Exception]) -> Iterator[None]:
+    """Lets parsers index a reply as if it had its usual shape, and raises `failure` if not."""
+    try:
+        yield
+        return
+    except BadReply as error:
+        problem = str(error)
+    except KeyError as error:
+        problem = f"has an unexpected shape: it lacks {error}"
+    except (TypeError, ValueError, IndexError, AttributeError, OverflowError):
+        problem = "has an unexpected shape"
+    raise failure(f"The reply {problem}.") from None
