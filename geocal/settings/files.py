@@ -1,15 +1,82 @@
 """How to read a user's table."""
 
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator
+
 from geocal.settings.base import Settings, TimeZone
+
+ColumnName = Literal[
+    "id", "time", "date", "lon", "lat", "value", "parameter", "unit", "flag", "coverage",
+    "rh", "temperature", "value_a", "value_b",
+    "name", "site_type", "sensor_type", "indoor", "hidden", "observed_at",
+]  # fmt: skip
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is not an encoding; use one such as cp1252 or big5") from None
+    return name
+
+
+def _as_words(given: Any) -> tuple[str, ...]:
+    """A region file may hold one marker or a list, of text or of numbers."""
+    return tuple(map(str, given if isinstance(given, list | tuple) else [given]))
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
 
 
 class FileOptions(Settings):
-    """What a table cannot say about itself.
+    """What a table cannot say about itself. What it does say is always believed.
 
     Attributes
     ----------
     timezone : str or None
         The zone of times that carry no offset.
+    stamp : {"start", "end"} or None
+        Which end of its period a time labels. By default the start, except in agency layouts
+        that are known to label the end.
+    date_order : {"dmy", "mdy"} or None
+        Settles dates such as 01/02/2024 when no other date does.
+    columns : dict
+        The header of each column that is not found by its name, as {"id": "Serial"}.
+    parameter : str or None
+        The pollutant's name in the parameter column, or in the headers of a wide table.
+    positions : Path or None
+        A second table with each instrument's id and position.
+    input_crs : str or None
+        The CRS of coordinates that are not longitude and latitude.
+    unit : str or None
+        The unit of values that state none. By default µg/m³.
+    missing : tuple of str
+        Further markers of a missing value.
+    valid : tuple of str
+        The marks of a good reading in the column that `columns` names as `flag`.
+    decimal : {".", ","} or None
+        Settles numbers such as 1,234 when no other number does.
+    encoding : str or None
+        The encoding of text that is not Unicode.
+    sheet : str or None
+        The sheet of a workbook, or the layer of a vector file.
+    inputs : tuple of str
+        Further columns of numbers to keep, as `input_<name>`. The value is then optional.
     """
 
     timezone: TimeZone | None = None
+    stamp: Literal["start", "end"] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    columns: dict[ColumnName, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    parameter: str | None = None
+    positions: Path | None = None
+    input_crs: str | None = None
+    unit: str | None = None
+    missing: Words = ()
+    valid: Words = ("0", "ok", "valid")
+    decimal: Literal[".", ","] | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    sheet: str | None = None
+    inputs: Words = ()

@@ -1,0 +1,116 @@
+"""The flags that say how to read tables, shared by every command that reads some.
+
+A command takes them all as one argument::
+
+    @with_file_flags("sensor", "station")
+    def run(out: Path, *, files: FileFlags) -> None:
+        options = files.options("sensor")
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from geocal.errors import InputError
+
+if TYPE_CHECKING:
+    from geocal.settings import FileOptions
+
+# For each field of FileOptions: its placeholder and its help.
+FLAGS = {
+    "timezone": ("ZONE", "The zone of times with no offset, such as Asia/Taipei."),
+    "stamp": ("start|end", "Which end of its period a time labels."),
+    "date_order": ("dmy|mdy", "How to read 01/02/2024 when no other date shows it."),
+    "columns": ("NAME=HEADER,...", "Columns not found by name, such as id=Serial,value=Dust."),
+    "parameter": ("NAME", "The pollutant's name in a parameter column or in wide headers."),
+    "positions": ("FILE", "A second table with each instrument's id and position."),
+    "input_crs": ("CRS", "The CRS of coordinates that are not longitude and latitude."),
+    "unit": ("UNIT", "The unit of values that state none: ug/m3 (default), mg/m3, ppb or ppm."),
+    "missing": ("MARKER", "A further marker of a missing value. May be repeated."),
+    "valid": ("MARK", "A good reading's mark in the column named as flag. May be repeated."),
+    "decimal": (".|,", "How to read 1,234 when no other number shows it."),
+    "encoding": ("NAME", "The encoding of text that is not Unicode, such as big5."),
+    "sheet": ("NAME", "The sheet of a workbook, or the layer of a vector file."),
+}
+REPEATABLE = ("columns", "missing", "valid")
+Command = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """The file flags that were given, by parameter name."""
+
+    given: dict[str, Any]
+
+    def values(self, role: str | None = None) -> dict[str, Any]:
+        """Fields of `FileOptions` for one table. Its own flags win over those for all tables."""
+        chosen = {name: self.given.get(f"{role}_{name}", self.given.get(name)) for name in FLAGS}
+        if chosen["columns"]:
+            chosen["columns"] = _column_map(",".join(chosen["columns"]))
+        return {name: value for name, value in chosen.items() if value is not None}
+
+    def options(self, role: str | None = None, **defaults: Any) -> "FileOptions":
+        """Checked options for one table. `defaults` stand where no flag was given."""
+        from geocal.settings import FileOptions
+
+        return FileOptions.checked(defaults | self.values(role), "Flags")
+
+
+def with_file_flags(*roles: str, only: Collection[str] = FLAGS) -> Callable[[Command], Command]:
+    """Replace a command's `files` parameter by the flags in `only`.
+
+    Each comes plain, for all tables, and once per role, as in `--station-stamp`. A flag that the
+    command declares itself, such as `--timezone`, reaches both the command and `files`.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command, eval_str=True).parameters)
+        del own["files"]
+        flags = [_parameter(name, role, roles) for name in only for role in (None, *roles)]
+        added = [flag for flag in flags if flag.name not in own]
+
+        @wraps(command)
+        def with_files(**arguments: Any) -> None:
+            given = {flag.name: value for flag in flags if (value := arguments.get(flag.name))}
+            kept = {name: value for name, value in arguments.items() if name in own}
+            command(**kept, files=FileFlags(given))
+
+        parameters = [*own.values(), *added]
+        with_files.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_files.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_files
+
+    return decorate
+
+
+def _parameter(name: str, role: str | None, roles: tuple[str, ...]) -> inspect.Parameter:
+    placeholder, explanation = FLAGS[name]
+    dashed = name.replace("_", "-")
+    if roles:
+        explanation += f" For one table: {', '.join(f'--{each}-{dashed}' for each in roles)}."
+    flag = f"--{role}-{dashed}" if role else f"--{dashed}"
+    option = Option(flag, metavar=placeholder, help=explanation, hidden=role is not None)
+    kind = list[str] | None if name in REPEATABLE else str | None
+    return inspect.Parameter(
+        f"{role}_{name}" if role else name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind, option],
+    )
+
+
+def _column_map(text: str) -> dict[str, str]:
+    """Pairs of a name and a header, which may itself hold commas.
+
+    >>> _column_map("id=Serial, value=PM2,5")
+    {'id': 'Serial', 'value': 'PM2,5'}
+    """
+    pairs = [pair.partition("=") for pair in re.split(r",(?=\s*\w+\s*=)", text)]
+    if not all(header for _, _, header in pairs):
+        raise InputError(f"--columns {text!r} is not NAME=HEADER, as in id=Serial,value=Dust.")
+    return {name.strip(): header.strip() for name, _, header in pairs}

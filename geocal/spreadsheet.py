@@ -1,0 +1,82 @@
+"""geocal's own CSV files, in which text stays text when a spreadsheet opens them.
+
+A cell that a spreadsheet would run as a formula gets an apostrophe in front, which reading
+takes off again. Negative numbers are left alone.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+# Text that already starts with apostrophes gains one too, so that reading can undo it exactly.
+FORMULA = r"'*(?:[\t\r]|\s*[=+\-@])"
+NEGATIVE_NUMBER = r"^\s*-[\d.,]*(?:\d[eE][+-]?\d+)?\s*$"
+# With the columns that end in _id, these are text even where they look like numbers.
+TEXT_COLUMNS = ("id", "name", "flag", "source", "sensor_type", "site_type")
+
+
+def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+    """Write `table` without its index, in UTF-8, with times in ISO 8601 and blanks for NaN."""
+    header = [_cells(pd.Series([str(name)])) for name in table.columns]
+    with Path(path).open("wb") as file:
+        for columns in header, [_cells(column) for _, column in table.items()]:
+            quoted = any(_needs_quotes(column) for column in columns)
+            style = csv.WriteOptions(
+                include_header=False, quoting_style="needed" if quoted else "none"
+            )
+            csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, style)
+
+
+def read_csv(path: str | Path, text_columns: Collection[str] = TEXT_COLUMNS) -> pd.DataFrame:
+    """Read back what `write_csv` wrote. `text_columns`, and those ending in _id, stay text."""
+    parsing = csv.ParseOptions(newlines_in_values=True)
+    with csv.open_csv(path, parse_options=parsing) as start:
+        names = start.schema.names
+    text = {name: pa.string() for name in names if name in text_columns or name.endswith("_id")}
+    types = csv.ConvertOptions(column_types=text, null_values=[""], strings_can_be_null=True)
+    stored = csv.read_csv(path, parse_options=parsing, convert_options=types)
+    blank_as_nan = [
+        field.with_type(pa.float64()) if field.type == pa.null() else field
+        for field in stored.schema
+    ]
+    table = stored.cast(pa.schema(blank_as_nan)).to_pandas()
+    for name in table.select_dtypes("str"):
+        table[name] = unescaped(table[name])
+    return table.set_axis(unescaped(pd.Series(names)), axis="columns")
+
+
+def unescaped(text: pd.Series) -> pd.Series:
+    """Text without the apostrophes that `write_csv` added.
+
+    >>> unescaped(pd.Series(["'=1+1", "'s-Hertogenbosch"])).tolist()
+    ['=1+1', "'s-Hertogenbosch"]
+    """
+    escaped = text.str.match("'" + FORMULA)
+    return text.mask(escaped, text.str[1:]) if escaped.any() else text
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "biuf":
+        return pa.array(column, from_pandas=True)
+    if column.dtype.kind == "M":
+        zoned = column.dt.tz is not None
+        times = column.dt.tz_convert(None) if zoned else column
+        text = pc.cast(pa.array(times), pa.string())
+        ending = r"\1T\2Z" if zoned else r"\1T\2"
+        return pc.replace_substring_regex(text, r"^(\S+) (\S+?)(?:\.0+)?$", ending)
+    text = pc.cast(pa.array(column.astype("str"), from_pandas=True), pa.string())
+    risky = pc.and_not(
+        pc.match_substring_regex(text, "^" + FORMULA),
+        pc.match_substring_regex(text, NEGATIVE_NUMBER),
+    )
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _needs_quotes(cells: pa.Array) -> bool:
+    # Spreadsheets in many countries split at semicolons, which would start a new cell.
+    is_text = cells.type == pa.string()
+    return is_text and bool(pc.any(pc.match_substring_regex(cells, r'[",;\t\r\n]')).as_py())
