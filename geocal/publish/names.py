@@ -32,6 +32,23 @@ def column_names(pollutant: str) -> dict[str, str]:
     return {column: pollutant + suffix for column, suffix in CONCENTRATIONS.items()}
 
 
-def file_stem(pollutant: str, start: pd.Timestamp) -> str:
-    """How the names of an hour's rasters, style and polygons begin."""
-    return f"{pollutant}_{stamp(start)}"
+def hour_files(pollutant: str, start: pd.Timestamp | None = None) -> dict[str, str]:
+    """The name of each file that an hour can have; with no `start`, its name in `latest/`.
+
+    >>> hour_files("pm25", pd.Timestamp("2020-05-24T00:00Z"))["interval"]
+    'pm25_20200524T0000Z_interval.tif'
+    """
+    stem = pollutant if start is None else f"{pollutant}_{stamp(start)}"
+    return {
+        "estimate": f"{stem}.tif",
+        "interval": f"{stem}_interval.tif",
+        "intercept": f"{stem}_intercept.tif",
+        "slope": f"{stem}_slope.tif",
+        "style": f"{stem}.qml",
+        "categories": f"{stem}_categories.geojson",
+        "sensors": "sensors.csv",
+        "stations": "stations.csv",
+        "points": "points.gpkg",
+        "map": "map.html",
+        "summary": "summary.json",
+    }

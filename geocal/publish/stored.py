@@ -11,20 +11,24 @@ from geocal.area import project
 from geocal.errors import InputError
 from geocal.publish.folder import FORMAT, OutputFolder
 from geocal.publish.geotiff import read_geotiff
-from geocal.publish.names import column_names, file_stem
+from geocal.publish.names import column_names, hour_files
+from geocal.spreadsheet import read_csv
 from geocal.surface import Surface
 from geocal.times import iso, stamp
 
 Layer = Literal["estimate", "low", "high", "intercept", "slope"]
-# Each layer's file, by the end of its name, and its band.
+# Each layer's file, band and product.
 LAYERS = {
-    "estimate": ("", 1),
-    "low": ("_interval", 1),
-    "high": ("_interval", 2),
-    "intercept": ("_intercept", 1),
-    "slope": ("_slope", 1),
+    "estimate": ("estimate", 1, "raster"),
+    "low": ("interval", 1, "raster"),
+    "high": ("interval", 2, "raster"),
+    "intercept": ("intercept", 1, "coefficients"),
+    "slope": ("slope", 1, "coefficients"),
 }
-TEXT_COLUMNS = ("id", "station_id", "sensor_id", "name", "source", "sensor_type", "site_type")
+
+
+class NewerFormat(InputError):
+    """A later version of geocal wrote the folder."""
 
 
 def read_summary(
@@ -41,10 +45,9 @@ def read_summary(
 def read_surface(folder: OutputFolder, start: pd.Timestamp, layer: Layer = "estimate") -> Surface:
     """One of an hour's rasters: the estimate, an end of its 90% interval, or a coefficient."""
     path, summary = _located(folder, start, private=False)
-    suffix, band = LAYERS[layer]
-    product = "coefficients" if layer in ("intercept", "slope") else "raster"
-    name = f"{file_stem(summary['pollutant'], start)}{suffix}.tif"
-    return read_geotiff(_existing(path / name, product), band)
+    file, band, product = LAYERS[layer]
+    name = hour_files(summary["pollutant"], start)[file]
+    return read_geotiff(_existing(path / name, product), band, summary["crs"])
 
 
 def read_sensors(
@@ -79,8 +82,14 @@ def summary_in(path: Path) -> dict[str, Any]:
     return summary
 
 
-class NewerFormat(InputError):
-    """A later version of geocal wrote the folder."""
+def summary_if_any(path: Path) -> dict[str, Any] | None:
+    """For a folder that can be written anew: None if its summary is missing or damaged."""
+    try:
+        return summary_in(path)
+    except NewerFormat:
+        raise
+    except InputError:
+        return None
 
 
 def private_hour(folder: OutputFolder, start: pd.Timestamp) -> Path:
@@ -110,13 +119,11 @@ def _existing(file: Path, product: str) -> Path:
 
 
 def _read_table(path: Path, summary: dict[str, Any], name: str) -> pd.DataFrame:
-    table = pd.read_csv(
-        _existing(path / name, "points"),
-        dtype=dict.fromkeys(TEXT_COLUMNS, str),
-        keep_default_na=False,
-        na_values=[""],
-    )
+    table = read_csv(_existing(path / name, "points"))
     table = table.rename(columns={v: k for k, v in column_names(summary["pollutant"]).items()})
+    # A column of whole numbers is still a measurement.
+    whole = table.select_dtypes("integer").columns
+    table = table.astype({column: float for column in whole if not column.startswith("n_")})
     xy = project(table["lon"], table["lat"], summary["crs"])
     xy[~np.isfinite(xy)] = np.nan
     return table.assign(x=xy[:, 0], y=xy[:, 1])

@@ -1,0 +1,246 @@
+"""A self-contained STAC catalogue: every link is relative, so the folder can be moved or served.
+
+    catalog.json > catalog/collection.json > year > month > day > hours/<hour>/item.json
+
+An hour's item is written with the hour. Listing it rewrites one day, month and year, so the
+upkeep is the same however many hours there are.
+"""
+
+import json
+from collections.abc import Iterable
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import shapely
+from pyproj import CRS
+
+from geocal.area import transformer
+from geocal.pollutants import POLLUTANTS
+from geocal.publish.atomic import to_json, write_text
+from geocal.publish.folder import OutputFolder
+from geocal.publish.geotiff import NODATA
+from geocal.publish.names import hour_files
+from geocal.result import HourResult
+from geocal.times import stamp
+
+VERSION = "1.1.0"
+PROJECTION = "https://stac-extensions.github.io/projection/v2.0.0/schema.json"
+COLLECTION = "hourly-maps"
+ITEM = "item.json"
+COG = "image/tiff; application=geotiff; profile=cloud-optimized"
+JSON = "application/json"
+GEOJSON = "application/geo+json"
+# Each asset's media type, role and title.
+ASSETS = {
+    "estimate": (COG, "data", "Hourly mean"),
+    "interval": (COG, "data", "90% interval: lower and upper end"),
+    "intercept": (COG, "data", "Intercept of the calibration"),
+    "slope": (COG, "data", "Slope of the calibration"),
+    "style": ("application/xml", "style", "QGIS style"),
+    "categories": (GEOJSON, "data", "Category polygons"),
+    "sensors": ("text/csv", "data", "Sensors"),
+    "stations": ("text/csv", "data", "Stations"),
+    "points": ("application/geopackage+sqlite3", "data", "Sensors and stations"),
+    "map": ("text/html", "overview", "Web map"),
+    "summary": (JSON, "metadata", "Method, counts and scores"),
+}
+# Every time zone's hours start on a quarter of an hour in UTC.
+CLOCK_TIMES = [f"{hour:02}{minute:02}" for hour in range(24) for minute in (0, 15, 30, 45)]
+
+
+def write_item(path: Path, result: HourResult) -> None:
+    """Describe the files that are in an hour's folder, in `item.json` beside them."""
+    summary, surface = result.summary, result.surface
+    geometry, bbox = _footprint(summary["crs"], tuple(summary["bounds"]))
+    assets: dict[str, dict[str, Any]] = {}
+    for key, name in hour_files(summary["pollutant"], result.start).items():
+        media_type, role, title = ASSETS[key]
+        if (path / name).exists():
+            assets[key] = {"href": f"./{name}", "type": media_type, "title": title, "roles": [role]}
+            if media_type == COG:
+                unit = "1" if key == "slope" else summary["unit"]
+                assets[key] |= {"data_type": "float32", "nodata": NODATA, "unit": unit}
+    described = ("pollutant", "method", "model", "revision", "simulated")
+    day = summary["start"][:10].replace("-", "/")
+    item = {
+        "type": "Feature",
+        "stac_version": VERSION,
+        "stac_extensions": [PROJECTION],
+        "id": f"{summary['pollutant']}_{stamp(result.start)}",
+        "collection": COLLECTION,
+        "geometry": geometry,
+        "bbox": bbox,
+        "properties": {
+            "title": f"{_title(summary)}, {summary['start']}",
+            "datetime": summary["start"],
+            "start_datetime": summary["start"],
+            "end_datetime": summary["end"],
+            "gsd": summary["resolution_m"],
+            "providers": _providers(summary),
+            **_projection(summary["crs"]),
+            "proj:shape": list(surface.values.shape),
+            "proj:transform": list(surface.transform)[:6],
+            "proj:bbox": summary["bounds"],
+            **{f"geocal:{key}": summary[key] for key in described},
+        },
+        "assets": assets,
+        "links": [
+            _link("root", "../../catalog.json"),
+            _link("collection", "../../catalog/collection.json"),
+            _link("parent", f"../../catalog/{day}/catalog.json"),
+        ],
+    }
+    (path / ITEM).write_text(to_json(item), encoding="utf-8")
+
+
+def update_catalog(
+    folder: OutputFolder, changed: Iterable[pd.Timestamp], summary: dict[str, Any]
+) -> None:
+    """List or unlist the hours that changed. `summary` is the newest hour's.
+
+    Children are written before their parents, so no link leads to a file that is yet to come.
+    """
+    top = folder.public / "catalog"
+    days = {start.date() for start in changed}
+    if (folder.public / "catalog.json").exists() and (top / "collection.json").exists():
+        previous = _read(top / "collection.json")
+        boxes, providers = previous["extent"]["spatial"]["bbox"], previous["providers"]
+    else:
+        boxes, providers = [_footprint(summary["crs"], tuple(summary["bounds"]))[1]], []
+        days |= {start.date() for start in folder.hours()}
+        days |= {date(*map(int, path.parts[-3:])) for path in top.glob("*/*/[0-3][0-9]")}
+
+    for day in days:
+        items = _items(folder, day)
+        links = [_link("item", f"../../../../hours/{i.parent.name}/{ITEM}", GEOJSON) for i in items]
+        _write_branch(top, f"{day:%Y/%m/%d}", links)
+        for item in map(_read, items):
+            boxes.append(item["bbox"])
+            providers += [new for new in item["properties"]["providers"] if new not in providers]
+    for pattern in "%Y/%m", "%Y":
+        for branch in {day.strftime(pattern) for day in days}:
+            _write_branch(top, branch, _child_links(top / branch))
+
+    title = _title(summary)
+    common = {
+        "stac_version": VERSION,
+        "title": title,
+        "description": f"{title}: hourly maps from low-cost sensors, calibrated against "
+        "regulatory stations by geocal.",
+    }
+    collection = {
+        "type": "Collection",
+        "id": COLLECTION,
+        **common,
+        "license": "other",
+        "providers": sorted(providers, key=lambda provider: provider["name"]),
+        "extent": {
+            "spatial": {"bbox": [_union(boxes)]},
+            "temporal": {"interval": [[_limit(folder, 0), _limit(folder, -1)]]},
+        },
+        "links": [_link(rel, "../catalog.json") for rel in ("root", "parent")] + _child_links(top),
+    }
+    write_text(top / "collection.json", to_json(collection))
+    links = [_link("root", "./catalog.json"), _link("child", "./catalog/collection.json")]
+    root = {"type": "Catalog", "id": "geocal", **common, "links": links}
+    write_text(folder.public / "catalog.json", to_json(root))
+
+
+def _items(folder: OutputFolder, day: date) -> list[Path]:
+    """A UTC day's items, found without listing `hours/`."""
+    hours, prefix = folder.public / "hours", f"{day:%Y%m%d}"
+    candidates = (hours / f"{prefix}T{clock}Z/{ITEM}" for clock in CLOCK_TIMES)
+    return [path for path in candidates if path.exists()]
+
+
+def _write_branch(top: Path, branch: str, below: list[dict[str, str]]) -> None:
+    """Write the catalogue of a year, month or day. One with nothing below it is removed."""
+    path, depth = top / branch / "catalog.json", branch.count("/") + 1
+    if not below:
+        path.unlink(missing_ok=True)
+        return
+    name = branch.replace("/", "-")
+    above = [
+        _link("root", "../" * (depth + 1) + "catalog.json"),
+        _link("parent", "../catalog.json" if depth > 1 else "../collection.json"),
+    ]
+    catalog = {
+        "type": "Catalog",
+        "stac_version": VERSION,
+        "id": name,
+        "description": f"The hours that start in {name}, UTC.",
+        "links": above + below,
+    }
+    write_text(path, to_json(catalog))
+
+
+def _children(branch: Path) -> list[Path]:
+    return sorted(path.parent for path in branch.glob("[0-9]*/catalog.json"))
+
+
+def _child_links(branch: Path) -> list[dict[str, str]]:
+    return [_link("child", f"./{child.name}/catalog.json") for child in _children(branch)]
+
+
+def _limit(folder: OutputFolder, side: int) -> str | None:
+    """The start of the first listed hour (`side` 0) or the end of the last (-1)."""
+    branch = folder.public / "catalog"
+    for _ in "year", "month", "day":
+        if not (children := _children(branch)):
+            return None
+        branch = children[side]
+    items = _items(folder, date(*map(int, branch.parts[-3:])))
+    key = "end_datetime" if side else "start_datetime"
+    return _read(items[side])["properties"][key] if items else None
+
+
+def _link(relation: str, href: str, media_type: str = JSON) -> dict[str, str]:
+    return {"rel": relation, "href": href, "type": media_type}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes())
+
+
+def _title(summary: dict[str, Any]) -> str:
+    place = f" in {summary['region']}" if summary["region"] else ""
+    caveat = " (simulated)" if summary["simulated"] else ""
+    return f"{POLLUTANTS[summary['pollutant']].label}{place}{caveat}"
+
+
+def _providers(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    urls = {s["attribution"]: s.get("url") for s in summary.get("sources", []) if s["attribution"]}
+    return [
+        {"name": credit, "roles": ["producer"]} | ({"url": url} if url else {})
+        for credit, url in urls.items()
+    ]
+
+
+@lru_cache(maxsize=8)
+def _projection(crs: str) -> dict[str, str | None]:
+    if crs.startswith(("EPSG:", "ESRI:")):
+        return {"proj:code": crs}
+    return {"proj:code": None, "proj:wkt2": CRS(crs).to_wkt()}
+
+
+@lru_cache(maxsize=8)
+def _footprint(crs: str, bounds: tuple[float, ...]) -> tuple[dict[str, Any], list[float]]:
+    """A grid's box in degrees, as GeoJSON and as a bbox. Across the antimeridian, west > east."""
+    box = [round(edge, 5) for edge in transformer(crs, "EPSG:4326").transform_bounds(*bounds)]
+    west, south, east, north = box
+    if west <= east:
+        return shapely.box(*box).__geo_interface__, box
+    halves = [shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)]
+    return shapely.MultiPolygon(halves).__geo_interface__, box
+
+
+def _union(boxes: list[list[float]]) -> list[float]:
+    wests, souths, easts, norths = zip(*boxes, strict=True)
+    if any(west > east for west, east in zip(wests, easts, strict=True)):
+        west, east = min(wests, key=lambda lon: lon % 360), max(easts, key=lambda lon: lon % 360)
+    else:
+        west, east = min(wests), max(easts)
+    return [west, min(souths), east, max(norths)]

@@ -1,0 +1,66 @@
+"""What `summary.json` holds beyond the result's own summary."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from rasterio.transform import array_bounds
+
+from geocal.publish.folder import FORMAT
+from geocal.result import HourResult
+from geocal.scales import Category, Scale
+from geocal.settings import Region
+from geocal.settings.webmap import scale_for
+
+SIGNIFICANT_DIGITS = 6
+
+
+def hour_summary(result: HourResult, region: Region, revision: int) -> dict[str, Any]:
+    """The summary as stored: with enough about the region that readers need no region file."""
+    scale = asdict(scale_for(region.map, result.pollutant, region.timezone))
+    scale["categories"][-1]["high"] = None
+    rows, columns = result.surface.values.shape
+    return {
+        "format": FORMAT,
+        "revision": revision,
+        "region": region.name,
+        "timezone": region.timezone or "UTC",
+        "simulated": region.simulated,
+        **_tidy(result.summary),
+        "bounds": list(array_bounds(rows, columns, result.surface.transform)),
+        "scale": scale,
+    }
+
+
+def scale_of(summary: dict[str, Any]) -> Scale:
+    """The colour scale that a stored hour was published in."""
+    stored = summary["scale"]
+    bands = (Category(**band | {"high": band["high"] or math.inf}) for band in stored["categories"])
+    return Scale(stored["name"], tuple(bands), stored["index_hours"])
+
+
+def attributions(summary: dict[str, Any]) -> list[str]:
+    """Each source's credit, once."""
+    credited = (source.get("attribution") for source in summary.get("sources", []))
+    return list(dict.fromkeys(filter(None, credited)))
+
+
+def provenance(summary: dict[str, Any]) -> dict[str, str]:
+    """The metadata that travels inside a raster or vector file, wherever it is copied."""
+    keys = ("start", "end", "region", "pollutant", "method", "model")
+    tags = {key: summary[key] for key in keys if summary.get(key)}
+    tags |= {key: "true" for key in ("provisional", "simulated") if summary.get(key)}
+    credit = "; ".join(attributions(summary))
+    return tags | ({"attribution": credit} if credit else {})
+
+
+def _tidy(value: Any) -> Any:
+    """Plain JSON values, without the digits that are only floating-point noise."""
+    if isinstance(value, dict):
+        return {str(key): _tidy(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_tidy(entry) for entry in value]
+    if isinstance(value, float | np.floating):
+        return float(f"{value:.{SIGNIFICANT_DIGITS}g}") if math.isfinite(value) else None
+    return value.item() if isinstance(value, np.generic) else value

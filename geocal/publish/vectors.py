@@ -1,0 +1,102 @@
+"""Vector files: the instruments as a GeoPackage, and the categories as GeoJSON polygons."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio.features import shapes
+
+from geocal.publish.summary import provenance, scale_of
+from geocal.surface import Surface
+
+# Degrees bend a cell's straight edge. At this length the bend stays under about 10 m.
+LONGEST_EDGE_M = 10_000
+
+
+def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: dict[str, Any]) -> None:
+    """Write each table as a layer of points in WGS 84. A row with no position has no geometry."""
+    with _as_os_error(path):
+        for name, table in tables.items():
+            pyogrio.write_arrow(
+                _with_points(table),
+                path,
+                layer=name,
+                driver="GPKG",
+                geometry_name="geom",
+                geometry_type="Point",
+                crs="EPSG:4326",
+                layer_metadata=provenance(summary),
+                # GDAL before 3.7 warns about later versions.
+                dataset_options={"VERSION": "1.2", "ADD_GPKG_OGR_CONTENTS": "NO"},
+                layer_options={"SPATIAL_INDEX": "NO"},
+            )
+        # Without the time of writing in it, the same hour always gives the same bytes.
+        with closing(sqlite3.connect(path, isolation_level=None)) as database:
+            database.execute("PRAGMA synchronous = OFF")
+            ended = summary["end"].replace("Z", ".000Z")
+            database.execute("UPDATE gpkg_contents SET last_change = ?", [ended])
+
+
+def write_category_polygons(path: Path, surface: Surface, summary: dict[str, Any]) -> None:
+    """Write one feature for each category of the colour scale that the surface reaches."""
+    scale = scale_of(summary)
+    levels = scale.category(surface.values).astype(np.int16)
+    parts = defaultdict(list)
+    for outline, level in shapes(levels, levels >= 0, transform=surface.transform):
+        parts[int(level)].append(shapely.geometry.shape(outline))
+    found = sorted(parts)
+    bands = [scale.categories[level] for level in found]
+    areas = [shapely.MultiPolygon(parts[level]).segmentize(LONGEST_EDGE_M) for level in found]
+    cell_km2 = surface.transform.a**2 / 1e6
+    features = pd.DataFrame(
+        {
+            "level": [level + 1 for level in found],
+            "category": [band.name for band in bands],
+            "colour": [band.colour for band in bands],
+            "low": np.round([band.low for band in bands], 2),
+            "high": np.round([band.high if band.high < np.inf else np.nan for band in bands], 2),
+            "area_km2": np.round([(levels == level).sum() * cell_km2 for level in found], 4),
+        }
+    ).assign(unit=summary["unit"], scale=scale.name, **provenance(summary))
+    with _as_os_error(path):
+        pyogrio.raw.write(
+            path,
+            shapely.to_wkb(np.array(areas, dtype=object)),
+            [features[column].to_numpy() for column in features],
+            list(features),
+            layer="categories",
+            driver="GeoJSON",
+            geometry_type="MultiPolygon",
+            crs=surface.crs,
+            # GDAL then reprojects to WGS 84, winds the rings and cuts at the antimeridian.
+            layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "6"},
+        )
+
+
+def _with_points(table: pd.DataFrame) -> pa.Table:
+    """The table with a `geom` column of well-known binary."""
+    lon, lat = table["lon"].to_numpy(), table["lat"].to_numpy()
+    placed = (abs(lon) <= 180) & (abs(lat) <= 90)
+    columns = {name: pa.array(column) for name, column in table.items()}
+    # A column with nothing in it has no type that a GeoPackage could store.
+    columns |= {name: c.cast(pa.string()) for name, c in columns.items() if c.type == pa.null()}
+    points = shapely.to_wkb(shapely.points(lon, lat))
+    return pa.table(columns | {"geom": pa.array(points, pa.binary(), mask=~placed)})
+
+
+@contextmanager
+def _as_os_error(path: Path) -> Iterator[None]:
+    """GDAL and SQLite have their own errors for a full disk."""
+    try:
+        yield
+    except (DataSourceError, DataLayerError, sqlite3.OperationalError) as error:
+        raise OSError(f"Could not write {path.name}: {error}") from error
