@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from geocal.publish.atomic import replacing, to_json
+from geocal.publish.atomic import remove, replacing, to_json
 from geocal.publish.folder import OutputFolder
 from geocal.publish.geotiff import write_geotiff
 from geocal.publish.names import hour_files
 from geocal.publish.privacy import public
-from geocal.publish.site import check_folder, mark_changed, remove_folder
+from geocal.publish.site import check_folder, mark_changed
 from geocal.publish.stac import write_item
 from geocal.publish.stored import private_hour, summary_if_any
 from geocal.publish.style import write_style
@@ -40,7 +40,7 @@ def write_hour(result: HourResult, folder: OutputFolder, region: Region) -> Path
                     write_csv(table, path / f"{name}.csv")
             _write_summary(full, path)
     else:
-        remove_folder(kept)
+        remove(kept)
     _publish(shown, result, target, region, set(region.products))
     return target
 
@@ -77,7 +77,7 @@ def _publish(
             interval = {"90% interval, lower": shown.low, "90% interval, upper": shown.high}
             write_geotiff(files["interval"], interval, pollutant.unit, tags)
             if set(region.products) != {"raster"}:
-                write_style(files["estimate"], scale_of(summary), pollutant.unit)
+                write_style(files["style"], scale_of(summary), pollutant.unit)
         if "coefficients" in products:
             intercept = {"Calibration intercept": full.interpolate("intercept")}
             write_geotiff(files["intercept"], intercept, pollutant.unit, tags)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.publish.atomic import replacing
+from geocal.publish.atomic import remove, replacing
 from geocal.publish.folder import OutputFolder
 from geocal.publish.names import hour_files
 from geocal.publish.stac import update_catalog
@@ -40,7 +40,8 @@ def refresh_site(
     """Bring `latest/`, `now/`, the catalogue and `index.html` up to date.
 
     `written` names hours that were written or removed. Those that `write_hour` wrote are known
-    already, even if an earlier run was killed before it got here.
+    already, even if an earlier run was killed before it got here. No hour may be in the
+    middle of being written, unless a later call names it.
     """
     check_folder(folder, region)
     marks = list(_pending(folder).glob("*Z"))
@@ -50,7 +51,7 @@ def refresh_site(
     if summary:
         provisional = summary_if_any(folder.public / "now")
         if provisional and provisional["start"] <= summary["start"]:
-            remove_folder(folder.public / "now")
+            remove(folder.public / "now")
         listed = (folder.public / "catalog.json").exists()
         if changed if listed else "catalog" in region.products:
             update_catalog(folder, changed, summary)
@@ -59,16 +60,7 @@ def refresh_site(
 
             write_index(folder, region)
     for mark in marks:
-        # A worker may still be writing an hour that it marked, so this must not be called then.
         mark.unlink()
-
-
-def remove_folder(path: Path) -> None:
-    """Remove a folder, if it exists, without ever leaving part of it in view."""
-    if path.exists():
-        gone = path.with_name(f".{path.name}.partial")
-        shutil.rmtree(gone, ignore_errors=True)
-        shutil.rmtree(path.rename(gone))
 
 
 def _pending(folder: OutputFolder) -> Path:

@@ -14,15 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import shapely
 from pyproj import CRS
 
-from geocal.area import transformer
-from geocal.pollutants import POLLUTANTS
 from geocal.publish.atomic import to_json, write_text
 from geocal.publish.folder import OutputFolder
 from geocal.publish.geotiff import NODATA
 from geocal.publish.names import hour_files
+from geocal.publish.summary import footprint, title
 from geocal.result import HourResult
 from geocal.times import stamp
 
@@ -54,12 +52,12 @@ CLOCK_TIMES = [f"{hour:02}{minute:02}" for hour in range(24) for minute in (0, 1
 def write_item(path: Path, result: HourResult) -> None:
     """Describe the files that are in an hour's folder, in `item.json` beside them."""
     summary, surface = result.summary, result.surface
-    geometry, bbox = _footprint(summary["crs"], tuple(summary["bounds"]))
+    outline, bbox = footprint(summary)
     assets: dict[str, dict[str, Any]] = {}
     for key, name in hour_files(summary["pollutant"], result.start).items():
-        media_type, role, title = ASSETS[key]
+        media_type, role, label = ASSETS[key]
         if (path / name).exists():
-            assets[key] = {"href": f"./{name}", "type": media_type, "title": title, "roles": [role]}
+            assets[key] = {"href": f"./{name}", "type": media_type, "title": label, "roles": [role]}
             if media_type == COG:
                 unit = "1" if key == "slope" else summary["unit"]
                 assets[key] |= {"data_type": "float32", "nodata": NODATA, "unit": unit}
@@ -71,10 +69,10 @@ def write_item(path: Path, result: HourResult) -> None:
         "stac_extensions": [PROJECTION],
         "id": f"{summary['pollutant']}_{stamp(result.start)}",
         "collection": COLLECTION,
-        "geometry": geometry,
+        "geometry": outline.__geo_interface__,
         "bbox": bbox,
         "properties": {
-            "title": f"{_title(summary)}, {summary['start']}",
+            "title": f"{title(summary)}, {summary['start']}",
             "datetime": summary["start"],
             "start_datetime": summary["start"],
             "end_datetime": summary["end"],
@@ -109,7 +107,7 @@ def update_catalog(
         previous = _read(top / "collection.json")
         boxes, providers = previous["extent"]["spatial"]["bbox"], previous["providers"]
     else:
-        boxes, providers = [_footprint(summary["crs"], tuple(summary["bounds"]))[1]], []
+        boxes, providers = [footprint(summary)[1]], []
         days |= {start.date() for start in folder.hours()}
         days |= {date(*map(int, path.parts[-3:])) for path in top.glob("*/*/[0-3][0-9]")}
 
@@ -124,11 +122,10 @@ def update_catalog(
         for branch in {day.strftime(pattern) for day in days}:
             _write_branch(top, branch, _child_links(top / branch))
 
-    title = _title(summary)
     common = {
         "stac_version": VERSION,
-        "title": title,
-        "description": f"{title}: hourly maps from low-cost sensors, calibrated against "
+        "title": title(summary),
+        "description": f"{title(summary)}: hourly maps from low-cost sensors, calibrated against "
         "regulatory stations by geocal.",
     }
     collection = {
@@ -205,17 +202,12 @@ def _read(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes())
 
 
-def _title(summary: dict[str, Any]) -> str:
-    place = f" in {summary['region']}" if summary["region"] else ""
-    caveat = " (simulated)" if summary["simulated"] else ""
-    return f"{POLLUTANTS[summary['pollutant']].label}{place}{caveat}"
-
-
 def _providers(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    urls = {s["attribution"]: s.get("url") for s in summary.get("sources", []) if s["attribution"]}
+    urls = {source.get("attribution"): source.get("url") for source in summary.get("sources", [])}
     return [
         {"name": credit, "roles": ["producer"]} | ({"url": url} if url else {})
         for credit, url in urls.items()
+        if credit
     ]
 
 
@@ -224,17 +216,6 @@ def _projection(crs: str) -> dict[str, str | None]:
     if crs.startswith(("EPSG:", "ESRI:")):
         return {"proj:code": crs}
     return {"proj:code": None, "proj:wkt2": CRS(crs).to_wkt()}
-
-
-@lru_cache(maxsize=8)
-def _footprint(crs: str, bounds: tuple[float, ...]) -> tuple[dict[str, Any], list[float]]:
-    """A grid's box in degrees, as GeoJSON and as a bbox. Across the antimeridian, west > east."""
-    box = [round(edge, 5) for edge in transformer(crs, "EPSG:4326").transform_bounds(*bounds)]
-    west, south, east, north = box
-    if west <= east:
-        return shapely.box(*box).__geo_interface__, box
-    halves = [shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)]
-    return shapely.MultiPolygon(halves).__geo_interface__, box
 
 
 def _union(boxes: list[list[float]]) -> list[float]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from geocal.area import project
 from geocal.errors import InputError
-from geocal.publish.folder import FORMAT, OutputFolder
+from geocal.publish.folder import OutputFolder, read_record
 from geocal.publish.geotiff import read_geotiff
 from geocal.publish.names import column_names, hour_files
 from geocal.spreadsheet import read_csv
@@ -25,10 +25,6 @@ LAYERS = {
     "intercept": ("intercept", 1, "coefficients"),
     "slope": ("slope", 1, "coefficients"),
 }
-
-
-class NewerFormat(InputError):
-    """A later version of geocal wrote the folder."""
 
 
 def read_summary(
@@ -66,30 +62,22 @@ def read_stations(
 
 def summary_in(path: Path) -> dict[str, Any]:
     """The summary in any folder that holds one, such as `now/`. A newer format is refused."""
-    file = path / "summary.json"
-    try:
-        summary = json.loads(file.read_bytes())
-        version = int(summary["format"])
-    except (OSError, ValueError, KeyError, TypeError):
+    summary = summary_if_any(path)
+    if summary is None:
         raise InputError(
-            f"{file} is missing or damaged. Delete {path} and map the hour again."
-        ) from None
-    if version > FORMAT:
-        raise NewerFormat(
-            f"{path} is in output format {version}, and this geocal knows formats up to "
-            f"{FORMAT}. Upgrade geocal, or use another folder."
+            f"{path / 'summary.json'} is missing or damaged. Delete {path} and map the hour again."
         )
     return summary
 
 
 def summary_if_any(path: Path) -> dict[str, Any] | None:
     """For a folder that can be written anew: None if its summary is missing or damaged."""
+    file = path / "summary.json"
     try:
-        return summary_in(path)
-    except NewerFormat:
-        raise
-    except InputError:
+        json.loads(file.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
+    return read_record(file)
 
 
 def private_hour(folder: OutputFolder, start: pd.Timestamp) -> Path:

@@ -9,9 +9,9 @@ import numpy as np
 from geocal.scales import SHADES, Scale
 
 
-def write_style(raster: Path, scale: Scale, unit: str) -> None:
-    """Write the style beside a raster of concentrations."""
-    raster.with_suffix(".qml").write_bytes(_style(scale, unit))
+def write_style(path: Path, scale: Scale, unit: str) -> None:
+    """Write the style for a raster of concentrations."""
+    path.write_bytes(_style(scale, unit))
 
 
 @lru_cache(maxsize=8)

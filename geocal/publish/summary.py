@@ -1,12 +1,15 @@
-"""What `summary.json` holds beyond the result's own summary."""
+"""An hour's `summary.json`: how it is made, and what other files take from it."""
 
 import math
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import shapely
 from rasterio.transform import array_bounds
 
+from geocal.area import transformer
+from geocal.pollutants import POLLUTANTS
 from geocal.publish.folder import FORMAT
 from geocal.result import HourResult
 from geocal.scales import Category, Scale
@@ -38,6 +41,23 @@ def scale_of(summary: dict[str, Any]) -> Scale:
     stored = summary["scale"]
     bands = (Category(**band | {"high": band["high"] or math.inf}) for band in stored["categories"])
     return Scale(stored["name"], tuple(bands), stored["index_hours"])
+
+
+def title(summary: dict[str, Any]) -> str:
+    """What is mapped, and where."""
+    place = f" in {summary['region']}" if summary["region"] else ""
+    caveat = " (simulated)" if summary["simulated"] else ""
+    return f"{POLLUTANTS[summary['pollutant']].label}{place}{caveat}"
+
+
+def footprint(summary: dict[str, Any]) -> tuple[shapely.Geometry, list[float]]:
+    """The rasters' box in degrees, and its edges. Across the antimeridian, west > east."""
+    edges = transformer(summary["crs"], "EPSG:4326").transform_bounds(*summary["bounds"])
+    west, south, east, north = box = [round(edge, 5) for edge in edges]
+    if west <= east:
+        return shapely.box(*box), box
+    halves = [shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)]
+    return shapely.MultiPolygon(halves), box
 
 
 def attributions(summary: dict[str, Any]) -> list[str]:
