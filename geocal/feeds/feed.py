@@ -20,8 +20,8 @@ class FeedError(GeocalError):
     """A service gave no usable answer. The message is safe to log and to publish."""
 
 
-class Refused(FeedError):
-    """The service turned the key down or asked for a pause, so more requests would do harm."""
+class Unavailable(FeedError):
+    """The service is out of reach, refuses the key or wants a pause: no other request can work."""
 
 
 class Box(NamedTuple):

@@ -15,6 +15,7 @@ from geocal.feeds.clock import Clock
 from geocal.feeds.feed import Batch, Box, FeedError, Query
 from geocal.feeds.registry import feed_named
 from geocal.feeds.replies import expecting_shape
+from geocal.feeds.tidy import during
 from geocal.pollutants import PM25, Pollutant
 from geocal.settings.feeds import FeedSettings
 
@@ -22,6 +23,10 @@ log = logging.getLogger(__name__)
 
 # How far back the latest hourly means are looked for.
 RECENT = pd.Timedelta(hours=4)
+# History is handed over when there is this much of it, or it has taken this long: seldom enough
+# to be cheap to store, and often enough that an interrupted backfill loses little.
+PART_ROWS = 200_000
+PART_TIME = pd.Timedelta(minutes=1)
 
 
 class LiveFeed:
@@ -87,12 +92,27 @@ class LiveFeed:
         start, end = start.tz_convert("UTC"), min(end, self.clock.now()).tz_convert("UTC")
         if start >= end:
             return
-        with self._query() as query:
-            for batch in self.feed.history(query, start, end):
-                wanted = batch.readings["time"].between(start, end, inclusive="left")
-                batch = self._inside(replace(batch, readings=batch.readings[wanted]))
-                if len(batch.readings):
-                    yield batch
+        held: list[Batch] = []
+        rows, since = 0, self.clock.now()
+        try:
+            with self._query() as query:
+                for batch in self.feed.history(query, start, end):
+                    batch = self._inside(
+                        replace(batch, readings=during(batch.readings, start, end))
+                    )
+                    if batch.readings.empty:
+                        continue
+                    held.append(batch)
+                    rows += len(batch.readings)
+                    if rows >= PART_ROWS or self.clock.now() - since >= PART_TIME:
+                        yield _joined(held)
+                        held, rows, since = [], 0, self.clock.now()
+        except FeedError:
+            if held:
+                yield _joined(held)
+            raise
+        if held:
+            yield _joined(held)
 
     def _recent(self) -> Batch:
         now = self.clock.now()
@@ -108,9 +128,7 @@ class LiveFeed:
                 f"{self.feed.title} has no {self.pollutant.name} readings for this region "
                 f"in the last {RECENT.components.hours} hours."
             )
-        readings = pd.concat([batch.readings for batch in batches], ignore_index=True)
-        credits = {credit for batch in batches for credit in batch.credits}
-        return Batch(self.feed, readings, credits=tuple(sorted(credits)))
+        return _joined(batches)
 
     def _inside(self, batch: Batch) -> Batch:
         readings = batch.readings[~self.box.excludes(batch.readings)]
@@ -134,5 +152,13 @@ class LiveFeed:
                 f"{self.feed.title} needs a key. Put it in the environment variable {variable}."
             )
         if not (key.isascii() and key.isprintable()):
-            raise InputError(f"The key in {variable} has characters that no key has. Copy it again.")
+            raise InputError(
+                f"The key in {variable} has characters that no key has. Copy it again."
+            )
         return key
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    readings = pd.concat([batch.readings for batch in batches], ignore_index=True)
+    credits = {credit for batch in batches for credit in batch.credits}
+    return Batch(batches[0].feed, readings, credits=tuple(sorted(credits)))

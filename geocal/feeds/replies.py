@@ -22,6 +22,16 @@ class Garbled(BadReply):
     """A reply that was damaged or replaced on its way, and is worth asking for again."""
 
 
+# What indexing raises when a reply is not laid out as expected.
+SHAPE_ERRORS = (BadReply, LookupError, TypeError, ValueError, AttributeError, OverflowError)
+
+
+def as_list(records: Any) -> list[Any]:
+    if not isinstance(records, list):
+        raise BadReply("has an unexpected shape: its records are not a list")
+    return records
+
+
 def within_limit(size: int, limit_mb: float) -> None:
     """Raise `BadReply` if `size` bytes are too many."""
     if size > limit_mb * 1e6:
@@ -68,6 +78,6 @@ def expecting_shape(failure: Callable[[str], Exception]) -> Iterator[None]:
         problem = str(error)
     except KeyError as error:
         problem = f"has an unexpected shape: it lacks {error}"
-    except (TypeError, ValueError, IndexError, AttributeError, OverflowError):
+    except SHAPE_ERRORS:
         problem = "has an unexpected shape"
     raise failure(f"The reply {problem}.") from None

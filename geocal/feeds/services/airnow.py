@@ -1,0 +1,66 @@
+"""AirNow's hourly files: one for each hour, with every station that reports to the US EPA."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from geocal.feeds.feed import Batch, Feed, Query
+from geocal.feeds.replies import from_csv
+from geocal.feeds.series import each
+from geocal.feeds.tidy import Records, micrograms_per, numbers, tidy, times, words
+from geocal.pollutants import Pollutant
+from geocal.times import HOUR
+
+FIELDS = {"pm25": "pm25", "pm10": "pm10", "no2": "no2", "o3": "ozone"}
+
+
+def parse(reply: Any, pollutant: Pollutant) -> Batch:
+    field, everything = FIELDS[pollutant.name], Records(reply)
+    # Most sites measure only some pollutants; the others are not missing readings.
+    measuring = numbers(everything.get(f"{field}_measured")) == 1
+    active = words(everything.get("status")) != "Inactive"
+    wanted = words(everything.need(field)).notna() | (measuring & active)
+    records = Records(reply[wanted.to_numpy()])
+
+    units = words(records.need(f"{field}_unit")).fillna("ppb" if pollutant.per_ppb else "ug/m3")
+    # These are UTC, whatever GMTOffset says, and name the start of the hour.
+    stamps = words(records.need("validdate")) + " " + words(records.need("validtime"))
+    readings = tidy(
+        id=words(records.need("aqsid")).str.zfill(9),  # spreadsheets drop leading zeros
+        time=times(stamps, form="%m/%d/%Y %H:%M"),
+        lon=records.need("longitude"),
+        lat=records.need("latitude"),
+        value=records.need(field),
+        scale=units.map({unit: micrograms_per(unit, pollutant) for unit in units.unique()}),
+        name=words(records.get("sitename")),
+    )
+    return Batch(AIRNOW, readings)
+
+
+def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    def of_hour(hour: pd.Timestamp) -> Batch | None:
+        path = f"{hour:%Y/%Y%m%d}/HourlyAQObs_{hour:%Y%m%d%H}.dat"
+        table = query.client.get(path, decode=from_csv, optional=True)
+        return None if table is None else parse(table, query.pollutant)
+
+    hours = pd.date_range(start.ceil("h"), min(end, query.now - HOUR), freq="h")
+    return each(hours[hours < end], of_hour)
+
+
+AIRNOW = Feed(
+    name="airnow",
+    title="AirNow",
+    role="stations",
+    pollutants=tuple(FIELDS),
+    attribution="AirNow and the agencies that report to it (preliminary data)",
+    homepage="https://www.airnow.gov",
+    licence="AirNow Data Exchange Guidelines",
+    poll_interval=pd.Timedelta(minutes=15),
+    revised_for=pd.Timedelta(hours=72),
+    url="https://files.airnowtech.org/airnow",
+    history=history,
+    signatures=("aqsid validdate validtime latitude longitude",),
+    parse=parse,
+)
+FEEDS = (AIRNOW,)

@@ -1,0 +1,126 @@
+"""LASS in Taiwan: the AirBox sensors, and its copy of the government's stations."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from geocal.feeds.feed import Batch, Feed, Query
+from geocal.feeds.series import each
+from geocal.feeds.tidy import Records, micrograms_per, numbers, snapshot, tidy, times, words
+from geocal.pollutants import Pollutant
+from geocal.times import HOUR
+
+# Raw values. `c_d0` is already calibrated by the publisher.
+SENSOR_FIELDS = {"pm25": "s_d0", "pm10": "s_d1"}
+STATION_FIELDS = {"pm25": "pm2_5", "pm10": "pm10", "no2": "no2", "o3": "o3"}
+HISTORY_KEPT = pd.Timedelta(days=7)
+
+
+def parse_sensors(reply: Any, pollutant: Pollutant) -> Batch:
+    if isinstance(reply, pd.DataFrame):
+        readings = _sensor_readings(Records(reply), pollutant)
+        # Several replies pasted into one table are a history.
+        many = readings.drop_duplicates(["id", "time"])["id"].duplicated().mean() >= 0.25
+        return Batch(AIRBOX, readings) if many else snapshot(AIRBOX, readings)
+    made_at = times(pd.Series([reply["version"]]))[0] if "version" in reply else None
+    return snapshot(AIRBOX, _sensor_readings(Records(reply["feeds"]), pollutant), made_at)
+
+
+def _sensor_readings(records: Records, pollutant: Pollutant) -> pd.DataFrame:
+    return tidy(
+        id=records.need("device_id"),
+        time=times(records.need("timestamp")),
+        lon=records.need("gps_lon"),
+        lat=records.need("gps_lat"),
+        value=records.need(SENSOR_FIELDS[pollutant.name]),
+        rh=numbers(records.get("s_h0")),
+        temperature=numbers(records.get("s_t0")),
+        hidden=words(records.get("hidden")).isin(("Y", "y")),
+    )
+
+
+def latest_sensors(query: Query) -> Batch:
+    return parse_sensors(query.client.get("data/last-all-airbox.json"), query.pollutant)
+
+
+def sensor_history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    """The last week of each device that is in the region now."""
+    if end < query.now - HISTORY_KEPT:
+        return
+    devices = latest_sensors(query).readings.dropna(subset=["lon", "lat"])
+
+    def of_device(device: Any) -> Batch | None:
+        path = f"API-1.0.0/device/{quote(device.id, safe='')}/history/"
+        reply = query.client.get(path, {"format": "JSON"}, optional=True)
+        if reply is None:
+            return None
+        known = {"device_id": device.id, "gps_lon": device.lon, "gps_lat": device.lat}
+        rows = [
+            {**known, "timestamp": stamp, **record}
+            for project in reply["feeds"]
+            for entry in project.get("AirBox", ())
+            for stamp, record in entry.items()
+        ]
+        readings = _sensor_readings(Records(rows), query.pollutant)
+        return Batch(AIRBOX, readings.assign(hidden=readings["hidden"] | device.hidden))
+
+    yield from each(devices[~query.box.excludes(devices)].itertuples(), of_device)
+
+
+def parse_stations(reply: Any, pollutant: Pollutant) -> Batch:
+    records = Records(reply if isinstance(reply, pd.DataFrame) else reply["feeds"])
+    readings = tidy(
+        # The ministry's own numbers, so that either feed can stand in for the other.
+        id=records.need("siteid", "device_id"),
+        time=times(records.need("timestamp")) - HOUR,
+        lon=records.need("gps_lon"),
+        lat=records.need("gps_lat"),
+        value=records.need(STATION_FIELDS[pollutant.name]),
+        scale=micrograms_per("ppb", pollutant) if pollutant.per_ppb else 1,
+        name=words(records.get("sitename")),
+        site_type=words(records.get("sitetype")),
+    )
+    return Batch(STATIONS, readings)
+
+
+def latest_stations(query: Query) -> Batch:
+    return parse_stations(query.client.get("data/last-all-epa.json"), query.pollutant)
+
+
+AIRBOX = Feed(
+    name="airbox",
+    title="LASS AirBox",
+    role="sensors",
+    pollutants=tuple(SENSOR_FIELDS),
+    attribution="AirBox owners, LASS and Academia Sinica",
+    homepage="https://pm25.lass-net.org",
+    licence="CC BY-NC-SA 4.0 (unverified)",
+    round_positions=True,
+    sensor_type="AirBox",
+    snapshot=True,
+    poll_interval=pd.Timedelta(minutes=5),
+    costly_history=True,
+    url="https://pm25.lass-net.org",
+    rate_limits=((5, 1),),
+    latest=latest_sensors,
+    history=sensor_history,
+    signatures=("device_id timestamp gps_lat gps_lon gps_num s_d0", "feeds device_id s_d0"),
+    parse=parse_sensors,
+)
+STATIONS = Feed(
+    name="lass_epa",
+    title="LASS copy of Taiwan's stations",
+    role="stations",
+    pollutants=tuple(STATION_FIELDS),
+    attribution="Ministry of Environment, Taiwan, through LASS",
+    homepage=AIRBOX.homepage,
+    licence=AIRBOX.licence,
+    poll_interval=pd.Timedelta(minutes=10),
+    url=AIRBOX.url,
+    latest=latest_stations,
+    signatures=("device_id timestamp gps_lat gps_lon siteengname publishtime",),
+    parse=parse_stations,
+)
+FEEDS = (AIRBOX, STATIONS)

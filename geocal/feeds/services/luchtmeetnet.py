@@ -1,0 +1,98 @@
+"""Luchtmeetnet: the stations of the Netherlands."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from geocal.feeds.feed import Batch, Feed, Query
+from geocal.feeds.series import all_pages, each, spans
+from geocal.feeds.tidy import Records, during, numbers, tidy, times
+from geocal.pollutants import Pollutant
+from geocal.times import HOUR, iso
+
+FORMULAS = {"pm25": "PM25", "pm10": "PM10", "no2": "NO2", "o3": "O3"}
+SPAN = pd.Timedelta(days=1)
+# Positions take a request each, and all of them nearly a whole period of the rate limit.
+STATIONS_KEPT = pd.Timedelta(days=30)
+
+
+def parse(reply: Any, pollutant: Pollutant) -> Batch:
+    """Measurements, which come without positions."""
+    formula = FORMULAS[pollutant.name]
+    records = Records([row for row in reply["data"] if row["formula"] == formula])
+    readings = tidy(
+        id=records.need("station_number"),
+        time=times(records.need("timestamp_measured")) - HOUR,
+        lon=None,
+        lat=None,
+        value=records.need("value"),
+    )
+    return Batch(LUCHTMEETNET, readings)
+
+
+def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    def placed(task: tuple[str, pd.DataFrame]) -> Batch:
+        number, readings = task
+        fetch = partial(_station, query, number)
+        station = query.cache.fetched(f"station {number}", STATIONS_KEPT, fetch)
+        return Batch(LUCHTMEETNET, readings.assign(**station))
+
+    tasks = (
+        task
+        for span in spans(start.ceil("h"), end.ceil("h"), SPAN)
+        for task in _measurements(query, *span).groupby("id")
+    )
+    return each(tasks, placed)
+
+
+def _measurements(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
+    # Stamps are hour ends. Bounds between them work whether or not a bound is included.
+    wanted = {
+        "formula": FORMULAS[query.pollutant.name],
+        "start": iso(start + HOUR / 2),
+        "end": iso(end + HOUR / 2),
+        "order_by": "timestamp_measured",
+        "order_direction": "asc",
+    }
+
+    def page(number: int) -> tuple[list[Any], bool]:
+        reply = query.client.get("measurements", {**wanted, "page": number})
+        # `next_page` is no guide: on the last page it points to itself.
+        return reply["data"], number < reply["pagination"]["last_page"]
+
+    return during(parse({"data": all_pages(page)}, query.pollutant).readings, start, end)
+
+
+def _station(query: Query, number: str) -> dict[str, Any]:
+    reply = query.client.get(f"stations/{quote(number, safe='')}", optional=True)
+    station = reply["data"] if reply else {}
+    position = (station.get("geometry") or {}).get("coordinates") or [None, None]
+    lon, lat = numbers(pd.Series(position[:2]))
+    return {
+        "lon": lon,
+        "lat": lat,
+        "name": station.get("location"),
+        "site_type": station.get("type"),
+    }
+
+
+LUCHTMEETNET = Feed(
+    name="luchtmeetnet",
+    title="Luchtmeetnet",
+    role="stations",
+    pollutants=tuple(FORMULAS),
+    attribution="RIVM and Luchtmeetnet",
+    homepage="https://www.luchtmeetnet.nl",
+    licence="open data (unverified)",
+    poll_interval=pd.Timedelta(minutes=15),
+    revised_for=pd.Timedelta(hours=24),
+    url="https://api.luchtmeetnet.nl/open_api",
+    rate_limits=((100, 300),),
+    history=history,
+    signatures=("data station_number formula timestamp_measured",),
+    parse=parse,
+)
+FEEDS = (LUCHTMEETNET,)

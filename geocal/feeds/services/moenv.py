@@ -1,0 +1,121 @@
+"""Taiwan's Ministry of Environment: the data sets aqx_p_432, aqx_p_488 and aqx_p_02."""
+
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from geocal.feeds.feed import Batch, Feed, Query
+from geocal.feeds.series import all_pages, each, spans
+from geocal.feeds.tidy import Records, during, micrograms_per, tidy, times, words
+from geocal.pollutants import Pollutant
+from geocal.times import HOUR
+
+# Hourly values. Those that end in _avg or _8hr are moving averages.
+FIELDS = {
+    "pm25": ("pm2.5", "pm2.5_conc", "pm25"),
+    "pm10": ("pm10", "pm10_conc"),
+    "no2": ("no2", "no2_conc"),
+    "o3": ("o3", "o3_conc"),
+}
+ZONE = "Etc/GMT-8"  # UTC+8
+PAGE_ROWS = 1000
+# This many hours of every station fit on one page, so rows cannot slip between pages.
+SPAN = pd.Timedelta(hours=8)
+SITES_KEPT = pd.Timedelta(days=7)
+
+
+def parse(reply: Any, pollutant: Pollutant) -> Batch:
+    records = Records(_records(reply))
+    name = words(records.need("sitename", "site"))
+    stamps = words(records.need("publishtime", "datacreationdate"))
+    readings = tidy(
+        id=words(records.get("siteid")).fillna(name),
+        time=times(stamps, ZONE) - HOUR,
+        lon=records.get("longitude", "twd97lon"),
+        lat=records.get("latitude", "twd97lat"),
+        value=records.need(*FIELDS[pollutant.name]),
+        scale=micrograms_per("ppb", pollutant) if pollutant.per_ppb else 1,
+        name=name,
+    )
+    return Batch(MOENV, readings)
+
+
+def _records(reply: Any) -> Any:
+    """The reply was an object until about 2026, and has been a bare list since."""
+    return reply["records"] if isinstance(reply, dict) else reply
+
+
+def _fetch(query: Query, data_set: str, **parameters: str) -> pd.DataFrame:
+    def page(number: int) -> tuple[list[Any], bool]:
+        paging = {"format": "JSON", "limit": PAGE_ROWS, "offset": (number - 1) * PAGE_ROWS}
+        records = _records(query.client.get(data_set, {**paging, **parameters}))
+        return records, len(records) >= PAGE_ROWS
+
+    return parse(all_pages(page), query.pollutant).readings
+
+
+def latest(query: Query) -> Batch:
+    return Batch(MOENV, _fetch(query, "aqx_p_432"))
+
+
+def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    def of_span(span: tuple[pd.Timestamp, pd.Timestamp]) -> Batch:
+        # Stamps are hour ends. Bounds between them work whether or not a bound is included.
+        after, before = (f"{time.tz_convert(ZONE) + HOUR / 2:%Y-%m-%d %H:%M:%S}" for time in span)
+        filters = f"datacreationdate,GR,{after}|datacreationdate,LE,{before}"
+        readings = _fetch(query, "aqx_p_488", filters=filters, sort="datacreationdate desc")
+        return Batch(MOENV, _placed(query, during(readings, *span)))
+
+    return each(spans(start.ceil("h"), end.ceil("h"), SPAN), of_span)
+
+
+def _placed(query: Query, readings: pd.DataFrame) -> pd.DataFrame:
+    """Older rows have neither id nor position. They take those of today's site of that name."""
+    unplaced = readings["lon"].isna()
+    if not unplaced.any():
+        return readings
+    columns = ["id", "lon", "lat"]
+
+    def todays_sites() -> dict[str, list[Any]]:
+        sites = latest(query).readings.dropna(subset=["name", *columns])
+        return {_spelling(site.name): [site.id, site.lon, site.lat] for site in sites.itertuples()}
+
+    known = query.cache.fetched("sites", SITES_KEPT, todays_sites)
+    names = readings["name"][unplaced].dropna().map(_spelling)
+    found = names[names.isin(list(known))]
+    sites = pd.DataFrame([known[name] for name in found], found.index, columns)
+    readings = readings.copy()
+    readings.update(sites)
+    return readings
+
+
+def _spelling(name: str) -> str:
+    """One spelling for names that mix kinds of bracket and two forms of a character."""
+    return unicodedata.normalize("NFKC", name).replace("台", "臺")
+
+
+MOENV = Feed(
+    name="moenv",
+    title="Taiwan MOENV",
+    role="stations",
+    pollutants=tuple(FIELDS),
+    attribution="Ministry of Environment, Taiwan",
+    homepage="https://data.moenv.gov.tw",
+    licence="Open Government Data License, Taiwan, version 1",
+    poll_interval=pd.Timedelta(minutes=10),
+    revised_for=pd.Timedelta(hours=6),
+    url="https://data.moenv.gov.tw/api/v2",
+    key_env="MOENV_API_KEY",
+    key_parameter="api_key",
+    latest=latest,
+    history=history,
+    signatures=(
+        "sitename county aqi publishtime",
+        "sitename datacreationdate",
+        "site county datacreationdate",
+    ),
+    parse=parse,
+)
+FEEDS = (MOENV,)

@@ -1,0 +1,168 @@
+"""OpenAQ, version 3: hourly means from many countries' stations and from low-cost networks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from geocal.feeds.feed import Batch, Feed, Query
+from geocal.feeds.replies import BadReply
+from geocal.feeds.series import all_pages, each, spans
+from geocal.feeds.tidy import Records, during, micrograms_per, numbers, tidy, times
+from geocal.flags import Flag
+from geocal.pollutants import Pollutant
+from geocal.times import HOUR, iso
+
+PAGE_ROWS = 1000
+# A month of hours is one page, and light enough not to be refused.
+SPAN = pd.Timedelta(days=30)
+SITES_KEPT = pd.Timedelta(days=1)
+# A site that had been silent this long before the hours wanted is not asked about.
+SILENT = pd.Timedelta(days=3)
+HUMIDITY = "relativehumidity"
+
+
+def parse(feed_name: str, reply: Any, pollutant: Pollutant) -> Batch:
+    """A reply of `parameters/<id>/latest`: the only kind with values and positions together."""
+    results = reply["results"]
+    if not all("sensorsId" in row for row in results):
+        raise BadReply("does not hold both values and positions, as parameters/2/latest would")
+    if len(results) > 1 and len({row["locationsId"] for row in results}) == 1:
+        raise BadReply("mixes one location's pollutants, and does not say which is which")
+    if pollutant.per_ppb:
+        raise BadReply(f"does not say whether {pollutant.name} is in ppm, ppb or µg/m³")
+    records = Records(pd.json_normalize(results))
+    readings = tidy(
+        id=records.need("locationsid"),
+        time=times(records.need("datetime.utc")) - HOUR,
+        lon=records.need("coordinates.longitude"),
+        lat=records.need("coordinates.latitude"),
+        value=records.need("value"),
+    )
+    return Batch(next(feed for feed in FEEDS if feed.name == feed_name), readings)
+
+
+def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    name = f"{query.feed.name} {query.pollutant.name} {query.box}"
+    sites = query.cache.fetched(name, SITES_KEPT, partial(_sites, query))
+    tasks = (
+        (site, first, last)
+        for first, last in spans(start, end, SPAN)
+        for site in sites
+        if site["last"] and pd.Timestamp(site["last"]) > first - SILENT
+    )
+    return each(tasks, lambda task: _of_site(query, *task))
+
+
+def _results(query: Query, path: str, **parameters: str) -> list[Any]:
+    def page(number: int) -> tuple[list[Any], bool]:
+        reply = query.client.get(path, {**parameters, "limit": PAGE_ROWS, "page": number})
+        # `meta.found` is no guide: it can be text, such as ">1000".
+        return reply["results"], len(reply["results"]) >= PAGE_ROWS
+
+    return all_pages(page)
+
+
+def _sites(query: Query) -> list[dict[str, Any]]:
+    monitors = query.feed.role == "stations"
+    locations = [
+        location
+        for box in query.box.parts()
+        for location in _results(
+            query,
+            "locations",
+            bbox=",".join(f"{degrees:.4f}" for degrees in box),
+            monitor=str(monitors).lower(),
+            mobile="false",
+        )
+        if location["isMonitor"] == monitors and not location["isMobile"]
+    ]
+    sites = (_site(location, query.pollutant) for location in locations)
+    return [site for site in sites if site["sensors"]]
+
+
+def _site(location: Any, pollutant: Pollutant) -> dict[str, Any]:
+    """What is kept of a location. A low-cost one's name and licence can name its owner."""
+
+    def sensors(parameter: str) -> list[int]:
+        found = (s for s in location["sensors"] if s["parameter"]["name"] == parameter)
+        return sorted((int(sensor["id"]) for sensor in found), reverse=True)
+
+    provider, position = location["provider"]["name"], location["coordinates"] or {}
+    columns = {
+        "id": location["id"],
+        "lon": position.get("longitude"),
+        "lat": position.get("latitude"),
+    }
+    site = {
+        "sensors": sensors(pollutant.name),
+        "last": (location.get("datetimeLast") or {}).get("utc"),
+    }
+    if not location["isMonitor"]:
+        columns["sensor_type"] = provider
+        return {**site, "columns": columns, "credits": [provider], "rh": sensors(HUMIDITY)[:1]}
+    agencies = [licence["attribution"]["name"] for licence in location.get("licenses") or ()]
+    columns["name"] = location["name"]
+    return {**site, "columns": columns, "credits": [provider, *filter(None, agencies)], "rh": []}
+
+
+def _of_site(query: Query, site: Any, start: pd.Timestamp, end: pd.Timestamp) -> Batch | None:
+    def hours(sensor: int) -> list[Any]:
+        # An hour of margin, since either end of an hour may be what the service compares.
+        period = {"datetime_from": iso(start - HOUR), "datetime_to": iso(end + HOUR)}
+        return _results(query, f"sensors/{sensor}/hours", **period)
+
+    rows = [row for sensor in site["sensors"] for row in hours(sensor)]
+    if not rows:
+        return None
+    records = Records(pd.json_normalize(rows))
+    readings = tidy(
+        time=times(records.need("period.datetimefrom.utc")),
+        value=records.need("value"),
+        scale=records.need("parameter.units").map(lambda u: micrograms_per(u, query.pollutant)),
+        invalid=records.get("flaginfo.hasflags").isin([True]),
+        coverage=(numbers(records.get("coverage.percentcomplete")) / 100).clip(0, 1),
+        **site["columns"],
+    )
+    # Where a location has several instruments, the newest with a good value speaks for it.
+    readings = readings.sort_values("flag", key=lambda flag: flag != Flag.OK, kind="stable")
+    readings = during(readings.drop_duplicates("time"), start, end)
+    for sensor in site["rh"]:
+        humid = Records(pd.json_normalize(hours(sensor)))
+        rh = numbers(humid.need("value")).groupby(times(humid.need("period.datetimefrom.utc")))
+        readings = readings.assign(rh=rh.mean().reindex(readings["time"]).to_numpy())
+    return Batch(query.feed, readings, credits=tuple(site["credits"]))
+
+
+STATIONS = Feed(
+    name="openaq_stations",
+    title="OpenAQ stations",
+    role="stations",
+    pollutants=("pm25", "pm10", "no2", "o3"),
+    attribution="OpenAQ and its providers",
+    homepage="https://openaq.org",
+    licence="each provider's own",
+    poll_interval=pd.Timedelta(minutes=30),
+    revised_for=pd.Timedelta(hours=24),
+    url="https://api.openaq.org/v3",
+    key_env="OPENAQ_API_KEY",
+    key_header="X-API-Key",
+    rate_limits=((60, 60), (2000, 3600)),
+    history=history,
+    signatures=("meta openaq api results",),
+    parse=partial(parse, "openaq_stations"),
+)
+SENSORS = replace(
+    STATIONS,
+    name="openaq_sensors",
+    title="OpenAQ sensors",
+    role="sensors",
+    publish_sensors=False,
+    round_positions=True,
+    poll_interval=HOUR,
+    revised_for=pd.Timedelta(hours=6),
+    parse=partial(parse, "openaq_sensors"),
+)
+FEEDS = (STATIONS, SENSORS)

@@ -1,0 +1,143 @@
+"""Sensor.Community: the last five minutes from its API, and earlier days from its archive."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from geocal.feeds.feed import Batch, Feed, Query
+from geocal.feeds.replies import as_list, from_csv
+from geocal.feeds.series import each
+from geocal.feeds.tidy import Records, numbers, snapshot, tidy, times, words
+from geocal.pollutants import Pollutant
+
+FIELDS = {"pm25": "P2", "pm10": "P1"}
+ARCHIVE = "https://archive.sensor.community"
+# Its P1 and P2 are not masses.
+PARTICLE_COUNTER = "PPD42NS"
+# Humidity measured this near in time to a reading belongs to it.
+WEATHER_WITHIN = pd.Timedelta(minutes=10)
+COLUMNS = ["sensor_id", "sensor_type", "location", "lon", "lat", "indoor", "timestamp"]
+
+
+def parse(reply: Any, pollutant: Pollutant) -> Batch:
+    return snapshot(SENSOR_COMMUNITY, _readings(_flattened(reply), pollutant))
+
+
+def _flattened(reply: list[Any]) -> pd.DataFrame:
+    """The API's nested records, in the columns of the archive's files."""
+    rows = []
+    for record in as_list(reply):
+        sensor, place = record["sensor"], record["location"] or {}
+        cells = (
+            *(sensor["id"], sensor["sensor_type"]["name"]),
+            *map(place.get, ("id", "longitude", "latitude", "indoor")),
+            record["timestamp"],
+        )
+        values = {value["value_type"]: value.get("value") for value in record["sensordatavalues"]}
+        rows.append({**values, **dict(zip(COLUMNS, cells, strict=True))})
+    columns = [*COLUMNS, *FIELDS.values(), "humidity", "temperature"]
+    return pd.DataFrame(rows, columns=columns, dtype=object)
+
+
+def _readings(table: pd.DataFrame, pollutant: Pollutant) -> pd.DataFrame:
+    """Particle readings, each with the weather from another sensor at the same location."""
+    records = Records(table)
+    value = records.get(FIELDS[pollutant.name].lower())
+    rows = pd.DataFrame(
+        {
+            "location": words(records.need("location")).astype(str),
+            "time": times(records.need("timestamp")),
+            "rh": numbers(records.get("humidity")),
+            "temperature": numbers(records.get("temperature")),
+        }
+    )
+    mine, kind = value.notna(), words(records.need("sensor_type"))
+    readings = tidy(
+        id=records.need("sensor_id")[mine],
+        time=rows["time"][mine],
+        lon=records.need("lon")[mine],
+        lat=records.need("lat")[mine],
+        value=value[mine],
+        invalid=kind[mine] == PARTICLE_COUNTER,
+        sensor_type=kind[mine],
+        indoor=numbers(records.get("indoor"))[mine] == 1,
+        location=rows["location"][mine],
+    ).sort_values("time", kind="stable")
+    # One at a time, since a barometer reports a temperature but no humidity.
+    for column in ("rh", "temperature"):
+        weather = rows[["location", "time", column]].dropna().sort_values("time", kind="stable")
+        readings = pd.merge_asof(
+            readings, weather, "time", by="location", direction="nearest", tolerance=WEATHER_WITHIN
+        )
+    return readings.drop(columns="location")
+
+
+def _last_minutes(query: Query) -> list[Any]:
+    records = []
+    for west, south, east, north in query.box.parts():
+        corners = ",".join(f"{degrees:.4f}" for degrees in (south, west, north, east))
+        records += as_list(query.client.get(f"airrohr/v1/filter/box={corners}"))
+    return records
+
+
+def latest(query: Query) -> Batch:
+    return parse(_last_minutes(query), query.pollutant)
+
+
+def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    """Whole days of the outdoor sensors that are in the region now. Today is not there yet."""
+    days = pd.date_range(start.floor("D"), min(end.ceil("D"), query.now.floor("D")))[:-1]
+    if days.empty:
+        return
+    field, now = FIELDS[query.pollutant.name], _flattened(_last_minutes(query))
+    useful = now[now[[field, "humidity"]].notna().any(axis=1) & (numbers(now["indoor"]) != 1)]
+    sites = [site for _, site in useful.groupby("location") if site[field].notna().any()]
+
+    def of_site(task: tuple[pd.Timestamp, pd.DataFrame]) -> Batch | None:
+        day, site = task
+        sensors = site[["sensor_type", "sensor_id"]].drop_duplicates().itertuples(index=False)
+        files = [table for s in sensors if (table := _day_file(query, day, *s)) is not None]
+        if not files:
+            return None
+        table = pd.concat(files, ignore_index=True)
+        return Batch(SENSOR_COMMUNITY, _readings(table, query.pollutant))
+
+    yield from each(((day, site) for day in days for site in sites), of_site)
+
+
+def _day_file(query: Query, day: pd.Timestamp, kind: str, sensor: int) -> pd.DataFrame | None:
+    name = quote(f"{day:%Y-%m-%d}_{kind.lower()}_sensor_{sensor}.csv", safe="")
+    path = f"{day:%Y-%m-%d}/{name}"
+    decode = partial(from_csv, delimiter=";")
+    table = query.client.get(path, decode=decode, optional=True, root=ARCHIVE)
+    # Past years are packed and moved into a folder of their own, though not at once.
+    if table is None and day.year < query.now.year:
+        table = query.client.get(
+            f"{day.year}/{path}.gz", decode=decode, optional=True, root=ARCHIVE
+        )
+    return table
+
+
+SENSOR_COMMUNITY = Feed(
+    name="sensor_community",
+    title="Sensor.Community",
+    role="sensors",
+    pollutants=tuple(FIELDS),
+    attribution="Sensor.Community contributors",
+    homepage="https://sensor.community",
+    licence="ODbL 1.0",
+    round_positions=True,
+    snapshot=True,
+    poll_interval=pd.Timedelta(minutes=5),
+    costly_history=True,
+    url="https://data.sensor.community",
+    rate_limits=((5, 1),),
+    latest=latest,
+    history=history,
+    signatures=("sensordatavalues value_type sensor_type",),
+    parse=parse,
+)
+FEEDS = (SENSOR_COMMUNITY,)

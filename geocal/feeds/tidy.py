@@ -1,0 +1,160 @@
+"""A service's records become tidy readings."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geocal.feeds.feed import Batch, Feed
+from geocal.feeds.replies import BadReply, as_list
+from geocal.flags import Flag
+from geocal.pollutants import Pollutant
+from geocal.readings.hourly import SENTINELS
+
+log = logging.getLogger(__name__)
+
+BLANKS = ("", "-", "nan", "n/a", "na", "null")
+# How far a device's clock may run ahead of the service's.
+CLOCK_TOLERANCE = pd.Timedelta(minutes=15)
+
+
+class Records:
+    """A reply's rows, from JSON objects or a table. Names match in any case."""
+
+    def __init__(self, rows: list[dict[str, Any]] | pd.DataFrame) -> None:
+        if isinstance(rows, pd.DataFrame):
+            table = rows
+        else:
+            table = pd.DataFrame([row or {} for row in as_list(rows)], dtype=object)
+        self._table = table.reset_index(drop=True)
+        self._names = {str(name).strip().lower(): name for name in table.columns}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def get(self, *names: str) -> pd.Series:
+        """The first of these columns that there is, or else an empty one."""
+        for name in names:
+            if name in self:
+                return self._table[self._names[name]]
+        return pd.Series(None, index=self._table.index, dtype=object)
+
+    def need(self, *names: str) -> pd.Series:
+        """The first of these columns that there is. Unless there are no rows, there must be one."""
+        if len(self._table) and not any(name in self for name in names):
+            raise BadReply(f"has an unexpected shape: it lacks {names[0]!r}")
+        return self.get(*names)
+
+
+def numbers(cells: pd.Series) -> pd.Series:
+    """Cells as floats, with NaN for whatever is not a finite number."""
+    found = pd.to_numeric(cells, errors="coerce").astype(float)
+    return found.where(np.isfinite(found))
+
+
+def words(cells: pd.Series) -> pd.Series:
+    """Cells as trimmed text, with NaN for blanks."""
+    text = cells.astype("string").str.strip()
+    return (
+        text.mask(text.str.lower().isin(BLANKS)).astype(object).pipe(lambda s: s.where(s.notna()))
+    )
+
+
+def times(cells: pd.Series, zone: str = "UTC", form: str = "ISO8601") -> pd.Series:
+    """Written times in UTC, with NaT for any that cannot be read. `zone` is a fixed offset's."""
+    text = words(cells).astype("string")
+    found = pd.to_datetime(text, format=form, errors="coerce", utc=True)
+    if zone != "UTC":
+        local = found.dt.tz_localize(None).dt.tz_localize(zone).dt.tz_convert("UTC")
+        found = found.where(text.str.contains(r"(?:Z|[+-]\d\d:?\d\d)$", na=False), local)
+    if len(found) and found.isna().all():
+        raise BadReply(f"has times in a form that the service does not use: {cells.iloc[0]!r:.40}")
+    return found.dt.as_unit("us")
+
+
+def unix_times(cells: pd.Series) -> pd.Series:
+    """Seconds since 1970 in UTC, with NaT for any that cannot be read."""
+    seconds = numbers(cells)
+    seconds = seconds.where(seconds.between(0, 2**32))
+    return pd.to_datetime(seconds, unit="s", utc=True).dt.as_unit("us")
+
+
+def micrograms_per(unit: str, pollutant: Pollutant) -> float:
+    """µg/m³ in one `unit`. Only gases come in ppb or ppm."""
+    unit = unit.strip().lower()
+    if unit[1:].replace("³", "3") == "g/m3" and unit[0] in "uµμ":
+        return 1.0
+    if unit in ("ppb", "ppm") and pollutant.per_ppb:
+        return pollutant.per_ppb * (1000 if unit == "ppm" else 1)
+    raise BadReply(f"gives {pollutant.name} in {unit!r:.20}, which cannot be turned into µg/m³")
+
+
+def tidy(
+    *,
+    id: pd.Series | str,
+    time: pd.Series,
+    lon: Any,
+    lat: Any,
+    value: pd.Series,
+    scale: float | pd.Series = 1.0,
+    invalid: pd.Series | bool = False,
+    **columns: Any,
+) -> pd.DataFrame:
+    """Tidy readings from a reply's cells.
+
+    Parameters
+    ----------
+    time : Series
+        In UTC. Rows with no time or no id cannot be placed, and are dropped.
+    scale : float or Series
+        µg/m³ in one unit of `value`.
+    invalid : bool or Series
+        Where the provider says that the value is wrong.
+    **columns
+        Optional columns of tidy readings, passed on as they are.
+    """
+    table = pd.DataFrame({"id": id, "time": time, "lon": lon, "lat": lat, **columns})
+    number = numbers(value)
+    blank = number.isna()
+    if blank.any():
+        blank &= words(value).isna()
+    # Placeholders are found before scaling, which would disguise them.
+    faults = {
+        Flag.MISSING: blank,
+        Flag.INVALID: number.isna() | invalid,
+        Flag.SENTINEL: number.isin(SENTINELS),
+    }
+    flag = np.select(list(faults.values()), [fault.value for fault in faults], Flag.OK.value)
+    table.insert(4, "value", number * scale)
+    table = table.assign(
+        id=words(table["id"]), lon=numbers(table["lon"]), lat=numbers(table["lat"]), flag=flag
+    )
+    usable = table["id"].notna() & table["time"].notna()
+    if not usable.all():
+        if not usable.any():
+            raise BadReply("has no record with both an id and a time")
+        log.warning("%d of %d records have no id or time.", (~usable).sum(), len(usable))
+    return table[usable].astype({"id": str}).reset_index(drop=True)
+
+
+def snapshot(feed: Feed, readings: pd.DataFrame, made_at: pd.Timestamp | None = None) -> Batch:
+    """Readings of one moment. A reply that does not say when is dated by its readings."""
+    time = readings["time"]
+    if made_at is None:
+        if readings.empty:
+            return Batch(feed, readings.assign(observed_at=time))
+        made_at = time[time <= time.quantile(0.9, interpolation="lower") + CLOCK_TOLERANCE].max()
+    # A device with a wrong clock must not open an hour in the future.
+    ahead = time > made_at + CLOCK_TOLERANCE
+    readings = readings.assign(
+        time=time.mask(ahead, made_at),
+        observed_at=time,
+        flag=readings["flag"].mask(ahead, Flag.INVALID.value),
+    )
+    return Batch(feed, readings, made_at)
+
+
+def during(readings: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
+    """The rows with `start` <= time < `end`."""
+    return readings[readings["time"].between(start, end, inclusive="left")]
