@@ -55,7 +55,10 @@ class Cache:
                 draft.unlink()
 
     def fetched(self, name: str, max_age: pd.Timedelta, fetch: Callable[[], Any]) -> Any:
-        """The result of `fetch`, reused for `max_age`, and beyond that while `fetch` fails."""
+        """The result of `fetch`, reused for `max_age`, and beyond that while `fetch` fails.
+
+        An empty result is not kept.
+        """
         now, entry = self._clock.now().timestamp(), self.load(name)
         if entry and 0 <= now - entry["at"] < max_age.total_seconds():
             return entry["value"]
@@ -66,7 +69,8 @@ class Cache:
                 raise
             log.warning("Using an older copy of the station list. %s", error)
             return entry["value"]
-        self.store(name, {"at": now, "value": value})
+        if value:
+            self.store(name, {"at": now, "value": value})
         return value
 
     def _file_name(self, name: str) -> str:

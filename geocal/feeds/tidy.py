@@ -41,8 +41,8 @@ class Records:
         return pd.Series(None, index=self._table.index, dtype=object)
 
     def need(self, *names: str) -> pd.Series:
-        """The first of these columns that there is. Unless there are no rows, there must be one."""
-        if len(self._table) and not any(name in self for name in names):
+        """The first of these columns that there is. Only an empty list may lack them all."""
+        if self._table.shape != (0, 0) and not any(name in self for name in names):
             raise BadReply(f"has an unexpected shape: it lacks {names[0]!r}")
         return self.get(*names)
 

@@ -1,7 +1,6 @@
 """How to reach an outside service."""
 
 import re
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
@@ -40,7 +39,7 @@ class FeedSettings(Settings):
     def _plain_address(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url) or urlsplit(url).port == 0:
+        if not re.fullmatch(r"https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[^\s?#]*)?", url):
             raise ValueError(
                 "give an address such as https://example.org/api, with no query or password; "
                 "a key belongs in the environment"

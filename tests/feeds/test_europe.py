@@ -1,7 +1,6 @@
 """Sensor.Community and Luchtmeetnet."""
 
 import gzip
-import json
 
 import numpy as np
 import pandas as pd
@@ -145,7 +144,5 @@ def test_a_station_that_is_not_listed_has_no_position_until_it_is(server, connec
     server.route("/measurements", measurements(stations=1))
     feed = connect("luchtmeetnet", DUTCH_NOW, cache=tmp_path)
     assert feed.latest().readings["lon"].isna().all()
-    server.route(
-        "/stations/NL0", json.dumps({"data": {"geometry": {"coordinates": [5, 52]}}}).encode()
-    )
+    server.route("/stations/NL0", {"data": {"geometry": {"coordinates": [5, 52]}}})
     assert set(feed.latest().readings["lon"]) == {5}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.series import all_pages, each, spans
-from geocal.feeds.tidy import Records, during, numbers, tidy, times
+from geocal.feeds.tidy import Records, during, tidy, times
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR, iso
 
@@ -68,15 +68,12 @@ def _measurements(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> pd.Da
 
 def _station(query: Query, number: str) -> dict[str, Any]:
     reply = query.client.get(f"stations/{quote(number, safe='')}", optional=True)
-    station = reply["data"] if reply else {}
-    position = (station.get("geometry") or {}).get("coordinates") or [None, None]
-    lon, lat = numbers(pd.Series(position[:2]))
-    return {
-        "lon": lon,
-        "lat": lat,
-        "name": station.get("location"),
-        "site_type": station.get("type"),
-    }
+    if reply is None:
+        return {}
+    station = reply["data"]
+    lon, lat = map(float, station["geometry"]["coordinates"][:2])
+    name, setting = station.get("location"), station.get("type")
+    return {"lon": lon, "lat": lat, "name": name, "site_type": setting}
 
 
 LUCHTMEETNET = Feed(
