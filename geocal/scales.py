@@ -145,15 +145,23 @@ class Scale:
     def palette(self) -> np.ndarray:
         """RGBA bytes for every shade, then one transparent row.
 
-        A category runs from a tint of its colour, through the colour itself, to a third of the
-        way to the next. So patterns show inside it and its edges stay plain.
+        A category runs from a tint of its colour, through the colour, to some way towards the
+        next. So patterns show inside it and its edges stay plain. The first only deepens, since
+        most air is in it.
         """
-        middle = _rgb([category.colour for category in self.categories])
-        # Dark colours take little white, which would make worse air look milder.
-        white = 0.1 + 0.55 * (middle @ [0.3, 0.59, 0.11] / 255) ** 2
-        white[0] = 0.8
-        first = middle + (255 - middle) * white[:, None]
-        last = middle + (np.vstack([middle[1:], [0, 0, 0]]) - middle) / 3
+        pure = _rgb([category.colour for category in self.categories])
+        grey = (pure @ [0.3, 0.59, 0.11])[:, None]
+        # Colours meant for small symbols glare when they fill a screen.
+        middle = pure + (grey - pure) / 5
+        last = middle + (np.vstack([middle[1:], [0, 0, 0]]) - middle) * 0.4
+        # Dark colours take little white, which would make worse air look milder. And where a
+        # category is darker than the one before, its tint is too: that needs no colour vision.
+        fall = np.maximum(-np.diff(grey, axis=0, prepend=0), 0)
+        lift = np.minimum(
+            (255 - grey) * (0.1 + 0.45 * (grey / 255) ** 2), np.where(fall, fall / 4, 255)
+        )
+        first = middle + (255 - middle) * lift / np.maximum(255 - grey, 1)
+        first[0], middle[0], last[0] = middle[0] + (255 - middle[0]) * [[0.88], [0.5], [0.08]]
         ramps = [
             _blend(np.array(stops), np.arange(SHADES) / (SHADES // 2))
             for stops in zip(first, middle, last, strict=True)

@@ -1,0 +1,62 @@
+"""The public map: the newest hour's page, with a list of recent hours in place of its data."""
+
+import json
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from geocal.publish.atomic import write_text
+from geocal.publish.folder import FORMAT, OutputFolder
+from geocal.publish.stored import summary_in
+from geocal.settings import Region
+from geocal.times import HOUR, parse_time
+
+# Inside an hour's folder.
+PARTS_FOLDER = "map"
+ENTRY = f"{PARTS_FOLDER}/entry.json"
+# Stands on both sides of the data in an hour's page.
+CUT = "<!--hour-->"
+# How many missing hours are stepped over before the whole of hours/ is listed instead.
+LONGEST_GAP = 168
+
+
+def write_index(folder: OutputFolder, region: Region) -> None:
+    """Write `index.html`, and `hours.js`, which an open page rereads to learn of new hours."""
+    paths = _recent(folder, region.map.recent_hours)
+    entries = [_entry(path, folder) for path in paths]
+    if (folder.public / "now" / ENTRY).exists():
+        provisional = _entry(folder.public / "now", folder)
+        if not entries or provisional["start"] > entries[-1]["start"]:
+            entries.append(provisional)
+    if not entries:
+        return
+    listed = f"geocal.list({json.dumps({'format': FORMAT, 'hours': entries})});\n"
+    newest = folder.public / entries[-1]["path"] / "map.html"
+    before, _, after = newest.read_text(encoding="utf-8").split(CUT)
+    write_text(folder.public / "hours.js", listed)
+    write_text(folder.public / "index.html", f"{before}<script>{listed}</script>{after}")
+
+
+def _recent(folder: OutputFolder, count: int) -> list[Path]:
+    """The folders of the newest hours that have a map, oldest first.
+
+    Stepping back from `latest/` costs the same however many hours are stored. Only a young or
+    a sparse folder has to be listed.
+    """
+
+    def with_maps(hours: Iterable[Any]) -> list[Path]:
+        paths = (path for path in map(folder.hour, hours) if (path / ENTRY).exists())
+        return list(islice(paths, count))[::-1]
+
+    if (folder.public / "latest").is_dir():
+        newest = parse_time(summary_in(folder.public / "latest")["start"])
+        paths = with_maps(newest - age * HOUR for age in range(count + LONGEST_GAP))
+        if len(paths) == count:
+            return paths
+    return with_maps(reversed(folder.hours()))
+
+
+def _entry(path: Path, folder: OutputFolder) -> dict[str, Any]:
+    entry = json.loads((path / ENTRY).read_bytes())
+    return entry | {"path": f"{path.relative_to(folder.public).as_posix()}/"}

@@ -1,0 +1,176 @@
+"""An hour's data, in the parts that a page loads on demand.
+
+Each part is a script that hands its content to the page. Unlike JSON that is fetched, a script
+also loads into a page that was opened from disk.
+"""
+
+import hashlib
+import io
+import json
+import zlib
+from base64 import b64encode
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from geocal.area import is_placed
+from geocal.flags import Flag
+from geocal.publish.web.frame import Frame
+from geocal.result import HourResult
+from geocal.scales import Scale
+from geocal.times import stamp
+
+# Layers are cut into squares of this many cells a side, so that a chart of one place need not
+# load a continent for every hour.
+BLOCK = 512
+# Stands for "no estimate" among the cells' tenths.
+NO_VALUE = 0xFFFF
+
+
+@dataclass(frozen=True)
+class HourParts:
+    """An hour, ready for a page.
+
+    Attributes
+    ----------
+    entry : dict
+        Its line in the list of hours. `version` changes whenever any part does.
+    scripts : dict
+        Each part's script, by name.
+    image : str
+        The warped surface, as the data URL of a PNG.
+    """
+
+    entry: dict[str, Any]
+    scripts: dict[str, str]
+    image: str
+
+
+def hour_parts(result: HourResult, frame: Frame, scale: Scale, files: dict[str, str]) -> HourParts:
+    """Encode an hour. `files` names the downloads that stand beside it, by kind."""
+    surfaces = {
+        "estimate": result.surface,
+        "low": result.low,
+        "high": result.high,
+        "raw": result.raw_surface,
+        "stations_only": result.interpolate("stations_only"),
+    }
+    mapped = np.isfinite(result.surface.values)
+    squares = product(*(range(0, size, BLOCK) for size in frame.shape))
+    blocks = {
+        f"{row // BLOCK}-{column // BLOCK}": np.s_[row : row + BLOCK, column : column + BLOCK]
+        for row, column in squares
+    }
+    blocks = {name: window for name, window in blocks.items() if mapped[window].any()}
+    contents = {
+        "hour": inline_json(
+            _facts(result) | {"files": files, "blocks": list(blocks), "grid": frame.describe()}
+        ),
+        "instruments": _instruments(result, scale),
+    }
+    for layer, surface in surfaces.items():
+        known = np.isfinite(surface.values)
+        cells = np.full(frame.shape, NO_VALUE, dtype=np.uint16)
+        cells[known] = tenths(surface.values[known], scale).clip(0, NO_VALUE - 1)
+        contents |= {f"{layer}-{name}": _packed(cells[window]) for name, window in blocks.items()}
+
+    version = hashlib.sha256("".join(contents.values()).encode()).hexdigest()[:12]
+    entry = {
+        "stamp": stamp(result.start),
+        "start": result.summary["start"],
+        "version": version,
+        "mean": round(float(result.surface.values[mapped].mean()), 1) if mapped.any() else None,
+    }
+    scripts = {
+        name: f'geocal.receive("{name}","{version}",{content});\n'
+        for name, content in contents.items()
+    }
+    return HourParts(entry, scripts, _image(result.surface.values, mapped, frame, scale))
+
+
+def inline_json(content: Any) -> str:
+    """JSON that is safe inside a script element, whatever text it holds."""
+    return _inert(json.dumps(content, separators=(",", ":"), allow_nan=False))
+
+
+def first_tenths(starts: np.ndarray) -> np.ndarray:
+    """The lowest whole number of tenths that is at or above each value."""
+    nearest = np.round(starts * 10)
+    return nearest + ((nearest / 10).astype(np.float32) < starts.astype(np.float32))
+
+
+def tenths(values: np.ndarray, scale: Scale) -> np.ndarray:
+    """Values in whole tenths, rounded but never into another category. NaN stays NaN.
+
+    >>> from geocal.pollutants import PM25
+    >>> from geocal.scales import official_scale
+    >>> tenths(np.array([8.97, 9.07, 9.12]), official_scale("us", PM25))  # Good ends at 9.0
+    array([90., 90., 91.])
+    """
+    edges = first_tenths(np.array([category.low for category in scale.categories[1:]]))
+    limits, category = np.array([-np.inf, *edges, np.inf]), scale.category(values)
+    return np.round(values.astype(float) * 10).clip(limits[category], limits[category + 1] - 1)
+
+
+def _inert(text: str) -> str:
+    return text.replace("<", "\\u003c")
+
+
+def _facts(result: HourResult) -> dict[str, Any]:
+    summary = result.summary
+    held_out = summary["scores"]["held_out"]
+    counts = {kind: summary["counts"][kind] for kind in ("sensors", "stations")}
+    return {
+        **{key: summary[key] for key in ("start", "provisional", "model", "resolution_m")},
+        "used": {kind: int(flags.get(Flag.OK, 0)) for kind, flags in counts.items()},
+        "rejected": int(sum(n for flag, n in counts["sensors"].items() if flag != Flag.OK)),
+        "withheld": summary.get("privacy", {}).get("withheld", 0),
+        "checked": held_out["map"]["n"],
+        "rmse": {name: held_out[name]["rmse"] for name in ("map", "raw_sensors", "stations_only")},
+        "sources": [
+            {key: source.get(key) for key in ("attribution", "url")}
+            for source in summary.get("sources", [])
+            if source.get("attribution")
+        ],
+    }
+
+
+def _instruments(result: HourResult, scale: Scale) -> str:
+    sensors = _table(result.sensors, ["value", "raw"], result.start, scale)
+    stations = _table(result.stations, ["value", "heldout"], result.start, scale)
+    return f'{{"sensors":{sensors},"stations":{stations}}}'
+
+
+def _table(table: pd.DataFrame, readings: list[str], start: pd.Timestamp, scale: Scale) -> str:
+    """The instruments that have a place on the map, as JSON with `columns` and `data`."""
+    columns = {
+        name: table[name].array for name in ("id", "name", "lon", "lat", "flag") if name in table
+    }
+    columns |= {name: tenths(table[name].to_numpy(dtype=float), scale) / 10 for name in readings}
+    if "observed_at" in table:
+        since_start = pd.to_datetime(table["observed_at"], utc=True, cache=False) - start
+        columns["minute"] = since_start.dt.total_seconds().to_numpy() // 60
+    placed = is_placed(table["lon"].to_numpy(dtype=float), table["lat"].to_numpy(dtype=float))
+    shown = pd.DataFrame(columns)[placed]
+    return _inert(shown.to_json(orient="split", index=False, double_precision=5))
+
+
+def _packed(cells: np.ndarray) -> str:
+    """Steps from cell to cell, low bytes before high bytes, deflated: about a byte a cell."""
+    steps = np.diff(cells.ravel(), prepend=np.uint16(0)).astype("<u2")
+    planes = steps.view(np.uint8).reshape(-1, 2).T.tobytes()
+    return f'"{b64encode(zlib.compress(planes, 1)).decode()}"'
+
+
+def _image(values: np.ndarray, mapped: np.ndarray, frame: Frame, scale: Scale) -> str:
+    transparent = len(scale.palette) - 1
+    shades = np.full(values.shape, transparent, dtype=np.uint8)
+    shades[mapped] = scale.shade(values[mapped])
+    image, png = Image.fromarray(frame.warp(shades, transparent)), io.BytesIO()
+    image.putpalette(scale.palette.tobytes(), "RGBA")
+    image.save(png, "PNG", compress_level=1)
+    return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
