@@ -1,21 +1,124 @@
-"""A region's outline, from a file or a geometry."""
+"""Outlines and zones in longitude and latitude, from any vector file, geometry or box.
 
+An outline that crosses the antimeridian comes back in one piece, with longitudes past 180.
+"""
+
+import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 
 from geocal.errors import InputError
+from geocal.readings.blame import FileError, blamed_on
+from geocal.readings.vectors import Features, frame_features, read_features, to_degrees
+
+_BOX = re.compile(r"[\s\[(]*" + r"[\s,]+".join([r"([+-]?\d+\.?\d*)"] * 4) + r"[\s\])]*")
 
 
 def read_boundary(boundary: Any) -> shapely.Geometry:
-    """One valid outline in longitude and latitude, from a file, GeoDataFrame or geometry."""
-    if isinstance(boundary, shapely.Geometry):
-        return shapely.make_valid(boundary)
-    if isinstance(boundary, str | Path):
-        import geopandas
+    """One valid outline of everything in `boundary`.
 
-        if not Path(boundary).exists():
-            raise InputError(f"The boundary {boundary} does not exist. Check the path.")
-        boundary = geopandas.read_file(boundary)
-    return boundary.to_crs(4326).make_valid().union_all()
+    Parameters
+    ----------
+    boundary
+        A vector file in any CRS, a GeoDataFrame, a shapely geometry in degrees, or a box in
+        degrees as "west,south,east,north" or as four numbers.
+    """
+    with blamed_on(_origin(boundary)):
+        outline = shapely.union_all(_areas(_features(boundary, None)))
+        west, _, east, _ = outline.bounds
+        if east - west > 180:
+            # GeoJSON cuts a region in two at the antimeridian.
+            parts = shapely.get_parts(outline)
+            western = shapely.bounds(parts)[:, 2] < 0
+            parts[western] = shapely.transform(parts[western], lambda xy: xy + np.array([360, 0]))
+            return min(outline, shapely.union_all(parts), key=lambda o: o.bounds[2] - o.bounds[0])
+        return outline
+
+
+def read_polygons(source: Any, layer: str | None = None) -> Any:
+    """A GeoDataFrame in EPSG:4326 with a valid polygon, empty if it has none, for each feature."""
+    import geopandas
+
+    with blamed_on(_origin(source)):
+        features = _features(source, layer)
+        return geopandas.GeoDataFrame(features.attributes, geometry=_areas(features), crs=4326)
+
+
+def _origin(source: Any) -> str:
+    return str(source) if isinstance(source, str | Path) else "The boundary"
+
+
+def _features(source: Any, layer: str | None) -> Features:
+    if isinstance(source, list | tuple):
+        source = ",".join(map(str, source))
+    if isinstance(source, str | Path):
+        if box := _BOX.fullmatch(str(source)):
+            source = _box(*map(float, box.groups()))
+        elif Path(source).expanduser().exists():
+            return read_features(Path(source).expanduser(), layer)
+        else:
+            raise FileError(
+                f"{source} does not exist. Check the path, or give a box as west,south,east,north."
+            )
+    if isinstance(source, shapely.Geometry):
+        return read_features(shapely.geometry.mapping(source))
+    return read_features(source) if isinstance(source, dict) else frame_features(source)
+
+
+def _box(west: float, south: float, east: float, north: float) -> shapely.Geometry:
+    width = (east - west) % 360
+    if not (-90 <= south < north <= 90 and 0 < width <= 180 and max(abs(west), abs(east)) <= 360):
+        raise InputError(
+            "a box is west,south,east,north in degrees, at most 180 wide, such as 120,22,122,25."
+        )
+    return shapely.box(west, south, east if east > west else east + 360, north)
+
+
+def _areas(features: Features) -> np.ndarray:
+    shapes = shapely.force_2d(features.geometries)
+    if len(shapely.get_coordinates(shapes)) == 0:
+        raise InputError("it is empty. Give a file with a polygon.")
+    west, south, east, north = shapely.total_bounds(shapes)
+    if features.crs is not None:
+        if max(abs(west), abs(east), abs(south), abs(north)) > 360:
+            # A straight edge in metres is a curve in degrees.
+            shapes = shapely.segmentize(shapes, max(east - west, north - south, 1) / 200)
+        shapes = shapely.transform(shapes, lambda xy: to_degrees(xy[:, 0], xy[:, 1], features.crs))
+    widest, highest = abs(shapely.get_coordinates(shapes)).max(axis=0)
+    if widest <= 90 < highest <= 180:
+        raise InputError("its latitudes pass 90, so longitude and latitude look swapped.")
+    if not (widest <= 360 and highest <= 90):
+        raise InputError(
+            "its coordinates are not degrees, and it names no CRS that fits them. "
+            "Save it with its CRS; a Shapefile needs its .prj file."
+        )
+    areas = np.array([_area(shape) for shape in shapes], dtype=object)
+    if shapely.is_empty(areas).all():
+        raise InputError("it holds no polygon. Give an outline, not points or open lines.")
+    return areas
+
+
+def _area(shape: shapely.Geometry | None) -> shapely.Geometry:
+    """The valid area of one feature. An outline that was drawn as a closed line counts."""
+    pieces = []
+    for part in shapely.get_parts(shapely.get_parts(shape)):
+        if isinstance(part, shapely.LineString) and part.is_closed and len(part.coords) > 3:
+            part = shapely.Polygon(part)
+        if isinstance(part, shapely.Polygon) and not part.is_empty:
+            joined = shapely.transform(part, _unwrapped)
+            pieces.append(shapely.make_valid(joined, method="structure", keep_collapsed=False))
+    if not pieces:
+        return shapely.Polygon()
+    return pieces[0] if len(pieces) == 1 else shapely.union_all(pieces)
+
+
+def _unwrapped(points: np.ndarray) -> np.ndarray:
+    """A polygon's points, without the leap that an edge over the antimeridian makes."""
+    lon, lat = points.T
+    leaps = abs(np.diff(lon))
+    if ((leaps > 180) & (leaps < 360)).any():
+        return np.column_stack([np.where(lon < 0, lon + 360, lon), lat])
+    return points

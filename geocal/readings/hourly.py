@@ -1,19 +1,29 @@
-"""Readings at any rate become one row per instrument and hour."""
+"""Readings at any rate become one row per instrument and hour.
+
+An hour's rows depend on that hour's readings alone, and not on their order, so that it does not
+matter how a long record is cut into pieces.
+"""
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
+from geocal.area import is_placed
 from geocal.flags import Flag
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings.vocabulary import DESCRIPTIVE_COLUMNS, MEASURED_COLUMNS
-from geocal.times import hour_starts
+from geocal.readings.vectors import on_globe
+from geocal.readings.vocabulary import DESCRIPTIVE_COLUMNS, INPUT_PREFIX, MEASURED_COLUMNS
+from geocal.times import HOUR, hour_starts
 
-SENTINELS = (-9999, -999.9, -999, -200, -99.9, -99, 999, 9999, 99999, 65535)
-# The tops of the ranges of the SDS011's PM2.5 and PM10 outputs.
-SATURATION_LEVELS = (999.9, 1999.9)
+SENTINELS = (-9999, -999.9, -999, -200, -99.9, -99, 999, 999.9, 9999, 99999, 65535)
+# The tops of the ranges of the SDS011.
+SATURATION_LEVELS = {"pm25": 999.9, "pm10": 1999.9}
+# In smoke or dust, 999 is a reading: the nearest other one of its hour is then this high too.
+SMOKE_LEVEL = 250
+SMOKE_RADIUS_M = 100_000
 PLAUSIBLE = {"rh": (0.5, 100), "temperature": (-70, 70)}
-# One reading speaks for this much of its hour.
-MINUTES_PER_READING = 15
+# Coverage is judged in quarters of an hour, or in longer parts for slower sources.
+MOST_PARTS = 4
 
 
 def hourly_means(
@@ -22,60 +32,125 @@ def hourly_means(
     """Average tidy readings into hours on the clock of `timezone`, sorted by time and id.
 
     Bad values stay out of a mean. An instrument that has only bad values in an hour keeps its
-    row, with the reason in `flag`. `coverage` is the share of the hour's quarters that hold a
-    reading; a lone reading on the hour is taken to be an hourly mean already.
+    row, with the reason in `flag`. A repeated reading counts once, and different values for
+    one time are averaged.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns of the readings, with `n_readings` in each mean, `n_left_out` of it, and
+        `coverage`: the share of the hour's parts that hold a good reading. The parts are as
+        many as most instruments of the source have readings in that hour, up to four, so a
+        table that is already hourly is complete, whatever minute it is stamped at.
     """
+    keys = ["hour", "id", *(["source"] if "source" in readings else [])]
+    inputs = [column for column in readings if column.startswith(INPUT_PREFIX)]
+    measured = ["value", *(column for column in MEASURED_COLUMNS if column in readings), *inputs]
+    described = [name for name in DESCRIPTIVE_COLUMNS if name in readings and name not in keys]
     rows = readings.assign(
-        flag=_value_flags(readings, pollutant),
         hour=hour_starts(readings["time"], timezone),
         **{
             column: readings[column].where(readings[column].between(*limits))
             for column, limits in PLAUSIBLE.items()
             if column in readings
         },
+    ).sort_values([*keys, "time"], ignore_index=True)
+    is_last = ~_same_as_next(rows, keys)
+    if _same_as_next(rows, [*keys, "time"]).any():
+        # Every column takes part in the order, so the result cannot depend on the rows' own.
+        rest = sorted(column for column in rows if column not in (*keys, "time"))
+        alike = [*keys, "time", *(name for name in (*measured, "flag") if name in rows)]
+        rows = rows.sort_values([*keys, "time", *rest]).drop_duplicates(alike, ignore_index=True)
+        is_last = ~_same_as_next(rows, keys)
+    flags = _flags(rows, inputs, pollutant)
+    rows = rows.assign(flag=pd.array(flags, dtype="str"), value=rows.get("value", np.nan))
+
+    group, good = np.cumsum(is_last) - is_last, flags == Flag.OK.value
+    n_readings = np.bincount(group[good], minlength=is_last.sum())
+    means = rows.loc[is_last, [*keys, "lon", "lat", "flag", *described, *measured]]
+    means = means.reset_index(drop=True)
+    if not is_last.all():
+        used = good | (n_readings[group] == 0)
+        grouped = rows[used].groupby(group[used])
+        means[measured] = grouped[measured].mean()
+        means[["flag", *described]] = grouped[["flag", *described]].last()
+        fixed = is_placed(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+        means.update(rows.loc[fixed, ["lon", "lat"]].groupby(group[fixed]).last())
+        if "hidden" in rows:
+            means["hidden"] = rows["hidden"].eq(True).groupby(group).any()
+    return means.rename(columns={"hour": "time"}).assign(
+        n_readings=n_readings,
+        n_left_out=np.bincount(group) - n_readings,
+        coverage=_coverage(rows, group, good, means[[key for key in keys if key != "id"]]),
     )
-    keys = ["hour", "id", *(["source"] if "source" in rows else [])]
-    # Every column takes part in the order, so the result cannot depend on the rows' own.
-    rows = rows.sort_values([*keys, "time"], kind="stable", ignore_index=True)
-    if rows.duplicated([*keys, "time"]).any():
-        rest = [column for column in rows if column not in (*keys, "time")]
-        rows = rows.drop_duplicates().sort_values([*keys, "time", *rest], ignore_index=True)
-
-    group = rows.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
-    good = (rows["flag"] == Flag.OK).to_numpy()
-    used = good | (np.bincount(group, good)[group] == 0)
-    rows, group, good = rows[used], group[used], good[used]
-    grouped = rows.groupby(group, sort=False)
-
-    described = [column for column in DESCRIPTIVE_COLUMNS if column in rows and column not in keys]
-    means = grouped[[*keys, "lon", "lat", "flag", *described]].last()
-    measured = ["value", *(column for column in MEASURED_COLUMNS if column in rows)]
-    means[measured] = grouped[measured].mean()
-    means["n_readings"] = np.bincount(group, good).astype(int)
-    means["coverage"] = _coverage(rows, group)
-    return means.rename(columns={"hour": "time"}).reset_index(drop=True)
 
 
-def _value_flags(readings: pd.DataFrame, pollutant: Pollutant) -> np.ndarray:
-    value = readings["value"].to_numpy(dtype=float)
-    given = readings["flag"].fillna(Flag.OK.value) if "flag" in readings else Flag.OK.value
-    faults = {
-        Flag.MISSING: np.isnan(value),
-        Flag.SENTINEL: np.isin(value, SENTINELS),
-        Flag.SATURATED: np.isin(value, SATURATION_LEVELS),
-        Flag.IMPOSSIBLE: (value < pollutant.lowest) | (value > pollutant.highest),
-    }
+def _same_as_next(rows: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    same = np.arange(len(rows)) < len(rows) - 1
+    for column in columns:
+        codes = pd.factorize(rows[column])[0]
+        same[:-1] &= codes[1:] == codes[:-1]
+    return same
+
+
+def _flags(rows: pd.DataFrame, inputs: list[str], pollutant: Pollutant) -> np.ndarray:
+    if "value" in rows:
+        value = rows["value"].to_numpy(dtype=float)
+        faults = {
+            Flag.MISSING: np.isnan(value),
+            Flag.SATURATED: value == SATURATION_LEVELS.get(pollutant.name),
+            Flag.SENTINEL: np.isin(value, SENTINELS),
+            Flag.IMPOSSIBLE: (value < pollutant.lowest) | (value > pollutant.highest),
+        }
+    else:
+        faults = {Flag.MISSING: rows[inputs].isna().all(axis="columns").to_numpy()}
     names = np.array([flag.value for flag in (*faults, Flag.OK)], dtype=object)
-    found = names[np.select(list(faults.values()), range(len(faults)), len(faults))]
-    return np.where(given == Flag.OK.value, found, given)
+    flags = names[np.select(list(faults.values()), range(len(faults)), len(faults))]
+    stated = np.zeros(len(rows), dtype=bool)
+    if "flag" in rows:
+        stated = (rows["flag"].notna() & (rows["flag"] != Flag.OK.value)).to_numpy()
+        flags[stated] = rows["flag"][stated].to_numpy(dtype=object)
+    if "value" in rows and pollutant.per_ppb is None:
+        doubted = (np.floor(value) == 999) & (flags == Flag.SENTINEL.value) & ~stated
+        if doubted.any():
+            flags[_in_smoke(rows, doubted, flags == Flag.OK.value)] = Flag.OK.value
+    return flags
 
 
-def _coverage(rows: pd.DataFrame, group: np.ndarray) -> np.ndarray:
-    minute = ((rows["time"] - rows["hour"]) / pd.Timedelta(minutes=1)).to_numpy()
-    slots = 60 // MINUTES_PER_READING
-    filled = np.unique(group * slots + (minute // MINUTES_PER_READING).astype(int)) // slots
-    coverage = np.where(np.bincount(group, minute) == 0, 1.0, np.bincount(filled) / slots)
+def _in_smoke(rows: pd.DataFrame, doubted: np.ndarray, good: np.ndarray) -> np.ndarray:
+    """Those doubted rows whose nearest good reading, in the same hour, is very high."""
+    placed = is_placed(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+    witnesses = rows[good & placed & rows["hour"].isin(rows["hour"][doubted])]
+    doubted = np.flatnonzero(doubted & placed)
+
+    def in_space_and_time(table: pd.DataFrame) -> np.ndarray:
+        hours_apart = (table["hour"] - rows["hour"].iloc[0]) / HOUR
+        where = on_globe(table[["lon", "lat"]].to_numpy(dtype=float))
+        return np.column_stack([where, hours_apart * 10 * SMOKE_RADIUS_M])
+
+    # One witness to a place, so that no tie depends on what else is in the table.
+    witnesses = witnesses.groupby(["hour", "lon", "lat"], as_index=False)["value"].median()
+    _, nearest = KDTree(in_space_and_time(witnesses)).query(
+        in_space_and_time(rows.iloc[doubted]), distance_upper_bound=SMOKE_RADIUS_M
+    )
+    return doubted[np.append(witnesses["value"], 0)[nearest] >= SMOKE_LEVEL]
+
+
+def _coverage(
+    rows: pd.DataFrame, group: np.ndarray, good: np.ndarray, source_hours: pd.DataFrame
+) -> np.ndarray:
+    coverage = np.bincount(group[good], minlength=len(source_hours)).astype(float)
+    if len(rows) > len(source_hours):
+        times = np.bincount(
+            group, ~_same_as_next(rows, ["time"]) | (np.diff(group, append=-1) != 0)
+        )
+        peers = source_hours.groupby(list(source_hours), dropna=False).ngroup()
+        usual = pd.Series(times).groupby(peers).transform("median").to_numpy()
+        parts = np.ceil(usual).clip(1, MOST_PARTS).astype(int)
+        part = ((rows["time"] - rows["hour"]) / HOUR * parts[group]).to_numpy().astype(int)
+        filled = np.unique((group * MOST_PARTS + part)[good]) // MOST_PARTS
+        coverage = np.bincount(filled, minlength=len(parts)) / parts
     if "coverage" not in rows:
         return coverage
-    stated = rows["coverage"].groupby(group, sort=False).sum(min_count=1).clip(0, 1).to_numpy()
+    stated = rows["coverage"].where(good).groupby(group).sum(min_count=1).clip(0, 1).to_numpy()
     return np.where(np.isnan(stated), coverage, stated)

@@ -8,6 +8,7 @@ MEASURED_COLUMNS = (
     "temperature",  # °C
     "value_a",  # the two counters of a twin-channel sensor
     "value_b",
+    "corrected",  # `value` after a first step, set by geocal
 )
 # Describe the instrument or the reading; the hour's latest row speaks for it.
 DESCRIPTIVE_COLUMNS = (
@@ -25,3 +26,5 @@ OPTIONAL_COLUMNS = (
     "flag",  # what the provider or the reader already knows to be wrong; otherwise "ok"
     "coverage",  # 0 to 1: how much of the hour a row stands for, where the source knows
 )
+# Further numbers for a saved model, asked for by `FileOptions.inputs` and averaged like `value`.
+INPUT_PREFIX = "input_"

@@ -1,0 +1,267 @@
+"""Files, folders, globs and DataFrames become raw tables under their own headers."""
+
+import bz2
+import glob
+import gzip
+import io
+import json
+import lzma
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO, Any, TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+
+from geocal.errors import InputError
+from geocal.readings.blame import FileError, blamed_on
+from geocal.readings.cells import as_text
+from geocal.readings.delimited import TOP_ROWS, header_row, open_text, read_delimited
+from geocal.readings.headers import familiarity, listed
+from geocal.readings.limits import CHUNK_ROWS, MOST_BYTES_STREAMED, MOST_BYTES_WHOLE
+from geocal.readings.units import stated_unit
+from geocal.readings.vectors import VECTOR_SUFFIXES, frame_features, point_table, read_features
+from geocal.settings import FileOptions
+
+DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+}
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+JSON = (".json", ".jsonl", ".ndjson")
+KNOWN_SUFFIXES = (*TEXT, *WORKBOOKS, *PARQUET, *JSON, *VECTOR_SUFFIXES, ".zip")
+_NOT_DATA = re.compile(r"(?i)(^|/)(\.|~\$|__MACOSX|readme|licen[cs]e)")
+
+
+@dataclass(frozen=True, eq=False)
+class Container:
+    """Something that holds one table: a file, a member of a zip file, or a DataFrame."""
+
+    content: Path | pd.DataFrame
+    member: str = ""
+
+    def __str__(self) -> str:
+        if isinstance(self.content, pd.DataFrame):
+            return "The table"
+        return str(self.content / self.member)
+
+    @property
+    def name(self) -> PurePath:
+        """The file's name, without any suffix of compression."""
+        return _uncompressed(PurePath(PurePath(str(self)).name))
+
+    def tables(self, options: FileOptions, chunk_rows: int = CHUNK_ROWS) -> Iterator[pd.DataFrame]:
+        """The table in chunks that are not empty, indexed by row number."""
+        units: list[str] | None = None
+        for raw in self._raw_tables(options, chunk_rows):
+            table = _without_clutter(raw)
+            if units is None and not table.empty:
+                units = _unit_row(table)
+                table = table.iloc[1:] if units else table
+            if units:
+                labelled = zip(table.columns, units, strict=True)
+                table.columns = [f"{name} ({unit})" if unit else name for name, unit in labelled]
+            if not table.empty:
+                yield table
+
+    def _raw_tables(self, options: FileOptions, chunk_rows: int) -> Iterator[pd.DataFrame]:
+        if isinstance(self.content, pd.DataFrame):
+            yield _flat(self.content)
+            return
+        suffix = self.name.suffix.lower()
+        whole = suffix in (*WORKBOOKS, *JSON, *VECTOR_SUFFIXES, ".zip")
+        _check_size(self.content.stat().st_size, MOST_BYTES_WHOLE if whole else MOST_BYTES_STREAMED)
+        if self.content.stat().st_size == 0:
+            return
+        if suffix in WORKBOOKS:
+            yield _sheet(self._bytes(), options.sheet)
+        elif suffix in PARQUET:
+            yield from self._parquet_tables(chunk_rows)
+        elif suffix in (*JSON, ".geojson"):
+            yield _records(self._bytes(), by_line=suffix in (".jsonl", ".ndjson"))
+        elif whole:
+            yield point_table(*read_features(self.content, options.sheet))
+        else:
+            with open_text(self._open, options.encoding) as text:
+                yield from read_delimited(text, chunk_rows)
+
+    def _open(self) -> IO[bytes]:
+        assert isinstance(self.content, Path)
+        if self.member:
+            with zipfile.ZipFile(self.content) as archive:
+                return archive.open(self.member)
+        decompress = DECOMPRESSORS.get(self.content.suffix.lower())
+        return decompress(self.content) if decompress else self.content.open("rb")
+
+    def _bytes(self) -> bytes:
+        with self._open() as file:
+            content = file.read(MOST_BYTES_WHOLE + 1)
+        _check_size(len(content), MOST_BYTES_WHOLE)
+        return content
+
+    def _parquet_tables(self, chunk_rows: int) -> Iterator[pd.DataFrame]:
+        from pyarrow.parquet import ParquetFile
+
+        with self._open() as file:
+            parquet, first_row = ParquetFile(file), 1
+            if b"geo" in (parquet.schema_arrow.metadata or {}):
+                yield point_table(*read_features(Path(str(self))))
+                return
+            for batch in parquet.iter_batches(chunk_rows):
+                table = _flat(batch.to_pandas())
+                yield table.set_axis(pd.RangeIndex(first_row, first_row + len(table)))
+                first_row += len(table)
+
+
+Source: TypeAlias = str | Path | pd.DataFrame | Container | Sequence[Any]
+
+
+def containers(source: Source) -> list[Container]:
+    """Every table that a path, folder, glob, DataFrame or list of them stands for."""
+    if isinstance(source, pd.DataFrame):
+        return [Container(source)]
+    if isinstance(source, Container):
+        return [source]
+    if not isinstance(source, str | os.PathLike):
+        return [container for each in source for container in containers(each)]
+    path = Path(source).expanduser()
+    if path.is_file():
+        with blamed_on(path):
+            return _members(path) if path.suffix.lower() == ".zip" else [Container(path)]
+    if path.is_dir():
+        found = [each for each in path.rglob("*") if _is_data(each.relative_to(path))]
+    else:
+        # Path.glob cannot take a pattern that is absolute.
+        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        found = [each for each in matches if _is_data(PurePath(each.name))]
+    if files := sorted(each for each in found if each.is_file()):
+        return containers(files)
+    problem = "is no file or folder of tables" if path.exists() else "does not exist"
+    raise FileError(f"{source} {problem}. Check the path.")
+
+
+def _members(path: Path) -> list[Container]:
+    with zipfile.ZipFile(path) as archive:
+        names = sorted(name for name in archive.namelist() if _is_data(PurePath(name)))
+    if any(name.lower().endswith(".shp") for name in names):
+        return [Container(path)]
+    if not names:
+        raise InputError("the zip file holds no table.")
+    return [Container(path, name) for name in names]
+
+
+def _uncompressed(path: PurePath) -> PurePath:
+    return path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
+
+
+def _is_data(path: PurePath) -> bool:
+    known = _uncompressed(path).suffix.lower() in KNOWN_SUFFIXES
+    return known and not _NOT_DATA.search(path.as_posix())
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(
+            f"{size / 1e9:,.1f} GB is over the limit of {limit / 1e9:,.0f} GB for this kind of "
+            "file. Split it into several CSV or Parquet files."
+        )
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """A DataFrame with nothing of its data in its index or in a geometry."""
+    if isinstance(table.index, pd.DatetimeIndex) and table.index.name is None:
+        table = table.rename_axis("time")
+    named = [name for name in table.index.names if name is not None and name not in table]
+    table = (table.reset_index(named) if named else table).reset_index(drop=True)
+    if getattr(table, "active_geometry_name", None):
+        return point_table(*frame_features(table))
+    return table
+
+
+def _sheet(content: bytes, sheet: str | None) -> pd.DataFrame:
+    """The sheet that was asked for, or else the only one with the most usual headers."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = workbook.sheet_names
+        sheets = {name: workbook.get_sheet_by_name(name) for name in names if sheet in (None, name)}
+    except CalamineError as error:
+        raise InputError(f"this is not a workbook that can be read ({error}).") from None
+    scores = {
+        name: max(familiarity(map(str, row)) for row in top)
+        for name, cells in sheets.items()
+        if (top := cells.to_python(nrows=TOP_ROWS))
+    }
+    best = [name for name, score in scores.items() if score == max(scores.values())]
+    if not sheets or len(best) > 1:
+        raise InputError(f"the workbook has the sheets {listed(names)}. Choose with --sheet.")
+    if not best:
+        return pd.DataFrame()
+    cells = sheets[best[0]].to_python(skip_empty_area=False)
+    rows = [[_cell_text(cell) for cell in row] for row in cells]
+    at = header_row(rows[:TOP_ROWS])
+    table = pd.DataFrame(rows, index=range(1, len(rows) + 1), columns=rows[at], dtype="str")
+    return table.iloc[at + 1 :].replace("", None)
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if hasattr(cell, "total_seconds"):  # how a workbook holds 24:00
+        return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60))
+    return str(cell)
+
+
+def _records(content: bytes, by_line: bool) -> pd.DataFrame:
+    """JSON records: a list, one on each line, the only list in an object, or GeoJSON."""
+    try:
+        parts = content.splitlines() if by_line else [content]
+        parsed = [json.loads(part) for part in parts if part.strip()]
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not valid JSON ({error}).") from None
+    top = parsed[0] if parsed and not by_line else parsed
+    if isinstance(top, dict) and top.get("type") in ("FeatureCollection", "Feature"):
+        return point_table(*read_features(top))
+    lists = [
+        each
+        for each in (top.values() if isinstance(top, dict) else [top])
+        if isinstance(each, list) and all(isinstance(record, dict) for record in each)
+    ]
+    filled = [each for each in lists if each]
+    if not lists or len(filled) > 1:
+        raise InputError('the JSON must hold one list of records, as in [{"id": "a", ...}, ...].')
+    table = pd.json_normalize(filled[0] if filled else [])
+    return table.set_axis(table.index + 1)
+
+
+def _without_clutter(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop blank rows, rules of dashes and repeats of the header, as in files that were joined."""
+    table = table.set_axis([str(name).strip() for name in table.columns], axis="columns")
+    rows = table
+    for place, name in enumerate(table.columns):
+        if rows.empty:
+            break
+        cells = rows.iloc[:, place]
+        clutter = cells.isna()
+        if cells.dtype == "str":
+            clutter |= cells.str.strip(" \t-=\ufeff\x1a\0").isin(["", name])
+        rows = rows[clutter]
+    return table.drop(rows.index) if len(rows) else table
+
+
+def _unit_row(table: pd.DataFrame) -> list[str]:
+    """The first row, if it holds the columns' units and no data."""
+    if not (table.dtypes == "str").all():
+        return []
+    cells = as_text(table.iloc[0]).str.strip("()[]")
+    has_unit = any(stated_unit(f"({cell})") not in ("", "na") for cell in cells[:200])
+    return cells.tolist() if has_unit and not cells.str.match(r"[-+]?\d").any() else []

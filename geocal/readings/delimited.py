@@ -1,0 +1,158 @@
+"""CSV and its relatives: find the header below any title, then let pyarrow parse in chunks."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import IO, Any
+
+import chardet
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from geocal.errors import InputError
+from geocal.readings.headers import familiarity
+from geocal.readings.limits import MOST_LINE_CHARACTERS
+
+DELIMITERS = ",;\t|"
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le")
+# Tables hold too little prose to tell many code pages apart, but these two are unlike enough.
+CODE_PAGES = ("cp1252", "cp950")
+ENCODING_SAMPLE_BYTES = 16_000_000
+# The header is among the first rows.
+TOP_ROWS = 100
+CHARACTERS_PER_ROW = 64
+
+
+def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None) -> IO[str]:
+    """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
+    with open_bytes() as file:
+        sample = file.read(ENCODING_SAMPLE_BYTES)
+    choices = [*UNICODE, *([encoding] if encoding else CODE_PAGES)]
+    found = chardet.detect(
+        sample,
+        max_bytes=ENCODING_SAMPLE_BYTES,
+        include_encodings=choices,
+        no_match_encoding=choices[len(UNICODE)],
+        compat_names=False,
+    )["encoding"]
+    # An ASCII start says nothing about the rest.
+    return io.TextIOWrapper(
+        open_bytes(), encoding or "utf-8" if found in (None, "ascii") else found
+    )
+
+
+def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:
+    """Tables of text under the file's own headers, indexed by their rows' numbers in the file."""
+    top = list(islice(iter(lambda: _line(text), ""), TOP_ROWS))
+    if not "".join(top).strip():
+        return
+    delimiter = max(DELIMITERS, key=lambda each: _fitness(_split(top, each)))
+    rows = _split(top, delimiter)
+    header_at = header_row(rows)
+    widths = [len(row) for row in rows[header_at + 1 :] if any(row)]
+    headers = rows[header_at]
+    headers += [""] * (max(widths, key=widths.count, default=0) - len(headers))
+
+    lines = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
+    next(islice(lines, header_at, None))
+    block, first_row = "".join(top[lines.line_num :]), header_at + 2
+    while block := _whole_rows(block, text, chunk_rows * CHARACTERS_PER_ROW):
+        table = _parse(block, delimiter, headers, first_row)
+        yield table
+        block, first_row = "", first_row + len(table)
+
+
+def header_row(rows: Sequence[Sequence[str]]) -> int:
+    """The place of the header: of the well-filled rows, the first with the most usual names."""
+    filled = [sum(1 for cell in row if cell.strip()) for row in rows]
+    usual = sorted(filled)[len(filled) * 3 // 4]
+    full = [place for place, count in enumerate(filled) if count > usual / 2]
+    return max(full, key=lambda place: familiarity(rows[place][:50]), default=0)
+
+
+def _fitness(rows: list[list[str]]) -> tuple[bool, int, int]:
+    """How much like a table some rows are."""
+    header = rows[header_row(rows)]
+    return len(header) > 1, familiarity(header[:50]), sum(len(row) == len(header) for row in rows)
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    try:
+        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:  # a cell of many kilobytes: this is not the delimiter
+        return [[line] for line in lines]
+
+
+def _line(text: IO[str]) -> str:
+    line = text.readline(MOST_LINE_CHARACTERS)
+    if len(line) == MOST_LINE_CHARACTERS:
+        raise InputError(f"a line is over the limit of {len(line):,} characters. Is it a table?")
+    if "\0" in line.strip("\0\n"):
+        raise InputError("this is not a text table. Save it as CSV, or correct its extension.")
+    return line
+
+
+def _whole_rows(start: str, text: IO[str], size: int) -> str:
+    """About `size` more characters, ending at a line break that is not inside quotes."""
+    block = start + text.read(size) + _line(text)
+    quotes, rest = block.count('"'), list[str]()
+    while quotes % 2 and len(rest) < TOP_ROWS:
+        rest.append(_line(text))
+        quotes += rest[-1].count('"')
+    return block + "".join(rest)
+
+
+def _parse(block: str, delimiter: str, headers: list[str], first_row: int) -> pd.DataFrame:
+    ragged: dict[int, list[str]] = {}
+
+    def set_aside(row: Any) -> str:
+        ragged[first_row + row.number - 1] = _split([row.text], delimiter)[0]
+        return "skip"
+
+    names = [str(place) for place in range(len(headers))]
+    content = block.encode()
+    table = pyarrow.csv.read_csv(
+        io.BytesIO(content),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    ).to_pandas()
+    numbers = pd.RangeIndex(first_row, first_row + len(table) + len(ragged))
+    table.index = numbers.difference(list(ragged)) if ragged else numbers
+    if ragged:
+        table = pd.concat([table, _mended(ragged, names)]).sort_index()
+    if len(table) < block.count("\n"):
+        _check_quotes(table, delimiter)
+    return table.set_axis(headers, axis="columns")
+
+
+def _mended(ragged: dict[int, list[str]], names: list[str]) -> pd.DataFrame:
+    """Rows that lack their last cells, or that have empty ones too many."""
+    width = len(names)
+    for number, cells in ragged.items():
+        if "".join(cells[width:]).strip():
+            raise InputError(
+                f"row {number} has {len(cells)} cells, but the header has {width}. "
+                "Put quotes around cells that hold the delimiter."
+            )
+    rows = [[cell or None for cell in (cells + [""] * width)[:width]] for cells in ragged.values()]
+    return pd.DataFrame(rows, index=list(ragged), columns=names, dtype="str")
+
+
+def _check_quotes(table: pd.DataFrame, delimiter: str) -> None:
+    """A quote that is never closed would swallow the rows after it."""
+    whole_row = rf"\n(?:[^\n{delimiter}]*[{delimiter}]){{{min(table.shape[1] - 1, 20)}}}"
+    for _, cells in table.items():
+        if (swallowed := cells.str.contains(whole_row)).any():
+            raise InputError(f"row {swallowed.idxmax()} opens a quote and never closes it.")

@@ -1,0 +1,206 @@
+"""What each row measured, in geocal's units, and what it says about its instrument."""
+
+import numpy as np
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.flags import Flag
+from geocal.pollutants import Pollutant
+from geocal.readings.cells import as_text, is_missing, numbers
+from geocal.readings.headers import (
+    best_named,
+    find_column,
+    listed,
+    name_and_unit,
+    no_column,
+    plain,
+    rank_of,
+    recognise,
+)
+from geocal.readings.hourly import SENTINELS
+from geocal.readings.shapes import Rows
+from geocal.readings.units import stated_unit, to_celsius, to_micrograms, unit_factors
+from geocal.readings.vocabulary import INPUT_PREFIX
+from geocal.settings import FileOptions
+from geocal.spreadsheet import unescaped
+
+_YES = ("true", "1", "1.0", "yes", "y", "t", "indoor", "inside")
+
+
+class ParameterAbsent(InputError):
+    """A table with a parameter column has no row of the pollutant. Another table may."""
+
+
+def ids_of(table: pd.DataFrame, options: FileOptions) -> pd.Series | None:
+    """The instruments' ids as text, or None if no column holds them."""
+    header = recognise(table.columns, "id", options)
+    return None if header is None else unescaped(as_text(table[header]))
+
+
+def parameter_columns(table: pd.DataFrame, options: FileOptions) -> tuple[str, str] | None:
+    """The headers of the parameters and of their values, if the table is of that shape."""
+    parameter = recognise(table.columns, "parameter", options)
+    value = parameter and recognise(table.columns, "value", options)
+    return (parameter, value) if parameter and value else None
+
+
+def measurements(
+    rows: Rows, ids: pd.Series, pollutant: Pollutant
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The measured columns and `flag`, and which of the rows they are for."""
+    table, _, options = rows
+    if long := parameter_columns(table, options):
+        own = best_named(table.columns, pollutant.name)
+        if not own or "value" in options.columns:
+            return _by_parameter(rows, ids, *long, pollutant)
+    found = weather(table, options)
+    for name in options.inputs:
+        found[INPUT_PREFIX + name] = numbers(table[find_column(table, name, "the inputs")], options)
+    for channel in "a", "b":
+        if header := recognise(table, f"value_{channel}", options, f"{pollutant.name}_{channel}"):
+            found[f"value_{channel}"] = _concentrations(table, header, options, pollutant)["value"]
+
+    header = _value_header(table, options, pollutant)
+    if header is not None:
+        found[["value", "flag"]] = _concentrations(table, header, options, pollutant)
+    elif {"value_a", "value_b"} <= options.columns.keys():
+        found["value"] = found[["value_a", "value_b"]].mean(axis="columns")
+    elif not options.inputs:
+        raise no_column(table.columns, "value", pollutant.name)
+    found["flag"] = stated_flags(table, options).where(
+        lambda f: f != Flag.OK, found.get("flag", "ok")
+    )
+    return found, np.ones(len(table), dtype=bool)
+
+
+def weather(table: pd.DataFrame, options: FileOptions) -> pd.DataFrame:
+    """`rh` in % and `temperature` in °C, where the table has them."""
+    found = pd.DataFrame(index=table.index)
+    if header := recognise(table.columns, "rh", options):
+        found["rh"] = numbers(table[header], options)
+    if header := recognise(table.columns, "temperature", options):
+        found["temperature"] = to_celsius(numbers(table[header], options), header)
+    return found
+
+
+def descriptions(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd.DataFrame:
+    """The columns that describe instruments. Only a station's name is read: owners' are private."""
+    found = pd.DataFrame(index=table.index)
+    for name in ("site_type", "sensor_type", "indoor", "hidden", *["name"] * (role == "station")):
+        if name in options.columns:
+            headers = [find_column(table.columns, options.columns[name])]
+        else:
+            headers = best_named(table.columns, name)
+        if len(headers) == 1:
+            text = unescaped(as_text(table[headers[0]]))
+            is_switch = name in ("indoor", "hidden")
+            found[name] = text.str.lower().isin(_YES) if is_switch else text.mask(text == "")
+    return found
+
+
+def stated_flags(table: pd.DataFrame, options: FileOptions) -> pd.Series:
+    """What the table itself says is wrong with each row.
+
+    Agencies' flags mean different things, so a column that is merely called `flag` counts only
+    where it holds one of geocal's own words.
+    """
+    header = recognise(table.columns, "flag", options) if "flag" in options.columns else None
+    header = header or next(iter(best_named(table.columns, "flag")), None)
+    if header is None:
+        return pd.Series(Flag.OK.value, index=table.index, dtype="str")
+    marks = as_text(table.iloc[:, list(table.columns).index(header)]).str.lower()
+    flags = marks.where(marks.isin([flag.value for flag in Flag]), Flag.OK.value)
+    if "flag" in options.columns or "valid" in options.model_fields_set:
+        good = marks.isin(["", *(mark.lower() for mark in options.valid)])
+        flags = flags.mask(good, Flag.OK.value).mask(~good & (flags == Flag.OK), Flag.INVALID.value)
+    return flags
+
+
+def _value_header(table: pd.DataFrame, options: FileOptions, pollutant: Pollutant) -> str | None:
+    if options.parameter and "value" not in options.columns:
+        return find_column(table.columns, options.parameter, "--parameter")
+    return recognise(table, "value", options, pollutant.name) or recognise(table, "value", options)
+
+
+def _unit_header(table: pd.DataFrame, header: str, options: FileOptions) -> str | None:
+    """The column of units for `header`. One such as `NO2_Unit` wins over a plain `unit`."""
+    own = [h for h in table if plain(h) in (f"{plain(header)}unit", f"{plain(header)}units")]
+    if own and "unit" not in options.columns:
+        return own[0]
+    return recognise(table.columns, "unit", options)
+
+
+def _concentrations(
+    table: pd.DataFrame, header: str, options: FileOptions, pollutant: Pollutant
+) -> pd.DataFrame:
+    """A column as `value` in µg/m³, and a `flag` for cells that hold no number."""
+    cells = table[header]
+    value = numbers(cells, options).to_numpy()
+    flag = np.full(len(value), Flag.OK.value, dtype=object)
+    if (blank := np.isnan(value)).any():
+        marker = is_missing(cells[blank], options)
+        flag[blank] = np.where(marker, Flag.MISSING.value, Flag.INVALID.value)
+
+    unit = stated_unit(header)
+    factor: np.ndarray | float = 1
+    if not unit and (unit_header := _unit_header(table, header, options)):
+        units = as_text(table[unit_header])
+        units = units.mask(blank | is_missing(units, options), "")
+        # Beside a column named for its pollutant, `unit` may as well number the instruments.
+        is_about_value = rank_of(header, "value") is not None or "unit" in options.columns
+        if is_about_value or any(stated_unit(f"({each})") for each in units.unique()):
+            factor = np.ones(len(value))
+            factor[~blank] = unit_factors(units[~blank], options.unit, pollutant)
+            unit = "µg/m³"
+    factor = factor * to_micrograms(unit or options.unit or "µg/m³", pollutant)
+    # A placeholder must stay recognisable.
+    value = np.where(np.isin(value, SENTINELS), value, value * factor)
+    return pd.DataFrame({"value": value, "flag": pd.array(flag, dtype="str")}, index=table.index)
+
+
+def _by_parameter(
+    rows: Rows, ids: pd.Series, parameter: str, value: str, pollutant: Pollutant
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The pollutant's rows, each with the other parameters of its instrument and time."""
+    table, times, options = rows
+    labels = as_text(table[parameter])
+    distinct = list(labels.unique())
+
+    def labelled(name: str, asked: str | None = None) -> np.ndarray:
+        if asked is None:
+            names = [label for label in distinct if rank_of(label, name) is not None]
+        else:
+            names = [e for e in distinct if plain(asked) in (plain(e), name_and_unit(e)[0])]
+        return labels.isin(names).to_numpy()
+
+    flags = stated_flags(table, options)
+    keys = times.assign(id=ids).groupby(["id", *times], dropna=False).ngroup().to_numpy()
+    others = {name: labelled(name) for name in ("rh", "temperature")}
+    others |= {INPUT_PREFIX + name: labelled(name, name) for name in options.inputs}
+    chosen = labelled(pollutant.name, options.parameter)
+    if chosen.any():
+        # A label such as NO2 (ppb) states the unit of its rows.
+        own_units = labels[chosen].map({label: stated_unit(label) for label in distinct})
+        own_rows = table[chosen]
+        if own_units.any():
+            own_rows = own_rows.assign(**{f"{value} unit": own_units})
+        found = _concentrations(own_rows, value, options, pollutant)
+        found["flag"] = flags[chosen].where(flags[chosen] != Flag.OK, found["flag"])
+    elif options.inputs and (chosen := others[INPUT_PREFIX + options.inputs[0]]).any():
+        found = flags[chosen].to_frame("flag")
+    else:
+        raise ParameterAbsent(
+            f"the column {parameter!r} holds {listed(distinct)}, but not "
+            f"{options.parameter or pollutant.label}. Name the right one with --parameter."
+        )
+
+    unit = recognise(table.columns, "unit", options)
+    for name, own in others.items():
+        own = own & (flags == Flag.OK).to_numpy()
+        if own.any():
+            measured = numbers(table[value][own], options)
+            if name == "temperature":
+                label = as_text(table[unit][own]).iloc[0] if unit else ""
+                measured = to_celsius(measured, label or labels[own].iloc[0])
+            found[name] = measured.groupby(keys[own]).mean().reindex(keys[chosen]).to_numpy()
+    return found, chosen

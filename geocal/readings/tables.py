@@ -1,0 +1,146 @@
+"""A table under its own headers, for jobs that need other columns than those of readings."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.flags import Flag
+from geocal.readings.blame import FileError, blamed_on
+from geocal.readings.cells import as_text, numbers, with_decimal_mark
+from geocal.readings.containers import Container, Source, containers
+from geocal.readings.headers import find_column, no_column, rank_of, recognise
+from geocal.readings.layouts import with_layout
+from geocal.readings.limits import MOST_ROWS_IN_MEMORY
+from geocal.readings.positions import check_degrees, own_positions
+from geocal.readings.quantities import ids_of, parameter_columns, stated_flags
+from geocal.readings.shapes import timed_rows
+from geocal.readings.time_columns import time_columns
+from geocal.readings.timestamps import clock_times
+from geocal.readings.zones import period_starts, to_utc
+from geocal.settings import FileOptions
+
+
+def read_table(source: Source, options: FileOptions | None = None) -> pd.DataFrame:
+    """Every row of `source`, in order, without titles and blank rows.
+
+    The index is the row's number in its file, or in the joined files. Cells of text files stay
+    text: `parse_numbers` and `parse_times` read them. Use those inside `blamed_on(source)`, so
+    that their errors name the file.
+    """
+    options, tables = options or FileOptions(), list[pd.DataFrame]()
+    for container in (found := containers(source)):
+        with blamed_on(container):
+            chunks = within_memory(container.tables(options), sum(map(len, tables)))
+            tables += [_without_empty_columns(pd.concat(chunks))] if chunks else []
+    if not tables:
+        raise empty_error(found)
+    if len(tables) == 1:
+        return tables[0]
+    if any(table.columns.has_duplicates for table in tables):
+        raise FileError(f"{source}: files with a repeated header cannot be joined. Rename one.")
+    joined = pd.concat(tables)
+    return joined.set_axis(pd.RangeIndex(2, len(joined) + 2))
+
+
+def parse_times(
+    table: pd.DataFrame, options: FileOptions | None = None, column: str | None = None
+) -> pd.Series:
+    """The time of each row of a `read_table`, or NaT where it cannot be read.
+
+    Times are in UTC if the table or `options.timezone` gives their zone, and otherwise have none.
+    If `column` holds only the date or only the time of day, its other half is found.
+    """
+    table, options = with_layout(table, _with_time_column(table, options or FileOptions(), column))
+    times = clock_times(table, time_columns(table, options), options.date_order)
+    return _on_one_clock(times, _any_ids(table, options), options)
+
+
+def side_by_side(
+    table: pd.DataFrame, options: FileOptions | None = None, column: str | None = None
+) -> pd.DataFrame | None:
+    """A table with a parameter column as `time`, `id` and a column of numbers per parameter.
+
+    Headers keep the unit, as in `NO2 (PPB)`. Values that the table flags are NaN. `column` is
+    as for `parse_times`. The result is None if the table has no parameter column.
+    """
+    table, options = with_layout(table, _with_time_column(table, options or FileOptions(), column))
+    table, times, options = timed_rows(table, with_decimal_mark(options, table))
+    if (long := parameter_columns(table, options)) is None:
+        return None
+    header, ids = as_text(table[long[0]]), _any_ids(table, options)
+    if unit := recognise(table.columns, "unit", options):
+        header += (" (" + as_text(table[unit]) + ")").replace(" ()", "")
+    rows = pd.DataFrame(
+        {
+            "time": _on_one_clock(times, ids + header, options),
+            "id": ids,
+            "header": header,
+            "value": numbers(table[long[1]], options).where(
+                stated_flags(table, options) == Flag.OK
+            ),
+        }
+    )
+    wide = rows.groupby(["time", "id", "header"])["value"].mean().unstack()
+    return wide.rename_axis(columns=None).reset_index()
+
+
+def read_points(source: Source, options: FileOptions | None = None) -> pd.DataFrame:
+    """Places from a table or a point layer: `id`, `lon`, `lat`, then its other columns.
+
+    Without a column of ids or names, the places are numbered from 1.
+    """
+    options = options or FileOptions()
+    table = read_table(source, options)
+    with blamed_on("The table" if isinstance(source, pd.DataFrame) else source):
+        points = own_positions(table, with_decimal_mark(options, table))
+        if points is None:
+            raise no_column(table.columns, "lon")
+        check_degrees(points)
+        ids = ids_of(table, options)
+    points.insert(0, "id", (np.arange(len(table)) + 1).astype(str) if ids is None else ids)
+    others = table.drop(columns=list(points), errors="ignore")
+    return pd.concat([points, others], axis="columns").reset_index(drop=True)
+
+
+def within_memory(chunks: Iterable[pd.DataFrame], rows: int = 0) -> list[pd.DataFrame]:
+    """All the chunks, unless with `rows` earlier ones they are too many to hold."""
+    held = []
+    for chunk in chunks:
+        held.append(chunk)
+        if (rows := rows + len(chunk)) > MOST_ROWS_IN_MEMORY:
+            raise InputError(
+                f"more than {MOST_ROWS_IN_MEMORY:,} rows cannot be held at once. Give a shorter "
+                "period; geocal run alone reads longer ones, in pieces."
+            )
+    return held
+
+
+def empty_error(found: list[Container]) -> FileError:
+    """The error for tables that have no rows."""
+    origin = found[0] if len(found) == 1 else f"Each of the {len(found)} files"
+    return FileError(f"{origin} is empty: it has no rows of data. Check the export.")
+
+
+def _without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, (table.columns != "") | table.notna().any().to_numpy()]
+
+
+def _with_time_column(table: pd.DataFrame, options: FileOptions, column: str | None) -> FileOptions:
+    if column is None:
+        return options
+    is_date = rank_of(find_column(table.columns, column, "--time"), "date") is not None
+    columns = options.columns | {"date" if is_date else "time": column}
+    return options.model_copy(update={"columns": columns})
+
+
+def _any_ids(table: pd.DataFrame, options: FileOptions) -> pd.Series:
+    ids = ids_of(table, options)
+    return pd.Series("", index=table.index, dtype="str") if ids is None else ids
+
+
+def _on_one_clock(times: pd.DataFrame, ids: pd.Series, options: FileOptions) -> pd.Series:
+    if options.timezone or times["offset"].notna().any():
+        return to_utc(times.assign(id=ids), options)
+    return period_starts(times["clock"], ids) if options.stamp == "end" else times["clock"]

@@ -1,0 +1,182 @@
+"""Times as they are written become what the clock showed, and its offset where one is given."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from geocal.errors import InputError
+from geocal.readings.cells import as_text
+from geocal.readings.headers import name_and_unit
+
+EXCEL_EPOCH = pd.Timestamp("1899-12-30")
+# Anything else is a clock that was never set, or not a time.
+YEARS = (1971, 2200)
+
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r"\s*(?P<half>[ap]\.?m\.?)?"
+)
+_ZONE = r"(?P<zone>z|utc|gmt)?\s*(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+_DATE = (
+    r"(?:[a-z]+,?\s+)??(?P<date>\d{8}|\d{1,4}[-/. ]+\d\d?[-/. ]+\d{1,4}"
+    r"|\d{1,4}[-/. ]*[a-z]{3,9}[-/., ]*\d{1,4}|[a-z]{3,9}\.? \d\d?(?:st|nd|rd|th)?,? \d{4})\.?"
+)
+_STAMP = rf"^{_DATE}(?:(?:t|[\s_,]+(?:at )?){_CLOCK}\s*{_ZONE})?$"
+# Rewritten before parsing: 2020年5月24日, and the compact 20200524T0800 and 2020052408.
+_RESPELLINGS = {
+    "[年月]": "-",
+    "日": " ",
+    r"^((?:199|20\d)\d[01]\d[0-3]\d)[t ]?(\d\d)(\d\d)(\d\d)(z|[+-].*)?$": r"\1 \2:\3:\4\5",
+    r"^((?:199|20\d)\d[01]\d[0-3]\d)[t ]?(\d\d)(\d\d)(z|[+-].*)?$": r"\1 \2:\3\4",
+    r"^((?:199|20\d)\d[01]\d[0-3]\d)(\d\d)$": r"\1 \2",
+}
+_YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)")
+CLOCK_ALONE = rf"(?i){_CLOCK}\s*{_ZONE}|0?[.,]\d+|\d{{3,4}}"
+
+
+class UnknownDateOrder(InputError):
+    """No date in a column shows whether the day or the month comes first."""
+
+
+def clock_times(table: pd.DataFrame, columns: list[str], date_order: str | None) -> pd.DataFrame:
+    """For each row `clock`, NaT if it cannot be read, and `offset` from UTC, NaT if unknown."""
+    cells = table[columns[0]]
+    if len(columns) == 1:
+        times = _iso_times(cells)
+        if times is None:
+            times = _by_distinct(as_text(cells), lambda text: _written_times(text, date_order))
+    else:
+        days = clock_times(table, columns[:1], date_order)["clock"].dt.normalize()
+        times = _by_distinct(as_text(table[columns[1]]), _times_of_day)
+        times["clock"] = days + times["clock"]
+    if any(map(in_utc, columns)):
+        times["offset"] = times["offset"].fillna(pd.Timedelta(0))
+    return times.assign(clock=times["clock"].where(times["clock"].dt.year.between(*YEARS)))
+
+
+def shown_date_order(cells: pd.Series) -> str | None:
+    """The order of day and month that these dates show, if any does."""
+    dates = _parts(pd.Series(as_text(cells).unique()), _STAMP)["date"].dropna().unique()
+    shown: dict[str, str] = {}
+    for date in dates:
+        if parts := _YEAR_LAST.fullmatch(date):
+            first, second = int(parts[1]), int(parts[2])
+            if min(first, second) <= 12 < max(first, second):
+                shown.setdefault("dmy" if first > 12 else "mdy", date)
+    if len(shown) == 2:
+        raise InputError(
+            f"{shown['dmy']!r} has the day first, but {shown['mdy']!r} the month. "
+            "Write all dates one way, best as 2024-01-31."
+        )
+    return next(iter(shown), None)
+
+
+def in_utc(header: str) -> bool:
+    """Whether a header says that its times are UTC."""
+    return name_and_unit(header)[1] in ("utc", "gmt")
+
+
+def _by_distinct(text: pd.Series, parse: Callable[[pd.Series], pd.DataFrame]) -> pd.DataFrame:
+    codes, distinct = pd.factorize(text)
+    return parse(pd.Series(distinct)).iloc[codes].set_axis(text.index)
+
+
+def _iso_times(cells: pd.Series) -> pd.DataFrame | None:
+    """The fast way, for columns of typed or ISO times that all have a zone or all lack one."""
+    if cells.dtype == "str":
+        for zone in "UTC", None:
+            try:
+                parsed = pc.cast(pa.array(cells), pa.timestamp("us", zone))
+            except pa.ArrowInvalid:
+                continue
+            cells = parsed.to_pandas().set_axis(cells.index)
+            break
+    if cells.dtype.kind != "M":
+        return None
+    zoned = cells.dt.tz is not None
+    clock = (cells.dt.tz_convert(None) if zoned else cells).astype("datetime64[us]")
+    return pd.DataFrame({"clock": clock, "offset": np.timedelta64(0 if zoned else "NaT", "us")})
+
+
+def _written_times(written: pd.Series, date_order: str | None) -> pd.DataFrame:
+    parts = _parts(written, _STAMP)
+    order = shown_date_order(written) or date_order
+    days = {date: _day(date, order) for date in parts["date"].dropna().unique()}
+    times = _clock_and_offset(parts)
+    times["clock"] += parts["date"].map(days).astype("datetime64[us]")
+
+    count = pd.to_numeric(written.str.replace(",", "."), errors="coerce").where(
+        parts["date"].isna()
+    )
+    excel = count.where(count.between(20_000, 80_000))
+    # Excel's fractions of a day fall just short of the second that was typed.
+    from_excel = EXCEL_EPOCH + pd.to_timedelta((excel * 86_400).round(), unit="s")
+    # Unix times of this era differ by powers of 1,000 between seconds and nanoseconds.
+    unix = count.where(count.between(1e8, 1e19))
+    seconds = unix / 1000.0 ** ((np.log10(unix) - 8) // 3)
+    from_unix = pd.to_datetime((seconds.where(seconds < 7e9) * 1000).round(), unit="ms")
+    clock = times["clock"].fillna(from_excel.dt.as_unit("us")).fillna(from_unix.dt.as_unit("us"))
+    return times.assign(clock=clock, offset=times["offset"].mask(unix.notna(), pd.Timedelta(0)))
+
+
+def _times_of_day(written: pd.Series) -> pd.DataFrame:
+    """Times such as 8, 0800, 18.00.00 or 6 PM, or Excel's fractions of a day."""
+    text = written.str.replace(r"^(\d\d?)(\d\d)$", r"\1:\2", regex=True)
+    text = text.str.replace(r"^(?:1899-12-3.|1900-01-01)[ T]", "", regex=True)
+    times = _clock_and_offset(_parts(text, rf"^{_CLOCK}\s*{_ZONE}$"))
+    fraction = pd.to_numeric(written.str.replace(",", "."), errors="coerce")
+    if fraction.max() <= 1 and (fraction % 1 > 0).any() and times["clock"].isna().any():
+        times["clock"] = pd.to_timedelta((fraction * 86_400).round(), unit="s")
+    return times
+
+
+def _parts(written: pd.Series, pattern: str) -> pd.DataFrame:
+    text = written.astype("str").str.lower().str.replace("[\u00a0\u202f]", " ", regex=True)
+    for spelling, usual in _RESPELLINGS.items():
+        text = text.str.replace(spelling, usual, regex=True)
+    found = pc.extract_regex(pa.array(text.str.strip()), pattern)
+    return pa.table(found.flatten(), names=[field.name for field in found.type]).to_pandas()
+
+
+def _clock_and_offset(parts: pd.DataFrame) -> pd.DataFrame:
+    def number(name: str) -> pd.Series:
+        return parts[name].str.replace(",", ".").replace("", "0").astype(float)
+
+    hour, minute, second = number("hour"), number("minute"), number("second")
+    hour = hour.where(
+        (parts["half"] == "") | (hour > 12), hour % 12 + 12 * parts["half"].str.startswith("p")
+    )
+    seconds = hour * 3600 + minute * 60 + second
+    seconds = seconds.where((seconds <= 86_400) & (minute < 60) & (second < 61))
+    ahead = (number("zone_hour") * 60 + number("zone_minute")) * np.where(
+        parts["sign"] == "-", -60, 60
+    )
+    ahead = ahead.where((parts["zone"] != "") | (parts["sign"] != ""))
+    spans = {"clock": seconds, "offset": ahead}
+    return pd.DataFrame(
+        {name: pd.to_timedelta(s, unit="s").dt.as_unit("us") for name, s in spans.items()}
+    )
+
+
+def _day(date: str, order: str | None) -> datetime | None:
+    parts = _YEAR_LAST.fullmatch(date)
+    # Nobody writes the month first with dots.
+    if parts and order is None and "." not in date and int(parts[1]) != int(parts[2]):
+        raise UnknownDateOrder(
+            f"the date {date!r} may have the day or the month first, and no other date shows "
+            "which. Give --date-order dmy or --date-order mdy."
+        )
+    try:
+        if parts:
+            first, second, year = map(int, parts.groups())
+            day, month = (second, first) if order == "mdy" else (first, second)
+            return datetime(year + 2000 * (year < 100), month, day)
+        return parser.parse(date, ignoretz=True)
+    except (ValueError, OverflowError):
+        return None

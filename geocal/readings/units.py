@@ -1,0 +1,60 @@
+"""Concentrations become µg/m³ and temperatures °C."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.pollutants import Pollutant
+from geocal.readings.headers import name_and_unit, plain
+
+_BY_MASS = {"ugm3": 1, "microgramscubicmeter": 1, "microgramspercubicmeter": 1, "mgm3": 1000}
+_BY_VOLUME = {"ppb": 1, "partsperbillion": 1, "nmolmol": 1, "ppm": 1000, "partspermillion": 1000}
+# Brackets in a header hold all sorts of remarks. These mean that it is no concentration.
+_OTHER_MEASURES = ("aqi", "usaqi", "index", "v", "mv", "na", "count", "counts", "pcs", "cm3")
+
+
+def stated_unit(header: str) -> str:
+    """The unit in a header, or nothing if it has none or only a remark.
+
+    >>> stated_unit("NO2_ppb"), stated_unit("NO2 (hourly)")
+    ('ppb', '')
+    """
+    unit = name_and_unit(header)[1]
+    known = next((name for name in (*_BY_MASS, *_BY_VOLUME) if name in unit), "")
+    return unit if unit in _OTHER_MEASURES else known
+
+
+def to_micrograms(unit: str, pollutant: Pollutant) -> float:
+    """The µg/m³ in one `unit` of the pollutant."""
+    word = plain(unit)
+    for name, factor in _BY_MASS.items():
+        if word.startswith(name):
+            return factor
+    for name, factor in _BY_VOLUME.items():
+        if word.startswith(name) and pollutant.per_ppb:
+            return factor * pollutant.per_ppb
+    allowed = "µg/m³, mg/m³, ppb or ppm" if pollutant.per_ppb else "µg/m³ or mg/m³"
+    raise InputError(
+        f"{pollutant.label} cannot be in {unit!r}, only in {allowed}. Correct the unit, or choose "
+        "another column with --columns value=HEADER."
+    )
+
+
+def unit_factors(units: pd.Series, default: str | None, pollutant: Pollutant) -> np.ndarray:
+    """For each row's unit, its µg/m³. Blank ones are in `default`, or in their neighbours' unit."""
+    codes, distinct = pd.factorize(units)
+    stated = {to_micrograms(unit, pollutant) for unit in distinct if unit}
+    if default is None and len(stated) > 1 and "" in distinct:
+        row = (units == "").idxmax()
+        raise InputError(f"row {row} has no unit, and the other rows differ. Give --unit.")
+    blank = to_micrograms(default, pollutant) if default else next(iter(stated), 1)
+    return np.array([to_micrograms(unit, pollutant) if unit else blank for unit in distinct])[codes]
+
+
+def to_celsius(temperature: pd.Series, label: str) -> pd.Series:
+    """Temperatures in °C, given the header or unit that came with them."""
+    if re.search(r"(?i)(?<![a-z])(deg)?f(ahrenheit)?\W*$", label):
+        return (temperature - 32) / 1.8
+    return temperature - 273.15 if name_and_unit(label)[1] in ("k", "kelvin") else temperature

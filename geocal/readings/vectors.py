@@ -1,0 +1,113 @@
+"""Vector files become attributes and geometries. GeoJSON does without geopandas' slow import."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import shapely
+from pyproj.exceptions import ProjError
+
+from geocal.area import transformer
+from geocal.errors import InputError
+from geocal.readings.headers import listed
+
+VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml")
+
+
+class Features(NamedTuple):
+    """A vector layer. `crs` is None where the file names none."""
+
+    attributes: pd.DataFrame
+    geometries: np.ndarray
+    crs: Any
+
+
+def read_features(source: Path | dict[str, Any], layer: str | None = None) -> Features:
+    """The features of a vector file, or of parsed GeoJSON."""
+    if isinstance(source, dict):
+        return _geojson_features(source)
+    if source.suffix.lower() in (".geojson", ".json"):
+        try:
+            parsed = json.loads(source.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"this is not valid JSON ({error}).") from None
+        if not (isinstance(parsed, dict) and parsed.get("type") == "Topology"):
+            return _geojson_features(parsed)
+    return _gdal_features(source, layer)
+
+
+def to_degrees(x: Any, y: Any, crs: Any) -> np.ndarray:
+    """Coordinates in `crs` as longitude and latitude, shaped (n, 2)."""
+    try:
+        return np.column_stack(transformer(str(crs), "EPSG:4326").transform(x, y))
+    except ProjError:
+        raise InputError(f"{str(crs)[:60]!r} is not a CRS. Use a code such as EPSG:3826.") from None
+
+
+def point_table(attributes: pd.DataFrame, geometries: np.ndarray, crs: Any) -> pd.DataFrame:
+    """Attributes with each point as `lon` and `lat`, which replace any columns so named."""
+    if shapely.is_missing(geometries).all():
+        return attributes
+    if (shapely.get_num_coordinates(geometries) > 1).any():
+        raise InputError("the features are not single points. Use a layer of points.")
+    x, y = shapely.bounds(geometries)[:, :2].T
+    lon, lat = (x, y) if crs is None else to_degrees(x, y, crs).T
+    table = attributes.assign(lon=lon, lat=lat)
+    table.attrs["in_degrees"] = crs is not None
+    return table
+
+
+def _geojson_features(parsed: Any) -> Features:
+    try:
+        bare = parsed["type"] not in ("Feature", "FeatureCollection")
+        features = [{"geometry": parsed}] if bare else parsed.get("features", [parsed])
+        shapes = [
+            shapely.geometry.shape(f["geometry"]) if f["geometry"] else None for f in features
+        ]
+        attributes = pd.DataFrame([feature.get("properties") or {} for feature in features])
+        # Files from before RFC 7946 name their CRS.
+        crs = ((parsed.get("crs") or {}).get("properties") or {}).get("name")
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        shapely.errors.ShapelyError,
+    ) as error:
+        raise InputError(f"this is not valid GeoJSON ({error!r}).") from None
+    return Features(attributes, np.array(shapes, dtype=object), crs)
+
+
+def _gdal_features(path: Path, layer: str | None) -> Features:
+    import geopandas
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            frame = geopandas.read_parquet(path)
+        else:
+            layers = geopandas.list_layers(path).dropna()["name"].tolist()
+            if (layer is None and len(layers) > 1) or layer not in (None, *layers):
+                raise InputError(
+                    f"it has the layers {listed(layers)}. Choose with --sheet, or save one alone."
+                )
+            frame = geopandas.read_file(path, layer=layer or next(iter(layers), None))
+    except (DataLayerError, DataSourceError, ValueError) as error:
+        raise InputError(f"this is not a vector file that can be read ({error}).") from None
+    if not isinstance(frame, geopandas.GeoDataFrame):
+        raise InputError("it holds no geometry. Use a vector file, such as GeoJSON.")
+    return frame_features(frame)
+
+
+def frame_features(frame: Any) -> Features:
+    """The features of a GeoDataFrame or GeoSeries."""
+    attributes = pd.DataFrame(frame).select_dtypes(exclude="geometry").reset_index(drop=True)
+    return Features(attributes, frame.geometry.to_numpy(), frame.crs)
+
+
+def on_globe(degrees: np.ndarray) -> np.ndarray:
+    """Longitudes and latitudes, shaped (n, 2), as metres from the centre of the Earth."""
+    geocentric = transformer("EPSG:4326", "EPSG:4978")
+    return np.column_stack(geocentric.transform(*degrees.T, np.zeros(len(degrees))))

@@ -1,0 +1,91 @@
+"""Times on a local clock become UTC, through the changes of daylight saving."""
+
+import numpy as np
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.settings import FileOptions
+from geocal.times import HOUR
+
+
+def to_utc(rows: pd.DataFrame, options: FileOptions) -> pd.Series:
+    """The start, in UTC, of each of the `clock_times` of instruments `id`.
+
+    A time in the hour that the clock repeats is NaT where its instrument's rows do not show
+    which of the two it was.
+    """
+    times = (rows["clock"] - rows["offset"]).dt.tz_localize("UTC")
+    local = rows[rows["offset"].isna() & rows["clock"].notna()]
+    if not local.empty:
+        if options.timezone is None:
+            raise InputError(
+                f"the time {local['clock'].iloc[0]} in row {local.index[0]} has no zone. "
+                "Give --timezone, such as UTC or Asia/Taipei."
+            )
+        times.loc[times.isna() & rows["clock"].notna()] = _localised(local, options.timezone).array
+    return period_starts(times, rows["id"]) if options.stamp == "end" else times
+
+
+def period_starts(ends: pd.Series, ids: pd.Series) -> pd.Series:
+    """Move stamps back by their instrument's usual step, which is an hour at most."""
+    rows = pd.DataFrame({"id": ids.array, "end": ends.array}).drop_duplicates().sort_values("end")
+    steps = rows.groupby("id")["end"].diff().clip(upper=HOUR)
+    # A gap can only lengthen a step, so a low quantile is the instrument's own.
+    usual = steps.groupby(rows["id"]).quantile(0.25, interpolation="lower")
+    default = usual.median() if usual.notna().any() else HOUR
+    return ends - usual.fillna(default).reindex(ids).array.as_unit("us")
+
+
+def ends_in_repeated_hour(rows: pd.DataFrame, timezone: str | None) -> bool:
+    """Whether later rows may be needed to tell the two sides of a clock change apart."""
+    last = rows["clock"][rows["offset"].isna()].dropna().tail(1)
+    return bool(last.dt.tz_localize(timezone, "NaT", "shift_forward").isna().any())
+
+
+def _localised(rows: pd.DataFrame, zone: str) -> pd.Series:
+    clock = rows["clock"]
+    earlier, later = (
+        clock.dt.tz_localize(zone, np.full(len(clock), first), "NaT").dt.tz_convert("UTC")
+        for first in (True, False)
+    )
+    if earlier.isna().any():
+        raise _clock_change(clock[earlier.isna()], zone, "skip")
+    repeated = (earlier != later).to_numpy()
+    if not repeated.any():
+        return earlier
+    side = np.where(repeated, np.nan, 0)
+    readings = clock.to_numpy()
+    for places in rows.groupby("id").indices.values():
+        own, twice = readings[places], repeated[places]
+        years = own.astype("datetime64[Y]")
+        for year in np.unique(years[twice]):
+            change = twice & (years == year)
+            side[places[change]] = _sides(own, change)
+    if np.isnan(side[repeated]).all():
+        raise _clock_change(clock[repeated], zone, "repeat")
+    return earlier.where(side == 0, later).where(~np.isnan(side))
+
+
+def _sides(clock: np.ndarray, repeated: np.ndarray) -> np.ndarray | float:
+    """0 before the clock went back and 1 after it, from the order of one instrument's rows."""
+    for direction in 1, -1:
+        ordered, twice = clock[::direction], repeated[::direction]
+        if (np.diff(ordered[~twice]) < np.timedelta64(0)).any():
+            continue
+        steps = np.diff(ordered[twice], prepend=ordered[twice][0] - np.timedelta64(1, "s"))
+        went_back = steps < np.timedelta64(0)
+        # A table that was sorted by its local times has each twin next to the first.
+        after = np.cumsum(went_back) if went_back.any() else steps == np.timedelta64(0)
+        if after.max() == 1:
+            return after[::direction]
+    return np.nan
+
+
+def _clock_change(clock: pd.Series, zone: str, verb: str) -> InputError:
+    example = clock.iloc[0].tz_localize(zone, False, "shift_forward")
+    hours = (example.utcoffset() - example.dst()) / HOUR
+    return InputError(
+        f"clocks in {zone} {verb} {clock.iloc[0]} (row {clock.index[0]}) for daylight saving. If "
+        f"the file keeps standard time all year, give --timezone Etc/GMT{-hours:+g}. Otherwise "
+        "add offsets to its times."
+    )
