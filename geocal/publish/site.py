@@ -55,10 +55,10 @@ def refresh_site(
         listed = (folder.public / "catalog.json").exists()
         if changed if listed else "catalog" in region.products:
             update_catalog(folder, changed, summary)
-        if "map" in region.products:
-            from geocal.publish.web import write_index
+    if "map" in region.products:
+        from geocal.publish.web import write_index
 
-            write_index(folder, region)
+        write_index(folder, region)
     for mark in marks:
         mark.unlink()
 

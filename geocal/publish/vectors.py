@@ -44,6 +44,7 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: dict[
             database.execute("PRAGMA synchronous = OFF")
             ended = summary["end"].replace("Z", ".000Z")
             database.execute("UPDATE gpkg_contents SET last_change = ?", [ended])
+            database.execute("UPDATE gpkg_metadata_reference SET timestamp = ?", [ended])
 
 
 def write_category_polygons(path: Path, surface: Surface, summary: dict[str, Any]) -> None:

@@ -1,0 +1,189 @@
+"""The published hours of a folder, read one at a time."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from affine import Affine
+
+from geocal.errors import InputError
+from geocal.pollutants import POLLUTANTS
+from geocal.publish import OutputFolder
+from geocal.publish.stored import Layer, read_summary, read_surface
+from geocal.publish.summary import attributions
+from geocal.settings import FileOptions
+from geocal.surface import Surface
+from geocal.times import HOUR, iso, parse_time
+
+# Hours can be combined cell by cell only if their summaries agree on these.
+SHARED = ("pollutant", "crs", "resolution_m", "bounds", "simulated")
+
+
+@dataclass(frozen=True)
+class Period:
+    """A stretch of time, in UTC, with the starts of the hours in it that have a map.
+
+    `day` is its date on the local calendar, if it is one whole day.
+    """
+
+    start: pd.Timestamp
+    end: pd.Timestamp
+    hours: list[pd.Timestamp]
+    day: date | None = None
+
+    @property
+    def expected_hours(self) -> int:
+        """23 or 25 on the days when clocks change."""
+        return math.ceil((self.end - self.start) / HOUR)
+
+    def needed_hours(self, min_coverage: float) -> int:
+        """The fewest hours that make a mean complete."""
+        if not 0 <= min_coverage <= 1:
+            raise InputError(
+                f"--min-coverage {min_coverage:g} is not a share from 0 to 1. For 75%, give 0.75."
+            )
+        return max(1, math.ceil(round(min_coverage * self.expected_hours, 9)))
+
+
+class HourlyMaps:
+    """The final maps in an output folder. Provisional maps are never among them.
+
+    Parameters
+    ----------
+    folder : path
+        The `--out` folder of `geocal run`.
+    start, end : str or datetime, optional
+        The first hour to use and the first not to. With no offset they are local times, so a
+        date means its local midnight.
+    timezone : str, optional
+        The zone whose days are meant. By default, the region's.
+    track : callable, optional
+        Wraps each long loop, given its steps and a description, to show progress.
+
+    Attributes
+    ----------
+    period : Period
+        From `start` to `end`; by default, from the first map to the last.
+    summary : dict
+        The last hour's `summary.json`.
+    pollutant : Pollutant
+    credits : list of str
+        The attribution of every source used.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path | OutputFolder,
+        start: str | datetime | None = None,
+        end: str | datetime | None = None,
+        timezone: str | None = None,
+        track: Callable[[Sequence[Any], str], Iterable[Any]] = lambda steps, _: steps,
+    ) -> None:
+        self.folder = folder if isinstance(folder, OutputFolder) else OutputFolder(folder)
+        self.track = track
+        self._stored = self.folder.hours()
+        if not self._stored:
+            raise InputError(
+                f"{self.folder.public} has no maps in hours/. Give the --out folder of geocal run."
+            )
+        zone = timezone or read_summary(self.folder, self._stored[-1])["timezone"]
+        self.timezone = str(FileOptions.checked({"timezone": zone}, "--timezone").timezone)
+        first = self._stored[0] if start is None else self._moment(start)
+        last = self._stored[-1] + HOUR if end is None else self._moment(end)
+        hours = self._checked([hour for hour in self._stored if first <= hour < last])
+        if not hours:
+            raise InputError(
+                f"No hour from {iso(first)} up to {iso(last)} has a map. The maps run from "
+                f"{iso(self._stored[0])} up to {iso(self._stored[-1] + HOUR)}; "
+                "change --start or --end."
+            )
+        self.period = Period(
+            hours[0] if start is None else first, hours[-1] + HOUR if end is None else last, hours
+        )
+        self.pollutant = POLLUTANTS[self.summary["pollutant"]]
+        west, south, east, north = self.summary["bounds"]
+        size = self.summary["resolution_m"]
+        self.crs: str = self.summary["crs"]
+        self.shape = round((north - south) / size), round((east - west) / size)
+        self.transform = Affine(size, 0, west, 0, -size, north)
+
+    def read(self, hour: pd.Timestamp, layer: Layer = "estimate") -> np.ndarray:
+        """One hour's cells; NaN where there is no value. [µg/m³]"""
+        return read_surface(self.folder, hour, layer).values
+
+    def surface(self, values: np.ndarray) -> Surface:
+        """Values on the maps' cells, with their georeferencing."""
+        return Surface(values.astype(np.float32), self.transform, self.crs)
+
+    def days(self) -> Iterator[Period]:
+        """Each local day that has a map. An hour belongs to the day in which it starts."""
+        for day, hours in groupby(self.period.hours, lambda hour: self.local(hour).date()):
+            yield Period(self._midnight(day), self._midnight(day + timedelta(1)), list(hours), day)
+
+    def local(self, time: pd.Timestamp) -> pd.Timestamp:
+        return time.tz_convert(self.timezone)
+
+    def between(self, start: pd.Timestamp, end: pd.Timestamp) -> list[pd.Timestamp]:
+        """The mapped hours of another stretch of the same folder, which must be on this grid."""
+        summaries = (
+            read_summary(self.folder, hour) for hour in self._stored if start <= hour < end
+        )
+        return [pd.Timestamp(s["start"]) for s in summaries if _is_usable(s, self.summary)]
+
+    def __repr__(self) -> str:
+        span = f"{iso(self.period.start)} to {iso(self.period.end)}"
+        return f"<{len(self.period.hours)} maps of {self.pollutant.label}, {span}>"
+
+    def _moment(self, time: str | datetime) -> pd.Timestamp:
+        try:
+            return self._midnight(date.fromisoformat(str(time)))
+        except ValueError:
+            return parse_time(time, self.timezone)
+
+    def _midnight(self, day: date) -> pd.Timestamp:
+        """The day's first moment. Some zones skip midnight, or have it twice."""
+        clock = pd.Timestamp(day)
+        local = clock.tz_localize(self.timezone, ambiguous=True, nonexistent="shift_forward")
+        return local.tz_convert("UTC")
+
+    def _checked(self, candidates: list[pd.Timestamp]) -> list[pd.Timestamp]:
+        """The final hours among the candidates, once it is sure that they can be combined."""
+        hours, zones = [], set()
+        self.summary: dict[str, Any] = {}
+        self.credits: list[str] = []
+        for hour in candidates:
+            summary = read_summary(self.folder, hour)
+            if _is_usable(summary, self.summary or summary):
+                hours.append(hour)
+                zones.add(summary["timezone"])
+                self.summary = summary
+                self.credits += [new for new in attributions(summary) if new not in self.credits]
+        for earlier, later in pairwise(hours):
+            if later - earlier < HOUR and len(zones) > 1:
+                raise InputError(
+                    f"The hours {iso(earlier)} and {iso(later)} overlap, since they were mapped "
+                    f"on different clocks ({', '.join(sorted(zones))}). "
+                    f"Delete one set from {self.folder.public / 'hours'}."
+                )
+        return hours
+
+
+def _is_usable(summary: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether an hour is final. One that cannot be combined with `other` is refused."""
+    if summary["provisional"]:
+        return False
+    for key in SHARED:
+        if summary[key] != other[key]:
+            early, late = sorted([summary, other], key=lambda one: one["start"])
+            raise InputError(
+                f"The maps cannot be combined: {key} is {early[key]} at {early['start']} but "
+                f"{late[key]} at {late['start']}. Choose one side with --end or --start "
+                f"{late['start']}, or map all the hours again with the same settings."
+            )
+    return True

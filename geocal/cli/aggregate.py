@@ -1,0 +1,98 @@
+"""geocal aggregate"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from geocal.cli.file_flags import FileFlags, with_file_flags
+from geocal.cli.progress import track
+
+# Beyond this many, daily rasters are counted rather than listed.
+MOST_LISTED = 5
+
+
+@with_file_flags(only=("columns", "input_crs", "decimal", "encoding", "sheet"))
+def aggregate(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The --out folder of geocal run.")],
+    out: Annotated[
+        Path | None, Option(help="Where to write. By default DIR.aggregates, beside DIR.")
+    ] = None,
+    start: Annotated[
+        str | None, Option(metavar="T", help="The first hour, or local date, to use.")
+    ] = None,
+    end: Annotated[
+        str | None, Option(metavar="T", help="The first hour, or local date, not to use.")
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="Whose days are meant. By default the region's.")
+    ] = None,
+    min_coverage: Annotated[
+        float, Option(metavar="SHARE", help="The share of its hours that a mean needs.")
+    ] = 0.75,
+    daily: Annotated[bool, Option("--daily", help="A mean raster for each local day.")] = False,
+    mean: Annotated[
+        bool, Option("--mean", help="Rasters of the period's mean and highest hour.")
+    ] = False,
+    above: Annotated[
+        float | None, Option(metavar="UG_M3", help="Count the hours above this concentration.")
+    ] = None,
+    nowcast: Annotated[
+        bool, Option("--nowcast", help="The last hour's NowCast; in tables, every hour's.")
+    ] = False,
+    districts: Annotated[
+        Path | None, Option(metavar="FILE", help="Tables for each polygon of a vector file.")
+    ] = None,
+    name_column: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that names the districts.")
+    ] = None,
+    layer: Annotated[
+        str | None, Option(metavar="NAME", help="The districts' layer, in a file with several.")
+    ] = None,
+    points: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Series at each id, lon, lat. The flags below say how to read it."
+        ),
+    ] = None,
+    netcdf: Annotated[bool, Option("--netcdf", help="All the hours in one NetCDF file.")] = False,
+    *,
+    files: FileFlags,
+) -> None:
+    """Combine hourly maps: means, exceedances, NowCast, tables and a time cube.
+
+    With nothing chosen, writes --daily and --mean.
+
+    Example: geocal aggregate maps --daily --above 35 --districts counties.gpkg
+    """
+    from geocal.aggregate import HourlyMaps, write_aggregates
+
+    maps = HourlyMaps(folder, start, end, timezone, track=track)
+    done = write_aggregates(
+        maps,
+        out,
+        daily=daily,
+        mean=mean,
+        above=above,
+        nowcast=nowcast,
+        districts=districts,
+        name_column=name_column,
+        layer=layer,
+        points=points,
+        options=files.options(),
+        netcdf=netcdf,
+        min_coverage=min_coverage,
+    )
+    period, kind = maps.period, "simulated hours" if maps.summary["simulated"] else "hours"
+    first, last = (f"{maps.local(time):%Y-%m-%d %H:%M}" for time in (period.start, period.end))
+    typer.echo(
+        f"{len(period.hours):,} of {period.expected_hours:,} {kind} from {first} to {last} "
+        f"({maps.timezone}) have a map. Wrote into {done.folder}:"
+    )
+    names = [path.relative_to(done.folder).as_posix() for path in done.files]
+    days = [name for name in names if name.startswith("daily/")]
+    if len(days) > MOST_LISTED:
+        names = [f"daily/ ({len(days)} days)", *(name for name in names if name not in days)]
+    for line in (*(f"  {name}" for name in names), *done.notes):
+        typer.echo(line)
