@@ -1,0 +1,154 @@
+"""The default model: five candidates, weighed by how they do on spans of time they never saw."""
+
+import numpy as np
+from scipy.special import expit
+
+from geocal.colocation.estimators.base import Estimator, spread
+from geocal.colocation.estimators.parametric import Polynomial
+from geocal.colocation.estimators.trees import Boosted
+
+CANDIDATES = ("line", "line with past", "quadratic", "quadratic with past", "boosted trees")
+FOLDS = 5
+# Neighbouring rows say much the same, so more than these add time and little else.
+VALIDATION_ROWS, FINAL_ROWS = 3000, 10_000
+# A candidate's weight falls as this power of its mean squared error: by half for 4% more RMSE.
+SHARPNESS = 8
+
+
+class Floored(Estimator):
+    """Ridge regression, optionally quadratic, whose estimate can bend smoothly into zero.
+
+    Concentrations cannot be negative, so a straight fit is pulled off course by clean air.
+
+    Parameters
+    ----------
+    inputs : int
+        How many columns are present readings. The rest describe the recent past.
+    curvature : float, optional
+        The penalty on products of a present reading with any column. None leaves them out.
+    bend : float
+        The width of the bend, as a share of the mean concentration. 0 is no bend.
+    """
+
+    def __init__(self, inputs: int = 1, curvature: float | None = None, bend: float = 0) -> None:
+        self.inputs = inputs
+        self.curvature = curvature
+        self.bend = bend
+
+    def _terms(self, X: np.ndarray) -> np.ndarray:
+        if self.curvature is None:
+            return X
+        first, second = np.triu_indices(X.shape[1])
+        present = first < self.inputs
+        # Parabolas run wild beyond the data, so products stop growing there.
+        held = np.clip(X, self.lowest_, self.highest_)
+        return np.c_[X, held[:, first[present]] * held[:, second[present]]]
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        self.lowest_, self.highest_ = X.min(axis=0), X.max(axis=0)
+        self.width_ = self.bend * abs(y).mean()
+        terms = self._terms(X)
+        centre, scale = terms.mean(axis=0), spread(terms)
+        design = np.c_[np.ones(len(y)), (terms - centre) / scale]
+        penalty = np.full(terms.shape[1], self.curvature or 0.0)
+        penalty[: X.shape[1]] = np.where(np.arange(X.shape[1]) < self.inputs, 1e-4, 1e-2)
+        weights, target = np.ones(len(y)), y
+        for _ in range(5 if self.width_ else 1):  # Gauss-Newton steps through the bend.
+            weighted = design.T * (weights / weights.sum())
+            line = np.linalg.solve(
+                weighted @ design + np.diag(np.r_[0, penalty]), weighted @ target
+            )
+            straight = design @ line
+            slope = np.maximum(expit(straight / (self.width_ or 1)), 0.05)
+            weights, target = slope**2, straight + (y - self._bent(straight)) / slope
+        self.coefficients_ = line[1:] / scale
+        self.intercept_ = line[0] - centre @ self.coefficients_
+
+    def _bent(self, straight: np.ndarray) -> np.ndarray:
+        return self.width_ * np.logaddexp(0, straight / self.width_) if self.width_ else straight
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return self._bent(self.intercept_ + self._terms(X) @ self.coefficients_)
+
+
+class Blend(Estimator):
+    """`auto`: a weighted mean of `CANDIDATES`. Rows must be in order of time.
+
+    Parameters
+    ----------
+    inputs : int, optional
+        How many columns are present readings; all of them by default. The rest are their
+        departures from the recent past, in groups from the shortest memory to the longest.
+    """
+
+    standardised = False
+
+    def __init__(self, inputs: int | None = None) -> None:
+        self.inputs = inputs
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        self.inputs_ = self.inputs or X.shape[1]
+        # The line with a past looks back only to the two shortest memories.
+        self.short_ = min(X.shape[1], 3 * self.inputs_)
+        sound = ~_glitches(X, y)
+        X, y = X[sound], y[sound]
+        self.lowest_, self.highest_ = X.min(axis=0), X.max(axis=0)
+        self.floor_ = min(y.min(), 0.0)
+        self.weights_ = self._weigh(*_thinned(X, y, VALIDATION_ROWS))
+        self.members_ = self._fitted(*_thinned(X, y, FINAL_ROWS))
+
+    def _fitted(self, X: np.ndarray, y: np.ndarray) -> list[Estimator]:
+        """The candidates, then the line that the trees start from."""
+        present, start = X[:, : self.inputs_], Floored(self.inputs_).fit(X, y)
+        return [
+            Polynomial().fit(present, y),
+            Floored(self.inputs_).fit(X[:, : self.short_], y),
+            Floored(self.inputs_, curvature=0.03).fit(present, y),
+            Floored(self.inputs_, curvature=0.05, bend=0.6).fit(X, y),
+            Boosted().fit(np.c_[X, start.predict(X)], y),
+            start,
+        ]
+
+    def _estimates(self, members: list[Estimator], X: np.ndarray) -> np.ndarray:
+        *candidates, start = members
+        X = np.c_[X, start.predict(X)]
+        return np.column_stack([each.predict(X[:, : each.n_features_in_]) for each in candidates])
+
+    def _weigh(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if len(y) < 10 * FOLDS:
+            return np.eye(len(CANDIDATES))[0]
+        errors = []
+        for held in np.array_split(np.arange(len(y)), FOLDS):
+            members = self._fitted(np.delete(X, held, axis=0), np.delete(y, held))
+            squared = (self._estimates(members, X[held]) - y[held, None]) ** 2
+            errors += [half.mean(axis=0) for half in np.array_split(squared, 2)]
+        # A mean of logarithms, so that one wild week does not decide for all the others.
+        error = np.log(np.maximum(errors, 1e-30)).mean(axis=0)
+        weights = np.exp(-SHARPNESS * (error - error.min()))
+        return weights / weights.sum()
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        # Beyond what training saw, only the straight line carries on. This also keeps one
+        # spike from echoing through the hours after it.
+        seen = np.clip(X, self.lowest_, self.highest_)
+        line, present = self.members_[0], slice(self.inputs_)
+        beyond = line.predict(X[:, present]) - line.predict(seen[:, present])
+        blend = self._estimates(self.members_, seen) @ self.weights_
+        return np.maximum(blend + beyond, self.floor_)
+
+
+def _thinned(X: np.ndarray, y: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.linspace(0, len(y) - 1, min(len(y), most)).astype(int)
+    return X[rows], y[rows]
+
+
+def _glitches(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Rows where one instrument is far off its scale and the other saw nothing unusual.
+
+    Smoke moves both, and stays.
+    """
+    table = np.c_[X, y]
+    low, high = np.quantile(table, [0.02, 0.98], axis=0)
+    excess = np.maximum(low - table, table - high) / np.where(high > low, high - low, np.inf)
+    sensor, reference = excess[:, :-1].max(axis=1), excess[:, -1]
+    return (np.maximum(sensor, reference) > 5) & (np.minimum(sensor, reference) <= 0)

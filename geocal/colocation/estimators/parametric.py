@@ -1,0 +1,195 @@
+"""Models with a fixed number of coefficients."""
+
+import warnings
+from itertools import combinations, combinations_with_replacement
+
+import numpy as np
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+
+from geocal.colocation.estimators.base import PENALTIES, Estimator, sample, tune
+from geocal.errors import InputError
+
+
+def least_squares(terms: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The intercept, then a coefficient for each term. Terms may be combinations of others."""
+    return np.linalg.lstsq(np.c_[np.ones(len(y)), terms], y, rcond=1e-9)[0]
+
+
+class Unchanged(Estimator):
+    """The first column as it stands, to judge a sensor that already reports concentrations."""
+
+    standardised = False
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        """There is nothing to learn."""
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return X[:, 0]
+
+
+class Line(Estimator):
+    """An intercept and a coefficient for each term, by least squares."""
+
+    def _terms(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        self.coefficients_ = least_squares(self._terms(X), y)
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return self.coefficients_[0] + self._terms(X) @ self.coefficients_[1:]
+
+
+class Polynomial(Line):
+    """Least squares on the columns and their products.
+
+    Parameters
+    ----------
+    terms : {"linear", "quadratic", "crossed"}
+        The columns alone; every term up to degree 2 (Malings); or the product of every subset
+        of the columns (van Ratingen).
+    """
+
+    def __init__(self, terms: str = "linear") -> None:
+        self.terms = terms
+
+    def _terms(self, X: np.ndarray) -> np.ndarray:
+        columns = range(X.shape[1])
+        products: list[tuple[int, ...]] = []
+        if self.terms == "quadratic":
+            products += combinations_with_replacement(columns, 2)
+        elif self.terms == "crossed":
+            products += (c for size in columns[1:] for c in combinations(columns, size + 1))
+        return np.column_stack([X, *(X[:, list(product)].prod(axis=1) for product in products)])
+
+
+class RootLog(Line):
+    """Airify's table 1 for NO₂: √NO₂, log O₃, RH² and T, with √(wind speed) and wind sector.
+
+    The columns come in that order. The two of wind may be left out, as Airify does.
+    """
+
+    standardised = False
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        self.lowest_ = X.min(axis=0)
+        if self.lowest_[0] < 0 or self.lowest_[1] <= 0:
+            raise InputError("it takes a root and a logarithm, so needs signals above zero")
+        super()._fit(X, y)
+
+    def _terms(self, X: np.ndarray) -> np.ndarray:
+        no2, o3 = np.maximum(X[:, 0], 0), np.maximum(X[:, 1], self.lowest_[1])
+        terms = [np.sqrt(no2), np.log(o3), (X[:, 2] / 100) ** 2, X[:, 3]]
+        if X.shape[1] == 6:
+            sector = np.round(X[:, 5] / 45) % 8
+            terms += [np.sqrt(np.maximum(X[:, 4], 0)), *(sector == k for k in range(1, 8))]
+        return np.column_stack(terms)
+
+
+class Lasso(Line):
+    """A line with an L1 penalty, tuned as by Sahu."""
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        from sklearn import linear_model
+
+        def fitted(penalty: float, X: np.ndarray, y: np.ndarray) -> linear_model.Lasso:
+            return linear_model.Lasso(penalty, precompute=True).fit(X, y)
+
+        # A difference beside its two electrodes leaves the optimum flat, which is harmless.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            self.penalty_ = tune(
+                PENALTIES,
+                lambda X, y, held: [fitted(a, X, y).predict(held) for a in PENALTIES],
+                X,
+                y,
+            )
+            lasso = fitted(self.penalty_, X, y)
+        self.coefficients_ = np.r_[lasso.intercept_, lasso.coef_]
+
+
+class Stepwise(Line):
+    """A line on the columns that Akaike's criterion keeps, adding or dropping one at a time."""
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        def criterion(kept: np.ndarray) -> float:
+            line = least_squares(X[:, kept], y)
+            return aic(y - line[0] - X[:, kept] @ line[1:], len(line))
+
+        kept = np.zeros(X.shape[1], dtype=bool)
+        while True:
+            options = [kept, *(kept ^ np.eye(len(kept), dtype=bool))]
+            best = int(np.argmin([criterion(option) for option in options]))
+            if best == 0:
+                break
+            kept = options[best]
+        self.kept_ = kept
+        super()._fit(X, y)
+
+    def _terms(self, X: np.ndarray) -> np.ndarray:
+        return X[:, self.kept_]
+
+
+def aic(residuals: np.ndarray, coefficients: int) -> float:
+    """Akaike's criterion for least squares, n ln(RSS / n) + 2k."""
+    return len(residuals) * np.log(max(np.mean(residuals**2), 1e-20)) + 2 * coefficients
+
+
+class Gaussian(Estimator):
+    """Malings' "Gaussian process": the conditional mean once every variable is made normal.
+
+    A row with missing columns is conditioned on those that it has.
+    """
+
+    allows_missing = True
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        variables = np.c_[X, y]
+        # The paper leaves the segments open: these are 40, of equal width in normal score.
+        scores = np.linspace(-1, 1, 41) * stats.norm.ppf(1 - 0.5 / max(len(y), 2))
+        self.knots_ = np.quantile(variables, stats.norm.cdf(scores), axis=0).T
+        # A value that repeats, such as saturated humidity, takes the mean of its scores.
+        ties = self.knots_[:, :, None] == self.knots_[:, None, :]
+        self.scores_ = ties @ scores / ties.sum(axis=2)
+        normal = self._normal(variables)
+        self.centre_, self.covariance_ = normal.mean(axis=0), np.cov(normal.T, bias=True)
+
+    def _normal(self, variables: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [np.interp(v, self.knots_[k], self.scores_[k]) for k, v in enumerate(variables.T)]
+        )
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        normal, present = self._normal(X) - self.centre_[:-1], np.isfinite(X)
+        estimate = np.empty(len(X))
+        for pattern in np.unique(present, axis=0):
+            rows, known = (present == pattern).all(axis=1), np.flatnonzero(pattern)
+            among = np.linalg.pinv(self.covariance_[np.ix_(known, known)])
+            estimate[rows] = normal[np.ix_(rows, known)] @ among @ self.covariance_[known, -1]
+        return np.interp(estimate + self.centre_[-1], self.scores_[-1], self.knots_[-1])
+
+
+class Network(Estimator):
+    """Malings' network: one hidden layer of 20 tanh nodes, fitted on at most 10,000 rows."""
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        from sklearn.neural_network import MLPRegressor
+
+        X, y = sample(X, y, 10_000)
+        scale = y.std() or 1.0
+        network = MLPRegressor(
+            hidden_layer_sizes=(20,),
+            activation="tanh",
+            solver="lbfgs",
+            max_iter=500,
+            random_state=0,
+        )
+        # Stopping at the cap is the rule, as it was in the paper.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            network.fit(X, (y - y.mean()) / scale)
+        self.hidden_ = np.vstack([network.intercepts_[0], network.coefs_[0]])
+        self.output_ = scale * np.r_[network.intercepts_[1], network.coefs_[1].ravel()]
+        self.output_[0] += y.mean()
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return self.output_[0] + np.tanh(self.hidden_[0] + X @ self.hidden_[1:]) @ self.output_[1:]

@@ -1,0 +1,171 @@
+"""Fit a model that knows its inputs, its scores and its limits, and apply it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from geocal.colocation.calibration import Calibration, train
+from geocal.colocation.campaign import Campaign, clock_times, device_ids, finite, require_columns
+from geocal.colocation.catalogue import model_name
+from geocal.colocation.features import mixes_devices
+from geocal.colocation.intervals import COVERAGE, Interval
+from geocal.colocation.metrics import Scores, all_scores
+from geocal.colocation.splits import TRAINING_SHARE, split
+from geocal.errors import InputError
+
+# Each trial trains on this share of the campaign and tests on the 30% that follows.
+TRIAL_SHARES = (0.4, TRAINING_SHARE)
+# How much of a device's past is enough to find its cleanest air.
+ZERO_LOOKBACK = pd.Timedelta(hours=72)
+
+
+class Description(BaseModel):
+    """What a model says about itself.
+
+    Attributes
+    ----------
+    ranges : dict
+        For each input, the least and the greatest value in training.
+    rows, start, end, step_s
+        The rows that it was fitted on, and the usual time between them.
+    scores : dict
+        Forward in time: of the same model trained on the first 70% and tested on the rest.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    reference: str
+    pollutant: str | None
+    unit: str | None
+    ranges: dict[str, tuple[float, float]]
+    roles: dict[str, str]
+    devices: list[str]
+    rows: int
+    start: str
+    end: str
+    step_s: float
+    scores: Scores
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted co-location model. Make one with `fit` or `load_model`."""
+
+    description: Description
+    calibration: Calibration
+    interval: Interval
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that it needs."""
+        return self.calibration.features.columns
+
+    @property
+    def pollutant(self) -> str | None:
+        return self.description.pollutant
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of its estimates, which is the reference's."""
+        return self.description.unit
+
+    @property
+    def lookback(self) -> pd.Timedelta:
+        """How far back a device's earlier readings bear on an estimate."""
+        return ZERO_LOOKBACK if self.calibration.zeros else self.calibration.features.lookback
+
+    def apply(self, table: pd.DataFrame, time: str = "time", id: str | None = None) -> pd.DataFrame:
+        """Calibrate every row of a table that has a column of times and the model's inputs.
+
+        Returns
+        -------
+        DataFrame
+            With the table's index: `calibrated`; `calibrated_lower` and `calibrated_upper`, the
+            90% interval; `outside_training`, true where an input is beyond the range seen in
+            training; and `calibrated_flag`, which is `ok`, `missing_input`, `no_time`,
+            `outside_training` or `zero_estimated`.
+        """
+        require_columns(table, [time, *self.inputs, *([id] if id else [])])
+        times, devices = clock_times(table[time]), device_ids(table, id)
+        inputs = finite(table[self.inputs]).set_axis(times)
+        dated = np.flatnonzero(times.notna())
+        order = dated[np.argsort(times[dated], kind="stable")]
+        estimate, outside = np.full(len(table), np.nan), np.zeros(len(table), dtype=bool)
+        if len(order):
+            estimate[order], outside[order] = self._in_order(inputs.iloc[order], devices[order])
+        zeros = self.calibration.zeros
+        guessed = zeros.unknown(devices) if zeros else np.zeros(len(table), dtype=bool)
+        half = self.interval.half_width(estimate, guessed)
+        flags = {
+            "no_time": times.isna(),
+            "missing_input": inputs.isna().any(axis=1).to_numpy(),
+            "outside_training": outside,
+            "zero_estimated": guessed,
+        }
+        added = {
+            "calibrated": estimate,
+            "calibrated_lower": estimate - half,
+            "calibrated_upper": estimate + half,
+            "outside_training": outside,
+            "calibrated_flag": np.select(list(flags.values()), list(flags), "ok"),
+        }
+        return pd.DataFrame(added, index=table.index)
+
+    def _in_order(self, inputs: pd.DataFrame, devices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if mixes_devices(inputs.index, devices) and self.lookback:
+            repeats = inputs.reset_index().duplicated().to_numpy()
+            if mixes_devices(inputs.index[~repeats], devices[~repeats]):
+                raise InputError(
+                    "Many rows share a time, as if from several devices, and the model looks at "
+                    "each device's recent past. Name the column of devices with --id."
+                )
+        level = self.calibration.levelled(inputs, devices)
+        lowest, highest = np.array([self.description.ranges[name] for name in self.inputs]).T
+        outside = ((level < lowest) | (level > highest)).any(axis=1).to_numpy()
+        return self.calibration.estimate(inputs, devices), outside
+
+
+def fit(campaign: Campaign, model: str = "auto") -> Model:
+    """Try a model forward in time, for its scores and its interval, then fit it on every row."""
+    name = model_name(model)
+    campaign.check()
+    trials = []
+    for share in TRIAL_SHARES:
+        training = split(campaign, share=share).train
+        test = np.setdiff1d(split(campaign, share=share + 1.0001 - TRAINING_SHARE).train, training)
+        trials.append(
+            (campaign.reference[test], train(campaign, name, training).at(campaign, test))
+        )
+    rows = campaign.complete
+    calibration = train(campaign, name, rows)
+    seen = calibration.levelled(campaign.inputs, campaign.devices).iloc[rows]
+    description = Description(
+        model=name,
+        reference=campaign.reference_name,
+        pollutant=campaign.pollutant,
+        unit=campaign.unit,
+        ranges={c: (seen[c].min(), seen[c].max()) for c in calibration.features.columns},
+        roles=campaign.roles,
+        devices=[device for device in campaign.ids if device],
+        rows=len(rows),
+        start=seen.index[0].isoformat(),
+        end=seen.index[-1].isoformat(),
+        step_s=campaign.step.total_seconds(),
+        scores=all_scores(*trials[-1]),
+        notes=list(campaign.notes),
+    )
+    return Model(description, calibration, Interval.of(trials, _zero_error(campaign, calibration)))
+
+
+def _zero_error(campaign: Campaign, calibration: Calibration) -> float:
+    """How far estimates move when each device's zero is found from the last 30% alone."""
+    if calibration.zeros is None:
+        return 0.0
+    late = campaign.take(split(campaign).test)
+    as_strangers = replace(calibration, zeros=replace(calibration.zeros, offsets={}))
+    moved = as_strangers.at(late, late.complete) - calibration.at(late, late.complete)
+    return float(np.quantile(abs(moved), COVERAGE))

@@ -1,0 +1,124 @@
+"""Model files: a skops archive that holds one JSON text and arrays of numbers, and nothing else.
+
+No class of geocal or scikit-learn is named in a way that the file could import, so loading runs
+no code from it, and it does not depend on the release that wrote it.
+"""
+
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import skops.io
+
+from geocal.colocation import estimators
+from geocal.colocation.calibration import Calibration
+from geocal.colocation.features import Features, Term
+from geocal.colocation.intervals import Interval
+from geocal.colocation.model import Description, Model
+from geocal.colocation.zeros import Zeros
+from geocal.errors import InputError
+from geocal.publish.atomic import replacing
+
+FORMAT = 1
+# skops' own defaults trust far more than this, so the file's list of types is checked first.
+TRUSTED_TYPES = frozenset(("builtins.dict", "builtins.list", "builtins.str", "numpy.ndarray"))
+LARGEST_BYTES = 1 << 30
+ESTIMATORS = {name: getattr(estimators, name) for name in estimators.__all__}
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    """Write a model file, whole or not at all."""
+    calibration, arrays = model.calibration, list[np.ndarray]()
+    zeros = calibration.zeros and asdict(calibration.zeros)
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, estimators.Estimator):
+            return {"$estimator": type(value).__name__, "$state": vars(value)}
+        if isinstance(value, np.ndarray):
+            arrays.append(value)
+            return {"$array": len(arrays) - 1}
+        return value.item()
+
+    content = {
+        "format": FORMAT,
+        "description": model.description.model_dump(),
+        "interval": asdict(model.interval),
+        "features": asdict(calibration.features),
+        "zeros": zeros,
+        "estimator": calibration.estimator,
+    }
+    stored = {"geocal_model": json.dumps(content, default=plain), "arrays": arrays}
+    with replacing(Path(path)) as scratch:
+        skops.io.dump(stored, scratch, compression=zipfile.ZIP_DEFLATED)
+
+
+def load_model(path: str | Path) -> Model:
+    """Read a file that `save_model` or `geocal colocate fit` wrote."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file {path}. Make one with geocal colocate fit.")
+    try:
+        _check_types(Path(path))
+        stored = skops.io.load(path, trusted=[])
+        found = json.loads(stored["geocal_model"])["format"]
+        if found > FORMAT:
+            raise InputError(
+                f"{path} is a model file of format {found}, and this geocal reads up to {FORMAT}. "
+                "Upgrade geocal."
+            )
+        return _model(stored["geocal_model"], stored["arrays"])
+    except (InputError, PermissionError):
+        raise
+    # A damaged archive can fail in any way, and every way has the same remedy.
+    except Exception as error:
+        raise InputError(
+            f"{path} is not a geocal model file, or is damaged ({type(error).__name__}: "
+            f"{str(error)[:200]}). Make one with geocal colocate fit."
+        ) from None
+
+
+def _check_types(path: Path) -> None:
+    def check(node: dict[str, Any]) -> dict[str, Any]:
+        if "__loader__" in node:
+            name = f"{node['__module__']}.{node['__class__']}"
+            if name not in TRUSTED_TYPES:
+                raise ValueError(f"it holds the untrusted type {name}")
+        return node
+
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:
+            raise ValueError("it unpacks to over 1 GB")
+        json.loads(archive.read("schema.json"), object_hook=check)
+
+
+def _model(text: str, arrays: list[np.ndarray]) -> Model:
+    def revive(node: dict[str, Any]) -> Any:
+        if node.keys() == {"$array"}:
+            return arrays[node["$array"]]
+        if node.keys() == {"$estimator", "$state"}:
+            kind = ESTIMATORS[node["$estimator"]]
+            fitted = {key: value for key, value in node["$state"].items() if key.endswith("_")}
+            estimator = kind(**{k: v for k, v in node["$state"].items() if k not in fitted})
+            vars(estimator).update(fitted)
+            return estimator
+        return node
+
+    content = json.loads(text, object_hook=revive)
+    terms, half_lives_s = content["features"]["terms"], content["features"]["half_lives_s"]
+    model = Model(
+        Description.model_validate(content["description"]),
+        Calibration(
+            Features(tuple(Term(*term) for term in terms), tuple(half_lives_s)),
+            content["estimator"],
+            content["zeros"] and Zeros(**content["zeros"]),
+        ),
+        Interval(**content["interval"]),
+    )
+    # Parts that do not fit together should fail now, not in the middle of a run.
+    trial = pd.DataFrame(model.description.ranges)
+    clock = "_" + max(trial.columns, key=len)
+    model.apply(trial.assign(**{clock: pd.date_range("2000", periods=2)}), clock)
+    return model
