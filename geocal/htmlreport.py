@@ -73,14 +73,19 @@ class Plot:
     figure: Figure
     caption: str
 
+    @property
+    def width(self) -> int:
+        """On a wide screen, the pictures keep the figure's rows. [CSS pixels]"""
+        return round(self.figure.get_figwidth() * CSS_PIXELS_PER_INCH)
+
     def pictures(self) -> list[dict[str, Any]]:
         screen_dpi = self.figure.dpi
         self.figure.set_dpi(DOTS_PER_INCH)
         pixels, size = FigureCanvasAgg(self.figure).print_to_buffer()
         whole = Image.frombytes("RGBA", size, pixels).convert("RGB")
         pictures = []
-        for part in self.figure.subfigs or [self.figure]:
-            left, bottom, right, top = part.bbox.extents.round()
+        for part in [*self.figure.subfigs] or [self.figure]:
+            left, bottom, right, top = map(int, part.bbox.extents)
             picture = whole.crop((left, whole.height - top, right, whole.height - bottom))
             encoded = BytesIO()
             picture.save(encoded, "webp", quality=85, method=2)

@@ -1,0 +1,46 @@
+"""HTML reports on an hour or a period, and their plots as matplotlib figures."""
+
+from geocal.report.diagnostics import Diagnostics, gwr_diagnostics
+from geocal.report.fit_plots import (
+    plot_bandwidth,
+    plot_fit,
+    plot_held_out,
+    plot_residual_distributions,
+)
+from geocal.report.hour_page import write_hour_report
+from geocal.report.map_plots import (
+    plot_calibrated,
+    plot_coefficients,
+    plot_local_diagnostics,
+    plot_raw,
+    plot_residual_maps,
+    plot_surfaces,
+)
+from geocal.report.period import Period, load_period
+from geocal.report.period_page import write_period_report
+from geocal.report.period_plots import plot_period_accuracy, plot_period_network
+from geocal.report.view import HourView, NotAvailable, load_hour
+
+__all__ = [
+    "Diagnostics",
+    "HourView",
+    "NotAvailable",
+    "Period",
+    "gwr_diagnostics",
+    "load_hour",
+    "load_period",
+    "plot_bandwidth",
+    "plot_calibrated",
+    "plot_coefficients",
+    "plot_fit",
+    "plot_held_out",
+    "plot_local_diagnostics",
+    "plot_period_accuracy",
+    "plot_period_network",
+    "plot_raw",
+    "plot_residual_distributions",
+    "plot_residual_maps",
+    "plot_surfaces",
+    "write_hour_report",
+    "write_period_report",
+]

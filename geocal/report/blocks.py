@@ -1,0 +1,156 @@
+"""The sentences and tables that the hour's page and the period's have in common."""
+
+import json
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from geocal.flags import Flag
+from geocal.htmlreport import UNKNOWN, Block, Notice, Plot, Section, Table, render_page
+from geocal.pollutants import POLLUTANTS
+from geocal.report.period import ESTIMATES, pooled
+from geocal.report.view import NotAvailable
+
+MOST_ROWS = 30
+METHODS = {"paper": "Chu, Ali and He (2020), as published", "auto": "geocal’s default (auto)"}
+TESTS = {"held_out": "Held-out", "in_sample": "In-sample"}
+ESTIMATE_NAMES = {
+    "held_out.map": "The map",
+    "held_out.stations_only": "Stations only",
+    "held_out.raw_sensors": "Raw sensors",
+    "in_sample.spatial": "Spatial model",
+    "in_sample.global": "Global model",
+    "in_sample.raw_sensors": "Raw sensors",
+}
+SIMULATED = (
+    "Simulated data. These readings were made up by a program, and say nothing about real air "
+    "or real instruments."
+)
+HOW_SCORED = (
+    "Held-out scores are the map’s accuracy. The stations are hidden one group at a time, the map "
+    "is made again without them, and it is read where they stand. “Stations only” interpolates "
+    "the remaining stations, with no sensors. In-sample scores compare a model with the very "
+    "stations that it was fitted to. They flatter it, and are here for comparison with the "
+    "literature."
+)
+
+
+def page(kind: str, summary: dict[str, Any], when: str, sections: list[Section]) -> str:
+    place = f" in {summary['region']}" if summary["region"] else ""
+    title = f"{POLLUTANTS[summary['pollutant']].label}{place}: {kind}"
+    if summary["simulated"]:
+        return render_page(f"{title} (simulated)", sections, when, SIMULATED)
+    return render_page(title, sections, when)
+
+
+def local(time: pd.Timestamp | str, summary: dict[str, Any]) -> str:
+    """A time on the region's clock."""
+    return f"{pd.Timestamp(time).tz_convert(summary['timezone']):%Y-%m-%d %H:%M}"
+
+
+def plot(draw: Callable[[Any], Figure], shown: Any, caption: str) -> Block:
+    """A captioned figure, or the sentence that says why there is none."""
+    try:
+        return Plot(draw(shown), caption)
+    except NotAvailable as why:
+        return str(why)
+
+
+def accuracy(hours: pd.DataFrame, unit: str) -> tuple[dict[str, str], Block]:
+    """The held-out headline figures of some rows of `Period.hours`, and what they mean."""
+    own, alone = (pooled(hours, f"held_out.{name}").iloc[0] for name in ("map", "stations_only"))
+    if not own["n"]:
+        return {}, Notice(
+            "The map’s accuracy is unknown: there were too few stations to hide any for a test."
+        )
+    facts = {
+        "Held-out RMSE, the map": f"{own['rmse']:,.2f} {unit}",
+        "Held-out RMSE, stations only": f"{alone['rmse']:,.2f} {unit}" if alone["n"] else UNKNOWN,
+        "Held-out coverage of the 90% interval": f"{own['coverage']:.0%}",
+    }
+    tested = "station" if len(hours) == 1 else "station-hour"
+    sentence = (
+        f"At {counted(int(own['n']), tested)} hidden from it, the map’s root-mean-square error "
+        f"(RMSE) was {own['rmse']:,.2f} {unit}."
+    )
+    if not alone["rmse"] > 0:
+        return facts, sentence
+    change = own["rmse"] / alone["rmse"] - 1
+    rival = "that of a map of the stations alone"
+    if abs(change) < 0.005:
+        return facts, f"{sentence} That is the same as {rival}."
+    if change < 0:
+        return facts, f"{sentence} That is {-change:.0%} less than {rival}."
+    return facts, Notice(f"{sentence} That is {change:.0%} more than {rival}.")
+
+
+def score_table(hours: pd.DataFrame, unit: str) -> Table:
+    """Held-out beside in-sample scores. R² does not pool, so only a single hour has it."""
+    rows = []
+    for test, estimates in ESTIMATES.items():
+        for estimate in (f"{test}.{name}" for name in estimates):
+            score = pooled(hours, estimate).iloc[0]
+            rows.append(
+                {
+                    "Estimate": f"{TESTS[test]}: {ESTIMATE_NAMES[estimate].lower()}",
+                    "n": int(score["n"]),
+                    "RMSE": score["rmse"],
+                    "MAE": score["mae"],
+                    "Bias": score["bias"],
+                }
+                | ({"R²": hours[f"{estimate}.r2"].iloc[0]} if len(hours) == 1 else {})
+            )
+    caption = f"Errors at the stations, in {unit}. Bias is estimated less observed."
+    return Table(pd.DataFrame(rows), caption, {"n": ","})
+
+
+def flag_table(counts: Mapping[str, Mapping[str, int]]) -> Table:
+    """Readings by flag, explained in the public map's own words."""
+    words = json.loads(files("geocal.publish.web").joinpath("assets/words.json").read_bytes())
+    rows = pd.DataFrame({kind.title(): dict(counts[kind]) for kind in ("sensors", "stations")})
+    rows = rows.fillna(0).astype(int).sort_values(["Sensors", "Stations"], ascending=False)
+    reasons = [
+        "Used" if flag == Flag.OK else f"Left out ({flag}): {words[f'flag_{flag}']['en']}"
+        for flag in rows.index
+    ]
+    rows.insert(0, "Outcome", reasons)
+    return Table(rows, "Hourly readings", {"Sensors": ",", "Stations": ","})
+
+
+def attention_blocks(listed: pd.DataFrame, summary: dict[str, Any]) -> list[Block]:
+    """The first rows of a table of sensors, which has `id`, `problem`, `gain` and `trust`."""
+    withheld = summary.get("privacy", {}).get("withheld")
+    private = [
+        "Hidden devices, and sensors whose source does not allow it, are never named here. The "
+        "summaries in the private folder list them."
+    ] * bool(withheld)
+    if listed.empty:
+        none = "No sensor that may be named" if withheld else "No sensor"
+        if summary["method"] == "paper":
+            return ["The published method keeps no record of single sensors; the default does."]
+        return [f"{none} is listed as needing attention.", *private]
+    problems = listed["problem"].value_counts()
+    rows = listed.head(MOST_ROWS)
+    if listed["source"].nunique() < 2:
+        rows = rows.drop(columns="source")
+    rows = rows.rename(columns={"id": "sensor"})
+    rows = rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    caption = f"The first {MOST_ROWS}. Each hour’s summary.json has its whole list, as “attention”."
+    return [
+        f"{counted(len(listed), 'sensor')} listed: "
+        f"{', '.join(f'{n:,} {problem}' for problem, n in problems.items())}. Gain is what a "
+        "sensor reads relative to its neighbours. Trust is its weight in the map, from 0 to 1.",
+        Table(rows, caption if len(listed) > MOST_ROWS else "", {"Gain": ".2f", "Trust": ".2f"}),
+        *private,
+    ]
+
+
+def counted(count: int, thing: str) -> str:
+    """
+    >>> counted(1, "hour"), counted(1200, "hour")
+    ('1 hour', '1,200 hours')
+    """
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -1,0 +1,253 @@
+"""The report on one hour."""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from geocal.htmlreport import Block, Facts, Notice, Section, Table
+from geocal.publish.atomic import write_text
+from geocal.publish.summary import attributions
+from geocal.report import blocks, fit_plots, map_plots
+from geocal.report.blocks import counted, local, plot
+from geocal.report.diagnostics import gwr_diagnostics
+from geocal.report.period import hour_row
+from geocal.report.view import (
+    NO_TABLES,
+    SMALLEST_GROUP,
+    Folder,
+    HourView,
+    NotAvailable,
+    load_hour,
+    output_folder,
+)
+from geocal.times import stamp
+
+Plotter = Callable[[HourView], Figure]
+
+CAPTIONS: dict[Plotter, str] = {
+    map_plots.plot_surfaces: (
+        "The published map, and the width of its 90% interval. Where shown, “Global calibration” "
+        "and “Stations only” are plain interpolations to compare it with, on the same colour "
+        "scale. (After figure 9 of Chu et al.)"
+    ),
+    fit_plots.plot_fit: (
+        "Each dot is a station, and the line is perfect agreement. Orange is in-sample: the model "
+        "was fitted to that station. Blue is held-out. (After figure 4 of Chu et al.)"
+    ),
+    fit_plots.plot_held_out: (
+        "The map and two simpler ones, at hidden stations. A bar is the map’s 90% interval: nine "
+        "in ten should cross the line."
+    ),
+    map_plots.plot_raw: (
+        "The readings that passed screening, before calibration. A histogram’s end bars include "
+        "the few values beyond them. (After figure 3 of Chu et al.)"
+    ),
+    map_plots.plot_calibrated: (
+        "The sensors after one global calibration, and as the map uses them. A histogram’s end "
+        "bars include the few values beyond them. (After figure 5 of Chu et al.)"
+    ),
+    map_plots.plot_coefficients: (
+        "Each sensor’s calibration: intercept + slope × reading. (After figure 6 of Chu et al.)"
+    ),
+    fit_plots.plot_bandwidth: (
+        "How the bandwidth b is chosen: each station is predicted from its sensors by a regression "
+        "on the others, weighted by exp(−d²/b²). A flat curve means that the choice matters "
+        "little. This error guides the fit, so it is not the map’s accuracy."
+    ),
+    map_plots.plot_residual_maps: (
+        "Red stations read more than was estimated, and blue ones less. Patches of one colour are "
+        "a pattern that the model missed. (After figure 7 of Chu et al.)"
+    ),
+    fit_plots.plot_residual_distributions: (
+        "Histograms and normal probability plots of observed less estimated. Normally distributed "
+        "residuals follow the line. (After figure 8 of Chu et al.)"
+    ),
+    map_plots.plot_local_diagnostics: (
+        "The local regression at each station. Where the slope’s standard error is as large as "
+        "the slope, the stations nearby do not determine it."
+    ),
+}
+CITATION = (
+    "“Chu et al.” is Chu, Ali and He (2020), “Spatial calibration and PM2.5 mapping of low-cost "
+    "air quality sensors”."
+)
+MODELS = {
+    "raw": "the sensors as they read",
+    "offset": "one offset for the whole region",
+    "global": "one line for the whole region",
+    "spatial": "a line that varies from place to place",
+    "stations_only": "the stations alone",
+}
+
+
+def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
+    """Write `reports/<stamp>.html` in an output folder, and return its path.
+
+    Parameters
+    ----------
+    folder : OutputFolder or path
+    hour : str or datetime
+        The start of the hour. With no offset, it is read in the region's time zone.
+    """
+    view = load_hour(folder, hour)
+    summary = view.summary
+    sections = [
+        Section("Summary", _summary(view)),
+        Section("The map", [_figure(view, map_plots.plot_surfaces)]),
+        Section("Accuracy", _accuracy(view)),
+        Section("Readings", _readings(view)),
+        Section("Calibration", _calibration(view)),
+    ]
+    if view.tables:
+        sections += [
+            Section("Residuals", _residuals(view)),
+            Section("Regression diagnostics", _diagnostics(view)),
+        ]
+    listed = pd.DataFrame(
+        summary["attention"], columns=["source", "id", "problem", "gain", "trust"]
+    )
+    sections += [
+        Section("Sensors that need attention", blocks.attention_blocks(listed, summary)),
+        Section("About this hour", _about(summary)),
+    ]
+    start, end = local(summary["start"], summary), local(summary["end"], summary)
+    when = f"{start} to {end.split()[1]}, {summary['timezone']}"
+    path = (
+        output_folder(folder).public / "reports" / f"{stamp(pd.Timestamp(summary['start']))}.html"
+    )
+    write_text(path, blocks.page("hourly report", summary, when, sections))
+    return path
+
+
+def _figure(view: HourView, draw: Plotter) -> Block:
+    return plot(draw, view, CAPTIONS[draw])
+
+
+def _table_figures(view: HourView, *plots: Plotter) -> list[Block]:
+    """Figures that need the tables. The summary says once why a page has none of them."""
+    shown = [_figure(view, draw) for draw in plots] if view.tables else []
+    return list(dict.fromkeys(shown))
+
+
+def _summary(view: HourView) -> list[Block]:
+    summary = view.summary
+    row = hour_row(summary)
+    facts, verdict = blocks.accuracy(pd.DataFrame([row]), summary["unit"])
+    for kind in "sensors", "stations":
+        reported = sum(summary["counts"][kind].values())
+        facts[f"Usable {kind}, of {reported:,} that reported"] = f"{row[kind]:,}"
+    found: list[Block] = [verdict, Facts(facts), *map(Notice, summary["notes"])]
+    if withheld := summary["privacy"]["withheld"]:
+        found.append(
+            f"The figures do not show {counted(withheld, 'sensor')} singly. Hidden devices are "
+            "left out. Sensors whose source forbids it appear only as squares, "
+            f"each the mean of {SMALLEST_GROUP} or more. A station next to either has no in-sample "
+            "point. The map and the tables of scores draw on them all."
+        )
+    return found if view.tables else [*found, Notice(NO_TABLES)]
+
+
+def _accuracy(view: HourView) -> list[Block]:
+    return [
+        blocks.HOW_SCORED,
+        blocks.score_table(pd.DataFrame([hour_row(view.summary)]), view.summary["unit"]),
+        *_table_figures(view, fit_plots.plot_fit, fit_plots.plot_held_out),
+    ]
+
+
+def _readings(view: HourView) -> list[Block]:
+    return [*_table_figures(view, map_plots.plot_raw), blocks.flag_table(view.summary["counts"])]
+
+
+def _calibration(view: HourView) -> list[Block]:
+    summary = view.summary
+    model = MODELS[summary["model"]]
+    found: list[Block] = [f"This hour’s calibration is {model}."]
+    if weights := summary.get("weights"):
+        shares = pd.Series(weights).sort_values(ascending=False)
+        rows = {"Candidate": [MODELS[name].capitalize() for name in shares.index], "Share": shares}
+        found = [
+            "The map blends several candidates, by how well each has recently predicted stations "
+            f"left out of it. The largest share goes to {model}.",
+            Table(pd.DataFrame(rows), formats={"Share": ".0%"}),
+        ]
+    lines = [
+        {
+            "Sensor type": kind,
+            "Pairs": fit["pairs"],
+            "Global intercept": fit["global"]["intercept"],
+            "Global slope": fit["global"]["slope"],
+            "Bandwidth (km)": fit["bandwidth_m"] and fit["bandwidth_m"] / 1000,
+        }
+        for kind, fit in summary["calibrations"].items()
+    ]
+    return [
+        *found,
+        *[Table(pd.DataFrame(lines), formats={"Bandwidth (km)": ",.1f"})] * bool(lines),
+        *_table_figures(view, map_plots.plot_calibrated, map_plots.plot_coefficients),
+        _figure(view, fit_plots.plot_bandwidth),
+    ]
+
+
+def _residuals(view: HourView) -> list[Block]:
+    return _table_figures(view, map_plots.plot_residual_maps, fit_plots.plot_residual_distributions)
+
+
+def _diagnostics(view: HourView) -> list[Block]:
+    try:
+        found = gwr_diagnostics(view)
+    except NotAvailable as why:
+        return [str(why)]
+    unit, km = view.summary["unit"], found.bandwidth_m / 1000
+    subject = (
+        "this hour’s regression"
+        if view.summary["method"] == "paper"
+        else "the published regression, fitted to this hour’s pairs for comparison (the map "
+        "itself uses a more restrained model)"
+    )
+    statistics = {
+        "parameters": "Effective parameters",
+        "aicc": "AICc (lower is better)",
+        "r2": "R²",
+        "adjusted_r2": "Adjusted R²",
+        "sigma": f"Residual standard error ({unit})",
+    }
+    terms = {
+        "global": "Global",
+        "global_error": "Its error",
+        "min": "Local min.",
+        "median": "Local median",
+        "max": "Local max.",
+        "median_error": "Median error",
+    }
+    models = found.models.rename(columns=statistics, index=str.title).T
+    coefficients = found.coefficients.rename(columns=terms, index=str.capitalize)
+    undefined = "AICc is undefined where a model has almost as many parameters as there are pairs."
+    return [
+        f"These are the mgwr package’s statistics for {subject}, on {len(found.local):,} "
+        f"station–sensor pairs. All are in-sample. The bandwidth is {km:,.1f} km, which in mgwr’s "
+        f"own convention is {km / 2**0.5:,.1f} km.",
+        Table(models.reset_index(names="Statistic"), "In-sample fit"),
+        *[undefined] * bool(found.models["aicc"].isna().any()),
+        Table(coefficients.reset_index(names="Term"), "Coefficients and their standard errors"),
+        _figure(view, map_plots.plot_local_diagnostics),
+    ]
+
+
+def _about(summary: dict[str, Any]) -> list[Block]:
+    facts = {
+        "Hour (UTC)": f"{summary['start']} to {summary['end']}",
+        "Method": blocks.METHODS[summary["method"]],
+        "Cells": f"{summary['counts']['cells']:,} of {summary['resolution_m']:,g} m",
+        "Coordinate system": summary["crs"],
+        "Revision of the hour": str(summary["revision"]),
+    }
+    return [
+        Table(pd.DataFrame(facts.items(), columns=["Item", "Value"])),
+        f"The map is an estimate, and not a regulatory measurement. {CITATION}",
+        *(f"Data: {credit}" for credit in attributions(summary)),
+    ]

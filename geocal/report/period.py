@@ -1,0 +1,165 @@
+"""Every stored hour's summary, gathered into a few tables."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.flags import Flag
+from geocal.publish import OutputFolder, stored
+from geocal.publish.summary import attributions
+from geocal.report.view import Folder, identities, is_hidden, published
+from geocal.times import HOUR
+
+ESTIMATES = {
+    "held_out": ("map", "stations_only", "raw_sensors"),
+    "in_sample": ("spatial", "global", "raw_sensors"),
+}
+NOT_RUN = "Never run, or no reason was recorded."
+DAMAGED = "Its summary.json is missing or damaged."
+ATTENTION = ["source", "id", "problem", "gain", "trust", "hours_listed", "last_listed"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Period:
+    """What the public summaries of an output folder say, taken together.
+
+    Attributes
+    ----------
+    summary : dict
+        The latest hour's, except that `simulated` is set if any hour is.
+    hours : pandas.DataFrame
+        By start in UTC: `method`, `model`, the usable `sensors` and `stations`, `coverage`, and
+        each score as, for example, `held_out.map.rmse`.
+    gaps : pandas.DataFrame
+        `start`, `hours` and `reason` of each run of hours without a map.
+    attention : pandas.DataFrame
+        Each listed sensor's `source`, `id`, latest `problem`, `gain` and `trust`, its
+        `hours_listed` and when it was `last_listed`. The most recent and persistent come first.
+    counts : dict
+        Readings by flag, under `sensors` and `stations`.
+    credits : list of str
+    """
+
+    summary: dict[str, Any]
+    hours: pd.DataFrame
+    gaps: pd.DataFrame
+    attention: pd.DataFrame
+    counts: dict[str, Counter[str]]
+    credits: list[str]
+
+    @property
+    def span(self) -> tuple[pd.Timestamp, pd.Timestamp]:
+        """The start of the first hour and the end of the last, mapped or not."""
+        ends = [start + hours * HOUR for start, hours, _ in self.gaps.itertuples(index=False)]
+        first, last = self.hours.index[[0, -1]]
+        return min([first, *self.gaps["start"]]), max([last + HOUR, *ends])
+
+
+def load_period(folder: Folder) -> Period:
+    """Read every hour's `summary.json`, and the gaps. No raster is opened."""
+    folder, starts = published(folder)
+    rows, missing = {}, folder.gaps()
+    listed: dict[tuple[str, str], dict[str, Any]] = {}
+    counts: dict[str, Counter[str]] = {"sensors": Counter(), "stations": Counter()}
+    credits: dict[str, None] = {}
+    latest, simulated = None, False
+    for start in starts:
+        summary = stored.summary_if_any(folder.hour(start))
+        if summary is None:
+            missing[start] = DAMAGED
+            continue
+        latest, simulated = summary, simulated or summary["simulated"]
+        rows[start] = hour_row(summary)
+        credits |= dict.fromkeys(attributions(summary))
+        for kind, count in counts.items():
+            count.update(summary["counts"][kind])
+        for entry in summary["attention"]:
+            key = entry.get("source") or "", entry["id"]
+            hours = listed[key]["hours_listed"] + 1 if key in listed else 1
+            listed[key] = entry | {"hours_listed": hours, "last_listed": start}
+    if latest is None:
+        raise InputError(f"No hour in {folder.public} has a readable summary.json. Map them again.")
+    attention = pd.DataFrame(list(listed.values()), columns=ATTENTION)
+    attention = _still_public(attention, folder, max(rows), latest).sort_values(
+        ["last_listed", "hours_listed", "trust", "id"], ascending=[False, False, True, True]
+    )
+    return Period(
+        latest | {"simulated": simulated},
+        pd.DataFrame.from_dict(rows, orient="index"),
+        _runs(missing, list(rows)),
+        attention.reset_index(drop=True),
+        counts,
+        list(credits),
+    )
+
+
+def hour_row(summary: dict[str, Any]) -> dict[str, Any]:
+    """One row of `Period.hours`."""
+    scores = summary["scores"]
+    numbers = {
+        f"{test}.{estimate}.{name}": scores[test][estimate][name]
+        for test, estimates in ESTIMATES.items()
+        for estimate in estimates
+        for name in ("n", "rmse", "mae", "bias", "r2")
+    }
+    numbers["coverage"] = scores["held_out"]["interval_coverage"]
+    return {
+        "method": summary["method"],
+        "model": summary["model"],
+        **{kind: summary["counts"][kind].get(Flag.OK, 0) for kind in ("sensors", "stations")},
+        **{name: np.nan if value is None else value for name, value in numbers.items()},
+    }
+
+
+def pooled(hours: pd.DataFrame, estimate: str, groups: Any = None) -> pd.DataFrame:
+    """`n`, `rmse`, `mae`, `bias` and `coverage` of an estimate such as ``"held_out.map"``.
+
+    They are the scores of all the station-hours in each group, or in all the `hours`, and not
+    means of hourly scores: those would understate the RMSE.
+    """
+    n = hours[f"{estimate}.n"]
+    means = pd.DataFrame(
+        {
+            "rmse": hours[f"{estimate}.rmse"] ** 2,
+            "mae": hours[f"{estimate}.mae"],
+            "bias": hours[f"{estimate}.bias"],
+            "coverage": hours["coverage"],
+        }
+    )
+    groups = np.zeros(len(hours)) if groups is None else groups
+    weights = means.notna().mul(n, axis=0).groupby(groups).sum()
+    means = means.mul(n, axis=0).groupby(groups).sum() / weights
+    return means.assign(rmse=np.sqrt(means["rmse"]), n=n.groupby(groups).sum())
+
+
+def _runs(missing: dict[pd.Timestamp, str], mapped: list[pd.Timestamp]) -> pd.DataFrame:
+    """Consecutive hours without a map, joined where their reason is the same."""
+    runs: list[list[Any]] = []
+    due = None
+    for hour in sorted([*missing, *mapped]):
+        if due is not None and hour - due >= HOUR:
+            runs.append([due, (hour - due) // HOUR, NOT_RUN])
+        if hour in missing:
+            if runs and runs[-1][2] == missing[hour] and runs[-1][0] + runs[-1][1] * HOUR == hour:
+                runs[-1][1] += 1
+            else:
+                runs.append([hour, 1, missing[hour]])
+        due = hour + HOUR
+    return pd.DataFrame(runs, columns=["start", "hours", "reason"])
+
+
+def _still_public(
+    attention: pd.DataFrame, folder: OutputFolder, start: pd.Timestamp, summary: dict[str, Any]
+) -> pd.DataFrame:
+    """Leave out what earlier hours named, if the latest hour may no longer name it."""
+    sources = summary.get("sources", [])
+    restricted = [source["name"] for source in sources if not source.get("publish_sensors", True)]
+    attention = attention[~attention["source"].isin(restricted)]
+    if not (folder.hour(start) / "sensors.csv").exists():
+        return attention
+    sensors = stored.read_sensors(folder, start, private=True)
+    return attention[~identities(attention).isin(identities(sensors[is_hidden(sensors)]))]

@@ -1,0 +1,119 @@
+"""The report on everything in an output folder."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from geocal.htmlreport import Block, Facts, Section, Table
+from geocal.publish.atomic import write_text
+from geocal.report import blocks
+from geocal.report.blocks import MOST_ROWS, counted, local, plot
+from geocal.report.period import Period, load_period
+from geocal.report.period_plots import plot_period_accuracy, plot_period_network, step_of
+from geocal.report.view import Folder, output_folder
+
+WORST_HOURS = 5
+
+
+def write_period_report(folder: Folder) -> Path:
+    """Write `reports/period.html` in an output folder, and return its path."""
+    period = load_period(folder)
+    summary = period.summary
+    start, end = (local(time, summary) for time in period.span)
+    sections = [
+        Section("Summary", _summary(period)),
+        Section("Accuracy", _accuracy(period)),
+        Section("Instruments", _instruments(period)),
+        Section("Gaps", _gaps(period)),
+        Section("Sensors that need attention", _attention(period)),
+        Section("About these maps", _about(period)),
+    ]
+    when = f"{start} to {end}, {summary['timezone']}"
+    path = output_folder(folder).public / "reports" / "period.html"
+    write_text(path, blocks.page("period report", summary, when, sections))
+    return path
+
+
+def _summary(period: Period) -> list[Block]:
+    facts, verdict = blocks.accuracy(period.hours, period.summary["unit"])
+    mapped, missing = len(period.hours), int(period.gaps["hours"].sum())
+    facts |= {
+        "Hours mapped": f"{mapped:,} of {mapped + missing:,}",
+        "Usable sensors, median": f"{period.hours['sensors'].median():,.0f}",
+        "Usable stations, median": f"{period.hours['stations'].median():,.0f}",
+    }
+    return [verdict, Facts(facts)]
+
+
+def _accuracy(period: Period) -> list[Block]:
+    hours, summary = period.hours, period.summary
+    worst = hours.dropna(subset="held_out.map.rmse").nlargest(WORST_HOURS, "held_out.map.rmse")
+    rows = pd.DataFrame(
+        {
+            "Hour starting": [local(start, summary) for start in worst.index],
+            "The map": worst["held_out.map.rmse"],
+            "Stations only": worst["held_out.stations_only.rmse"],
+            "n": worst["held_out.map.n"],
+        }
+    )
+    caption = f"The hours with the largest held-out RMSE, in {summary['unit']}"
+    return [
+        blocks.HOW_SCORED,
+        blocks.score_table(hours, summary["unit"]),
+        plot(
+            plot_period_accuracy,
+            period,
+            f"Each point pools the hidden stations of one {step_of(period)}. Dashed lines mark "
+            "no gain from the sensors, no bias, and the 90% that the interval should cover. With "
+            "few stations, single points scatter widely.",
+        ),
+        *[Table(rows, caption)] * (len(hours) > WORST_HOURS and len(rows) > 0),
+    ]
+
+
+def _instruments(period: Period) -> list[Block]:
+    shaded = " Hours without a map are shaded." * (not period.gaps.empty)
+    caption = f"Instruments that passed screening, by {step_of(period)}.{shaded}"
+    return [plot(plot_period_network, period, caption), blocks.flag_table(period.counts)]
+
+
+def _gaps(period: Period) -> list[Block]:
+    gaps = period.gaps
+    if gaps.empty:
+        return ["Every hour of the period has a map."]
+    shown = gaps.nlargest(MOST_ROWS, "hours", keep="last").sort_index()
+    rows = shown.assign(start=[local(start, period.summary) for start in shown["start"]])
+    rows = rows.rename(columns=str.title)
+    total = (
+        f"There is no map for {counted(gaps['hours'].sum(), 'hour')}, in "
+        f"{counted(len(gaps), 'gap')}."
+    )
+    if len(gaps) <= MOST_ROWS:
+        return [total, Table(rows, formats={"Hours": ","})]
+    reasons = gaps.groupby("reason")["hours"].sum().nlargest(MOST_ROWS).reset_index()
+    return [
+        total,
+        Table(reasons.rename(columns=str.title), "The commonest reasons", {"Hours": ","}),
+        Table(rows, f"The {MOST_ROWS} longest gaps", {"Hours": ","}),
+    ]
+
+
+def _attention(period: Period) -> list[Block]:
+    listed, summary = period.attention, period.summary
+    current = int((listed["last_listed"] == period.hours.index[-1]).sum())
+    listed = listed.assign(last_listed=[local(time, summary) for time in listed["last_listed"]])
+    order = (
+        f"Those still listed in the latest hour ({current:,}) come first, the longest-standing at "
+        "the top."
+    )
+    return [*blocks.attention_blocks(listed, summary), *[order] * (not listed.empty)]
+
+
+def _about(period: Period) -> list[Block]:
+    fits = period.hours.value_counts(["method", "model"]).rename("hours").reset_index()
+    fits["method"] = fits["method"].map(blocks.METHODS)
+    return [
+        Table(fits.rename(columns=str.title), "How the hours were mapped", {"Hours": ","}),
+        "The maps are estimates, and not regulatory measurements.",
+        *(f"Data: {credit}" for credit in period.credits),
+    ]
