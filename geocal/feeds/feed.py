@@ -134,8 +134,8 @@ class Feed:
     signatures : tuple of str
         Sets of lower-case words, separated by spaces. A file that begins with all the words of
         one set is a saved reply.
-    parse : callable
-        Reads a saved reply, given as decoded JSON or as a table of text.
+    parse : callable or None
+        Reads a saved reply's JSON. None if the replies are tables.
     """
 
     name: str
@@ -161,4 +161,4 @@ class Feed:
     latest: Callable[[Query], Batch] | None = None
     history: Callable[[Query, pd.Timestamp, pd.Timestamp], Iterator[Batch]] | None = None
     signatures: tuple[str, ...]
-    parse: Callable[[Any, Pollutant], Batch]
+    parse: Callable[[Any, Pollutant], Batch] | None = None

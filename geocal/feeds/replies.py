@@ -52,6 +52,8 @@ def unpacked(body: bytes, limit_mb: float) -> bytes:
 def from_json(body: bytes) -> Any:
     try:
         return json.loads(body)
+    except UnicodeError:
+        raise Garbled("is not Unicode text, as JSON must be") from None
     except (ValueError, RecursionError):
         raise Garbled("is not JSON, or is cut short") from None
 

@@ -3,25 +3,25 @@
 import gzip
 import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
+
+import pandas as pd
 
 from geocal.errors import InputError
 from geocal.feeds.feed import Batch, Feed, Role
 from geocal.feeds.registry import all_feeds, feed_named
-from geocal.feeds.replies import (
-    GZIP_MAGIC,
-    expecting_shape,
-    from_csv,
-    from_json,
-    unpacked,
-    within_limit,
-)
+from geocal.feeds.replies import GZIP_MAGIC, expecting_shape, from_json, unpacked, within_limit
+from geocal.feeds.tidy import snapshot
 from geocal.pollutants import PM25, Pollutant
+from geocal.readings import blamed_on, read_readings, read_table
+from geocal.readings.positions import placed, places_of
 from geocal.settings import FileOptions
 
-# Enough to pass a MOENV reply's list of fields, or the header of a table.
+# Enough to pass the list of fields that opens a MOENV reply.
 HEAD_BYTES = 16_384
 LARGEST_JSON_MB = 200
+JSON_START = re.compile(r"[\s\xef\xbb\xbf\xfe\xff]*[{\[]")
 
 
 def read_saved_reply(
@@ -32,40 +32,73 @@ def read_saved_reply(
 ) -> Batch | None:
     """The readings in a saved reply, or None at little cost if `path` is anything else.
 
-    Raises `InputError` for a reply that is damaged, lacks `pollutant` or has the other `role`.
+    JSON is read by its service's module. A reply that is or was made into a table goes through
+    `read_readings`, as does one for which `options` names columns.
+
+    Raises
+    ------
+    InputError
+        If the reply is damaged, lacks `pollutant` or positions, or has the other `role`.
     """
-    path = Path(path)
+    path, options = Path(path).expanduser(), options or FileOptions()
     head = _head(path)
-    is_json = head.lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")[:1] in (b"{", b"[")
     feed = _recognised(head, role)
     if feed is None:
         return None
-    try:
+    with blamed_on(path):
         feed_named(feed.name, pollutant.name, role)
-    except InputError as error:
-        raise InputError(f"{path} is a saved reply. {error}") from None
-    with expecting_shape(lambda problem: InputError(f"{path}, from {feed.title}: {problem}")):
-        within_limit(path.stat().st_size, LARGEST_JSON_MB)
-        body = unpacked(path.read_bytes(), LARGEST_JSON_MB)
-        return feed.parse(from_json(body) if is_json else from_csv(body), pollutant)
+        is_json = JSON_START.match(head) and not {".jsonl", ".ndjson"} & set(path.suffixes)
+        if is_json and feed.parse and not (options.columns or options.inputs):
+            with expecting_shape(lambda problem: InputError(f"{feed.title}: {problem}")):
+                within_limit(path.stat().st_size, LARGEST_JSON_MB)
+                reply = from_json(unpacked(path.read_bytes(), LARGEST_JSON_MB))
+                batch = feed.parse(reply, pollutant)
+            batch = replace(batch, readings=_with_positions(batch.readings, options))
+        else:
+            batch = _from_table(path, feed, pollutant, options)
+        if batch.readings.empty:
+            raise InputError(f"this reply of {feed.title} holds no {pollutant.name} readings.")
+        if batch.readings["lon"].isna().all():
+            raise InputError(
+                f"this reply of {feed.title} has no positions. Give a table of them with "
+                f"--{feed.role.removesuffix('s')}-positions."
+            )
+    return batch
 
 
-def _head(path: Path) -> bytes:
-    """The start of a file, with the ASCII in it legible even if it is UTF-16."""
+def _head(path: Path) -> str:
+    """The start of a file, for the ASCII words in it. They survive in UTF-16 too."""
+    if not path.is_file():
+        return ""
     try:
         with path.open("rb") as file:
             packed = file.peek().startswith(GZIP_MAGIC)
             head = (gzip.GzipFile(fileobj=file) if packed else file).read(HEAD_BYTES)
     except (OSError, EOFError, zlib.error):
-        return b""  # the reader of tables says what is wrong
-    return head.replace(b"\0", b"")
+        return ""  # the reader of tables will say what is wrong
+    return head.replace(b"\0", b"").decode("latin-1")
 
 
-def _recognised(head: bytes, role: Role | None) -> Feed | None:
-    found = set(re.findall(r"\w+", head.decode("latin-1").lower(), re.ASCII))
+def _recognised(head: str, role: Role | None) -> Feed | None:
+    found = set(re.findall(r"\w+", head.lower(), re.ASCII))
     fitting = [
         feed
         for feed in all_feeds().values()
         if any(found.issuperset(signature.split()) for signature in feed.signatures)
     ]
-    return min(fitting, key=lambda feed: feed.role != role, default=None)
+    return min(fitting, key=lambda feed: feed.role != (role or "stations"), default=None)
+
+
+def _from_table(path: Path, feed: Feed, pollutant: Pollutant, options: FileOptions) -> Batch:
+    readings = read_readings(
+        path, options, pollutant, role="sensor" if feed.role == "sensors" else "station"
+    )
+    return snapshot(feed, readings) if feed.snapshot else Batch(feed, readings)
+
+
+def _with_positions(readings: pd.DataFrame, options: FileOptions) -> pd.DataFrame:
+    if options.positions is None:
+        return readings
+    table = read_table(options.positions, options)
+    with blamed_on(options.positions):
+        return placed(readings, places_of(table, options, None))

@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geocal.errors import InputError
 from geocal.feeds.feed import Batch, Feed
 from geocal.feeds.replies import BadReply, as_list
 from geocal.flags import Flag
 from geocal.pollutants import Pollutant
+from geocal.readings import to_micrograms
+from geocal.readings.cells import MISSING_MARKERS, as_text
 from geocal.readings.hourly import SENTINELS
 
 log = logging.getLogger(__name__)
 
-BLANKS = ("", "-", "nan", "n/a", "na", "null")
 # How far a device's clock may run ahead of the service's.
 CLOCK_TOLERANCE = pd.Timedelta(minutes=15)
+# A snapshot holds no more than this much of any one device's readings.
+MOMENT = pd.Timedelta(minutes=10)
 
 
 class Records:
@@ -55,15 +59,13 @@ def numbers(cells: pd.Series) -> pd.Series:
 
 def words(cells: pd.Series) -> pd.Series:
     """Cells as trimmed text, with NaN for blanks."""
-    text = cells.astype("string").str.strip()
-    return (
-        text.mask(text.str.lower().isin(BLANKS)).astype(object).pipe(lambda s: s.where(s.notna()))
-    )
+    text = as_text(cells)
+    return text.mask(text.str.lower().isin(MISSING_MARKERS))
 
 
 def times(cells: pd.Series, zone: str = "UTC", form: str = "ISO8601") -> pd.Series:
     """Written times in UTC, with NaT for any that cannot be read. `zone` is a fixed offset's."""
-    text = words(cells).astype("string")
+    text = words(cells)
     found = pd.to_datetime(text, format=form, errors="coerce", utc=True)
     if zone != "UTC":
         local = found.dt.tz_localize(None).dt.tz_localize(zone).dt.tz_convert("UTC")
@@ -82,12 +84,10 @@ def unix_times(cells: pd.Series) -> pd.Series:
 
 def micrograms_per(unit: str, pollutant: Pollutant) -> float:
     """µg/m³ in one `unit`. Only gases come in ppb or ppm."""
-    unit = unit.strip().lower()
-    if unit[1:].replace("³", "3") == "g/m3" and unit[0] in "uµμ":
-        return 1.0
-    if unit in ("ppb", "ppm") and pollutant.per_ppb:
-        return pollutant.per_ppb * (1000 if unit == "ppm" else 1)
-    raise BadReply(f"gives {pollutant.name} in {unit!r:.20}, which cannot be turned into µg/m³")
+    try:
+        return to_micrograms(unit, pollutant)
+    except InputError:
+        raise BadReply(f"gives {pollutant.name} in an unknown unit, {unit!r:.20}") from None
 
 
 def tidy(
@@ -135,15 +135,19 @@ def tidy(
         if not usable.any():
             raise BadReply("has no record with both an id and a time")
         log.warning("%d of %d records have no id or time.", (~usable).sum(), len(usable))
-    return table[usable].astype({"id": str}).reset_index(drop=True)
+    return table[usable].reset_index(drop=True)
 
 
 def snapshot(feed: Feed, readings: pd.DataFrame, made_at: pd.Timestamp | None = None) -> Batch:
-    """Readings of one moment. A reply that does not say when is dated by its readings."""
+    """Readings of one moment.
+
+    A reply that does not say when is dated by its readings, unless they show it to be a history.
+    """
     time = readings["time"]
     if made_at is None:
-        if readings.empty:
-            return Batch(feed, readings.assign(observed_at=time))
+        by_device = time.groupby(readings["id"])
+        if readings.empty or (by_device.max() - by_device.min() > MOMENT).mean() >= 0.25:
+            return Batch(feed, readings)
         made_at = time[time <= time.quantile(0.9, interpolation="lower") + CLOCK_TOLERANCE].max()
     # A device with a wrong clock must not open an hour in the future.
     ahead = time > made_at + CLOCK_TOLERANCE

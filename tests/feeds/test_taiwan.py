@@ -93,9 +93,10 @@ def test_the_lass_copy_of_the_stations_labels_hour_ends(server, connect, raw):
     readings = batch.readings.set_index("id")
     assert batch.made_at is None
     assert set(readings["time"]) == {utc("2020-05-24 00:00")}
-    assert readings.loc["61", ["name", "site_type", "value"]].tolist() == ["恆春", "一般測站", 2]
+    described = readings.loc["EPA-Hengchun", ["name", "site_type", "value"]].tolist()
+    assert described == ["恆春", "一般測站", 2]
     # This station has a moving average but no hourly value.
-    assert readings.loc["38", "flag"] == "missing"
+    assert readings.loc["EPA-Lunbei", "flag"] == "missing"
     # 40 ppb of ozone at 20 °C.
     ozone = connect("lass_epa", pollutant="o3").latest().readings
     assert ozone["value"][0] == pytest.approx(79.8, abs=0.05)
@@ -117,7 +118,7 @@ def test_moenv_reads_both_shapes(server, connect, samples, shape):
 
 
 def test_moenv_markers_are_flagged_before_units_are_converted(server, connect):
-    cells = {"": "missing", "-": "missing", "nan": "missing", "ND": "invalid", "x": "invalid"}
+    cells = {"": "missing", "-": "missing", "nan": "missing", "ND": "missing", "x": "invalid"}
     cells |= {"455#": "invalid", "999": "sentinel", "-0.4": "ok"}
     server.route("/aqx_p_432", [moenv_row(n, no2=cell) for n, cell in enumerate(cells)])
     readings = connect("moenv", pollutant="no2").latest().readings

@@ -131,6 +131,6 @@ def test_airnow_with_no_recent_file_says_so(connect):
 
 
 def test_an_unknown_unit_is_not_guessed(server, connect, airnow_file):
-    server.route(AIRNOW_PATH, airnow_file.read_bytes().replace(b"UG/M3", b"MG/M3"))
-    with pytest.raises(FeedError, match="'mg/m3'"):
+    server.route(AIRNOW_PATH, airnow_file.read_bytes().replace(b"UG/M3", b"AQI"))
+    with pytest.raises(FeedError, match="unknown unit, 'AQI'"):
         connect("airnow", AIRNOW_NOW).latest()

@@ -1,7 +1,6 @@
 """AirNow's hourly files: one for each hour, with every station that reports to the US EPA."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -15,19 +14,19 @@ from geocal.times import HOUR
 FIELDS = {"pm25": "pm25", "pm10": "pm10", "no2": "no2", "o3": "ozone"}
 
 
-def parse(reply: Any, pollutant: Pollutant) -> Batch:
-    field, everything = FIELDS[pollutant.name], Records(reply)
+def _of_file(table: pd.DataFrame, pollutant: Pollutant) -> Batch:
+    field, everything = FIELDS[pollutant.name], Records(table)
     # Most sites measure only some pollutants; the others are not missing readings.
     measuring = numbers(everything.get(f"{field}_measured")) == 1
     active = words(everything.get("status")) != "Inactive"
     wanted = words(everything.need(field)).notna() | (measuring & active)
-    records = Records(reply[wanted.to_numpy()])
+    records = Records(table[wanted.to_numpy()])
 
     units = words(records.need(f"{field}_unit")).fillna("ppb" if pollutant.per_ppb else "ug/m3")
     # These are UTC, whatever GMTOffset says, and name the start of the hour.
     stamps = words(records.need("validdate")) + " " + words(records.need("validtime"))
     readings = tidy(
-        id=words(records.need("aqsid")).str.zfill(9),  # spreadsheets drop leading zeros
+        id=records.need("aqsid"),
         time=times(stamps, form="%m/%d/%Y %H:%M"),
         lon=records.need("longitude"),
         lat=records.need("latitude"),
@@ -42,7 +41,7 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
     def of_hour(hour: pd.Timestamp) -> Batch | None:
         path = f"{hour:%Y/%Y%m%d}/HourlyAQObs_{hour:%Y%m%d%H}.dat"
         table = query.client.get(path, decode=from_csv, optional=True)
-        return None if table is None else parse(table, query.pollutant)
+        return None if table is None else _of_file(table, query.pollutant)
 
     hours = pd.date_range(start.ceil("h"), min(end, query.now - HOUR), freq="h")
     return each(hours[hours < end], of_hour)
@@ -61,6 +60,5 @@ AIRNOW = Feed(
     url="https://files.airnowtech.org/airnow",
     history=history,
     signatures=("aqsid validdate validtime latitude longitude",),
-    parse=parse,
 )
 FEEDS = (AIRNOW,)

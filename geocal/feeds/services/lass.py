@@ -8,7 +8,7 @@ import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.series import each
-from geocal.feeds.tidy import Records, micrograms_per, numbers, snapshot, tidy, times, words
+from geocal.feeds.tidy import Records, numbers, snapshot, tidy, times, words
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR
 
@@ -19,13 +19,13 @@ HISTORY_KEPT = pd.Timedelta(days=7)
 
 
 def parse_sensors(reply: Any, pollutant: Pollutant) -> Batch:
-    if isinstance(reply, pd.DataFrame):
-        readings = _sensor_readings(Records(reply), pollutant)
-        # Several replies pasted into one table are a history.
-        many = readings.drop_duplicates(["id", "time"])["id"].duplicated().mean() >= 0.25
-        return Batch(AIRBOX, readings) if many else snapshot(AIRBOX, readings)
     made_at = times(pd.Series([reply["version"]]))[0] if "version" in reply else None
-    return snapshot(AIRBOX, _sensor_readings(Records(reply["feeds"]), pollutant), made_at)
+    return snapshot(AIRBOX, _sensor_readings(_records(reply), pollutant), made_at)
+
+
+def _records(reply: Any) -> Records:
+    """People often save only the list."""
+    return Records(reply if isinstance(reply, list) else reply["feeds"])
 
 
 def _sensor_readings(records: Records, pollutant: Pollutant) -> pd.DataFrame:
@@ -70,15 +70,14 @@ def sensor_history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iter
 
 
 def parse_stations(reply: Any, pollutant: Pollutant) -> Batch:
-    records = Records(reply if isinstance(reply, pd.DataFrame) else reply["feeds"])
+    records = _records(reply)
     readings = tidy(
-        # The ministry's own numbers, so that either feed can stand in for the other.
-        id=records.need("siteid", "device_id"),
+        id=records.need("device_id"),
         time=times(records.need("timestamp")) - HOUR,
         lon=records.need("gps_lon"),
         lat=records.need("gps_lat"),
         value=records.need(STATION_FIELDS[pollutant.name]),
-        scale=micrograms_per("ppb", pollutant) if pollutant.per_ppb else 1,
+        scale=pollutant.per_ppb or 1,
         name=words(records.get("sitename")),
         site_type=words(records.get("sitetype")),
     )
@@ -106,7 +105,7 @@ AIRBOX = Feed(
     rate_limits=((5, 1),),
     latest=latest_sensors,
     history=sensor_history,
-    signatures=("device_id timestamp gps_lat gps_lon gps_num s_d0", "feeds device_id s_d0"),
+    signatures=("device_id timestamp gps_lat gps_lon s_d0",),
     parse=parse_sensors,
 )
 STATIONS = Feed(

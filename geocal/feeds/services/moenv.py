@@ -8,7 +8,7 @@ import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.series import all_pages, each, spans
-from geocal.feeds.tidy import Records, during, micrograms_per, tidy, times, words
+from geocal.feeds.tidy import Records, during, tidy, times, words
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR
 
@@ -29,14 +29,14 @@ SITES_KEPT = pd.Timedelta(days=7)
 def parse(reply: Any, pollutant: Pollutant) -> Batch:
     records = Records(_records(reply))
     name = words(records.need("sitename", "site"))
-    stamps = words(records.need("publishtime", "datacreationdate"))
+    stamps = records.need("publishtime", "datacreationdate")
     readings = tidy(
         id=words(records.get("siteid")).fillna(name),
         time=times(stamps, ZONE) - HOUR,
         lon=records.get("longitude", "twd97lon"),
         lat=records.get("latitude", "twd97lat"),
         value=records.need(*FIELDS[pollutant.name]),
-        scale=micrograms_per("ppb", pollutant) if pollutant.per_ppb else 1,
+        scale=pollutant.per_ppb or 1,
         name=name,
     )
     return Batch(MOENV, readings)
@@ -113,7 +113,7 @@ MOENV = Feed(
     history=history,
     signatures=(
         "sitename county aqi publishtime",
-        "sitename datacreationdate",
+        "sitename county datacreationdate",
         "site county datacreationdate",
     ),
     parse=parse,

@@ -27,18 +27,16 @@ def parse(reply: Any, pollutant: Pollutant) -> Batch:
     records = _records(reply)
     if "last_seen" not in records and "time_stamp" in records:
         raise BadReply("is one sensor's history, which has no position")
-    stamp = None if isinstance(reply, pd.DataFrame) else reply.get("time_stamp")
-    made_at = None if stamp is None else unix_times(pd.Series([stamp]))[0]
+    stamp = reply["time_stamp"]
+    made_at = unix_times(pd.Series([stamp]))[0]
     # Someone else's request may have left out each sensor's own time.
-    seen = records.need("last_seen") if stamp is None else records.get("last_seen")
+    seen = records.get("last_seen")
     time = unix_times(seen if "last_seen" in records else seen.fillna(stamp))
     batch = _measured(records, pollutant, time=time, **_sites(records))
     return snapshot(batch.feed, batch.readings, made_at)
 
 
 def _records(reply: Any) -> Records:
-    if isinstance(reply, pd.DataFrame):
-        return Records(reply)
     if "error" in reply:
         raise BadReply(f"is an error message: {reply['error']!r:.60}")
     if "sensor" in reply:
@@ -149,7 +147,7 @@ PURPLEAIR = Feed(
     rate_limits=((1, 1),),
     latest=latest,
     history=history,
-    signatures=("api_version time_stamp",),
+    signatures=("api_version time_stamp sensor_index", "api_version time_stamp error description"),
     parse=parse,
 )
 FEEDS = (PURPLEAIR,)

@@ -48,7 +48,7 @@ def _readings(table: pd.DataFrame, pollutant: Pollutant) -> pd.DataFrame:
     value = records.get(FIELDS[pollutant.name].lower())
     rows = pd.DataFrame(
         {
-            "location": words(records.need("location")).astype(str),
+            "location": numbers(records.need("location")),
             "time": times(records.need("timestamp")),
             "rh": numbers(records.get("humidity")),
             "temperature": numbers(records.get("temperature")),
@@ -64,7 +64,7 @@ def _readings(table: pd.DataFrame, pollutant: Pollutant) -> pd.DataFrame:
         invalid=kind[mine] == PARTICLE_COUNTER,
         sensor_type=kind[mine],
         indoor=numbers(records.get("indoor"))[mine] == 1,
-        location=rows["location"][mine],
+        location=rows["location"][mine].fillna(-1),
     ).sort_values("time", kind="stable")
     # One at a time, since a barometer reports a temperature but no humidity.
     for column in ("rh", "temperature"):
