@@ -32,7 +32,7 @@ FLAGS = {
     "input_crs": ("CRS", "The CRS of coordinates that are not longitude and latitude."),
     "unit": ("UNIT", "The unit of values that state none: ug/m3 (default), mg/m3, ppb or ppm."),
     "missing": ("MARKER", "A further marker of a missing value. May be repeated."),
-    "valid": ("MARK", "A good reading's mark in the column named as flag. May be repeated."),
+    "valid": ("MARK", "A good reading's mark in the flag column. May be repeated."),
     "decimal": (".|,", "How to read 1,234 when no other number shows it."),
     "encoding": ("NAME", "The encoding of text that is not Unicode, such as big5."),
     "sheet": ("NAME", "The sheet of a workbook, or the layer of a vector file."),

@@ -50,7 +50,7 @@ def parse_numbers(
 
 def with_decimal_mark(options: FileOptions, table: pd.DataFrame) -> FileOptions:
     """`options`, with the decimal mark that the top of the table shows, if it has none."""
-    top = table.head(200).select_dtypes("str").to_numpy().ravel()
+    top = table.iloc[:200, :50].select_dtypes("str").to_numpy().ravel()
     shown = options.decimal or _decimal_mark(as_text(pd.Series(top, dtype="str")).str.lower())
     return options.model_copy(update={"decimal": shown})
 

@@ -11,6 +11,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeAlias
 
@@ -86,11 +87,11 @@ class Container:
         elif suffix in PARQUET:
             yield from self._parquet_tables(chunk_rows)
         elif suffix in (*JSON, ".geojson"):
-            yield _records(self._bytes(), by_line=suffix in (".jsonl", ".ndjson"))
+            yield _records(self._bytes())
         elif whole:
             yield point_table(*read_features(self.content, options.sheet))
         else:
-            with open_text(self._open, options.encoding) as text:
+            with open_text(self._open, options.encoding, str(self)) as text:
                 yield from read_delimited(text, chunk_rows)
 
     def _open(self) -> IO[bytes]:
@@ -115,7 +116,9 @@ class Container:
             if b"geo" in (parquet.schema_arrow.metadata or {}):
                 yield point_table(*read_features(Path(str(self))))
                 return
-            for batch in parquet.iter_batches(chunk_rows):
+            # A wide table's rows are long, so fewer make a chunk.
+            rows = chunk_rows // (1 + len(parquet.schema_arrow) // 16)
+            for batch in parquet.iter_batches(max(rows, 1)):
                 table = _flat(batch.to_pandas())
                 yield table.set_axis(pd.RangeIndex(first_row, first_row + len(table)))
                 first_row += len(table)
@@ -216,13 +219,16 @@ def _sheet(content: bytes, sheet: str | None) -> pd.DataFrame:
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    if hasattr(cell, "total_seconds"):  # how a workbook holds 24:00
+    if isinstance(cell, datetime):  # a series that was dragged down drifts by milliseconds
+        return str((cell + timedelta(seconds=0.5)).replace(microsecond=0))
+    if isinstance(cell, timedelta):  # how a workbook holds 24:00
         return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60))
     return str(cell)
 
 
-def _records(content: bytes, by_line: bool) -> pd.DataFrame:
+def _records(content: bytes) -> pd.DataFrame:
     """JSON records: a list, one on each line, the only list in an object, or GeoJSON."""
+    by_line = re.match(rb"(?:\xef\xbb\xbf)?\s*\{.*\}[ \r]*\n\s*\{", content)
     try:
         parts = content.splitlines() if by_line else [content]
         parsed = [json.loads(part) for part in parts if part.strip()]
@@ -237,6 +243,8 @@ def _records(content: bytes, by_line: bool) -> pd.DataFrame:
         if isinstance(each, list) and all(isinstance(record, dict) for record in each)
     ]
     filled = [each for each in lists if each]
+    if isinstance(top, dict) and not lists and familiarity(top) > 1:
+        lists = filled = [[top]]
     if not lists or len(filled) > 1:
         raise InputError('the JSON must hold one list of records, as in [{"id": "a", ...}, ...].')
     table = pd.json_normalize(filled[0] if filled else [])

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
@@ -15,32 +16,33 @@ from geocal.errors import InputError
 from geocal.readings.headers import familiarity
 from geocal.readings.limits import MOST_LINE_CHARACTERS
 
+logger = logging.getLogger(__name__)
+
 DELIMITERS = ",;\t|"
-UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le")
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Tables hold too little prose to tell many code pages apart, but these two are unlike enough.
-CODE_PAGES = ("cp1252", "cp950")
+CODE_PAGES = ("cp1252", "big5hkscs")
 ENCODING_SAMPLE_BYTES = 16_000_000
 # The header is among the first rows.
 TOP_ROWS = 100
 CHARACTERS_PER_ROW = 64
 
 
-def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None) -> IO[str]:
+def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> IO[str]:
     """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
     with open_bytes() as file:
         sample = file.read(ENCODING_SAMPLE_BYTES)
-    choices = [*UNICODE, *([encoding] if encoding else CODE_PAGES)]
     found = chardet.detect(
         sample,
         max_bytes=ENCODING_SAMPLE_BYTES,
-        include_encodings=choices,
-        no_match_encoding=choices[len(UNICODE)],
+        include_encodings=["ascii", *UNICODE, *CODE_PAGES],
         compat_names=False,
     )["encoding"]
-    # An ASCII start says nothing about the rest.
-    return io.TextIOWrapper(
-        open_bytes(), encoding or "utf-8" if found in (None, "ascii") else found
-    )
+    if found in CODE_PAGES and encoding is None:
+        logger.warning("%s is read as %s. If its names look wrong, give --encoding.", name, found)
+    # An ASCII start says nothing about the rest, which is most often UTF-8.
+    usual = found if found in CODE_PAGES else "utf-8"
+    return io.TextIOWrapper(open_bytes(), found if found in UNICODE else encoding or usual)
 
 
 def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from datetime import timedelta
 from functools import lru_cache
 
 from geocal.errors import InputError
@@ -24,7 +25,7 @@ _NAMES = {
         "publishtime datacreationdate createdat observedat measuredat timestampmeasured lastseen"
         " validtime 時間",
     ),
-    "date": ("date day validdate 日期",),
+    "date": ("date validdate 日期", "day"),
     "lon": (
         "lon longitude lng long",
         "gpslon gpslongitude coordinateslongitude locationlongitude 經度",
@@ -33,7 +34,7 @@ _NAMES = {
     "lat": ("lat latitude",
             "gpslat gpslatitude coordinateslatitude locationlatitude 緯度", "y northing"),
     "pm25": ("pm25 pm2p5", "pm25conc pm25concentration pm25value pm2588101 pm25localconditions",
-             "pm2588502 acceptablepm25aqispeciationmass"),
+             "pm2588502 acceptablepm25aqispeciationmass", "pm25raw pm25atm pm25cf1"),
     "pm10": ("pm10 pm100", "pm10conc pm10concentration pm10value pm1081102 pm10total010umstp"),
     "no2": ("no2 nitrogendioxide", "no2conc no2concentration no2value"),
     "o3": ("o3 ozone", "o3conc o3concentration o3value"),
@@ -42,7 +43,7 @@ _NAMES = {
                   "pollutant formula valuetype species"),
     "unit": ("unit units unitsofmeasure itemunit",),
     "rh": ("rh relativehumidity rhum", "humidity hum"),
-    "temperature": ("temperature temp ambtemp airtemperature outdoortemperature",
+    "temperature": ("temperature temp temperatur ambtemp airtemperature outdoortemperature",
                     "tempc temperaturec", "tempf temperaturef"),
     "name": ("name stationname sitename 測站",),
     "site_type": ("sitetype stationtype airqualitystationtype",),
@@ -65,7 +66,9 @@ def plain(text: str) -> str:
     >>> plain(" PM₂.₅ "), plain("µg/m³")
     ('pm25', 'ugm3')
     """
-    return re.sub(r"[\W_]", "", _folded(text).replace("μ", "u"))
+    # Without its point, PM1.0 would be PM10.
+    text = re.sub(r"(pm[\s_]?1)[._,]0", r"\1", _folded(text))
+    return re.sub(r"[\W_]", "", text.replace("μ", "u"))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -152,6 +155,18 @@ def listed(names: Iterable[object], most: int = 20) -> str:
     """Some names for a message."""
     shown = [repr(str(name)[:40]) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
+
+
+def offset_in(header: str) -> timedelta | None:
+    """How far ahead of UTC a header says that its times are.
+
+    >>> offset_in("Date GMT").seconds, offset_in("Time (UTC+5:30)").seconds, offset_in("Time")
+    (0, 19800, None)
+    """
+    if found := re.search(r"(?:utc|gmt) ?([+-])(\d\d?):?(\d\d)?", _folded(header)):
+        span = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return span if found[1] == "+" else -span
+    return timedelta(0) if name_and_unit(header)[1] in ("utc", "gmt") else None
 
 
 def _folded(text: str) -> str:

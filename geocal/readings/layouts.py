@@ -8,7 +8,7 @@ import pandas as pd
 
 from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text
-from geocal.readings.headers import find_column, plain
+from geocal.readings.headers import best_named, find_column, plain
 from geocal.settings import FileOptions
 
 
@@ -48,6 +48,16 @@ def _with_aqs_id(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(id=state + county + site)
 
 
+def _with_joined_date(table: pd.DataFrame) -> pd.DataFrame:
+    """A year, a month and a day in columns of their own become a date."""
+    if best_named(table.columns, "date") != [find_column(table.columns, "day")]:
+        return table
+    year, month, day = (
+        as_text(table[find_column(table.columns, name)]) for name in ("year", "month", "day")
+    )
+    return table.assign(date=year + "-" + month + "-" + day)
+
+
 def _in_fahrenheit(table: pd.DataFrame) -> pd.DataFrame:
     unchanged = "time_stamp" in table  # a table that was reworked may have been converted too
     return table.rename(columns={"temperature": "temperature (°F)"}) if unchanged else table
@@ -82,6 +92,7 @@ LAYOUTS = (
     Layout("siteaqs param qccode", defaults=_MONTH_FIRST, columns={"flag": "QC Code"}),
     # PurpleAir.
     Layout("sensorindex timestamp humidity temperature", prepare=_in_fahrenheit),
+    Layout("year month day", prepare=_with_joined_date),
 )
 
 

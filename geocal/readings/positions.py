@@ -5,8 +5,8 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.readings.cells import as_text, is_missing, numbers
+from geocal.readings.descriptions import descriptions, ids_of
 from geocal.readings.headers import best_named, listed, no_column, plain, recognise
-from geocal.readings.quantities import descriptions, ids_of
 from geocal.readings.vectors import to_degrees
 from geocal.settings import FileOptions
 

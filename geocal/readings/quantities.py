@@ -1,4 +1,4 @@
-"""What each row measured, in geocal's units, and what it says about its instrument."""
+"""What each row measured, in geocal's units."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text, is_missing, numbers
+from geocal.readings.descriptions import stated_flags
 from geocal.readings.headers import (
     best_named,
     find_column,
@@ -22,19 +23,10 @@ from geocal.readings.shapes import Rows
 from geocal.readings.units import stated_unit, to_celsius, to_micrograms, unit_factors
 from geocal.readings.vocabulary import INPUT_PREFIX
 from geocal.settings import FileOptions
-from geocal.spreadsheet import unescaped
-
-_YES = ("true", "1", "1.0", "yes", "y", "t", "indoor", "inside")
 
 
 class ParameterAbsent(InputError):
     """A table with a parameter column has no row of the pollutant. Another table may."""
-
-
-def ids_of(table: pd.DataFrame, options: FileOptions) -> pd.Series | None:
-    """The instruments' ids as text, or None if no column holds them."""
-    header = recognise(table.columns, "id", options)
-    return None if header is None else unescaped(as_text(table[header]))
 
 
 def parameter_columns(table: pd.DataFrame, options: FileOptions) -> tuple[str, str] | None:
@@ -81,39 +73,6 @@ def weather(table: pd.DataFrame, options: FileOptions) -> pd.DataFrame:
     if header := recognise(table.columns, "temperature", options):
         found["temperature"] = to_celsius(numbers(table[header], options), header)
     return found
-
-
-def descriptions(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd.DataFrame:
-    """The columns that describe instruments. Only a station's name is read: owners' are private."""
-    found = pd.DataFrame(index=table.index)
-    for name in ("site_type", "sensor_type", "indoor", "hidden", *["name"] * (role == "station")):
-        if name in options.columns:
-            headers = [find_column(table.columns, options.columns[name])]
-        else:
-            headers = best_named(table.columns, name)
-        if len(headers) == 1:
-            text = unescaped(as_text(table[headers[0]]))
-            is_switch = name in ("indoor", "hidden")
-            found[name] = text.str.lower().isin(_YES) if is_switch else text.mask(text == "")
-    return found
-
-
-def stated_flags(table: pd.DataFrame, options: FileOptions) -> pd.Series:
-    """What the table itself says is wrong with each row.
-
-    Agencies' flags mean different things, so a column that is merely called `flag` counts only
-    where it holds one of geocal's own words.
-    """
-    header = recognise(table.columns, "flag", options) if "flag" in options.columns else None
-    header = header or next(iter(best_named(table.columns, "flag")), None)
-    if header is None:
-        return pd.Series(Flag.OK.value, index=table.index, dtype="str")
-    marks = as_text(table.iloc[:, list(table.columns).index(header)]).str.lower()
-    flags = marks.where(marks.isin([flag.value for flag in Flag]), Flag.OK.value)
-    if "flag" in options.columns or "valid" in options.model_fields_set:
-        good = marks.isin(["", *(mark.lower() for mark in options.valid)])
-        flags = flags.mask(good, Flag.OK.value).mask(~good & (flags == Flag.OK), Flag.INVALID.value)
-    return flags
 
 
 def _value_header(table: pd.DataFrame, options: FileOptions, pollutant: Pollutant) -> str | None:

@@ -67,13 +67,13 @@ def stack_instruments(rows: Rows, ids: Collection[str], pollutant: Pollutant) ->
     if not any(each in ids for each in instruments):
         return None
 
-    blank = pd.Series("", index=table.index, dtype="str")
     columns = {"id": pd.Series(instruments, dtype="str").repeat(len(table)).array}
     for quantity, headers in found.items():
-        cells = [
-            as_text(table[headers[each]]) if each in headers else blank for each in instruments
-        ]
-        columns[quantity] = pd.concat(cells).array
+        # The empty header stands in for an instrument that lacks the quantity.
+        cells = table[list(headers.values())].reindex(
+            columns=[headers.get(i, "") for i in instruments]
+        )
+        columns[quantity] = as_text(pd.Series(cells.to_numpy().ravel("F"))).array
     places = np.tile(np.arange(len(table)), len(instruments))
     stacked = pd.DataFrame(columns, index=table.index[places])
     # A wide table has a cell for every instrument at every time, whether it reported or not.

@@ -10,11 +10,12 @@ from geocal.flags import Flag
 from geocal.readings.blame import FileError, blamed_on
 from geocal.readings.cells import as_text, numbers, with_decimal_mark
 from geocal.readings.containers import Container, Source, containers
+from geocal.readings.descriptions import ids_of, stated_flags
 from geocal.readings.headers import find_column, no_column, rank_of, recognise
 from geocal.readings.layouts import with_layout
 from geocal.readings.limits import MOST_ROWS_IN_MEMORY
 from geocal.readings.positions import check_degrees, own_positions
-from geocal.readings.quantities import ids_of, parameter_columns, stated_flags
+from geocal.readings.quantities import parameter_columns
 from geocal.readings.shapes import timed_rows
 from geocal.readings.time_columns import time_columns
 from geocal.readings.timestamps import clock_times

@@ -2,11 +2,16 @@
 
 import pandas as pd
 
+from geocal.errors import InputError
 from geocal.readings.cells import as_text
-from geocal.readings.headers import find_column, no_column, only, rank_of
-from geocal.readings.timestamps import CLOCK_ALONE, in_utc
+from geocal.readings.headers import find_column, no_column, offset_in, only, rank_of
+from geocal.readings.timestamps import CLOCK_ALONE
 from geocal.settings import FileOptions
 
+# A few garbled times are accidents. More are a form that we cannot read.
+MOST_GARBLED_SHARE = 0.01
+FEW_ROWS = 3
+_BARE_DATE = r"\d+[-/.]\d+[-/.]\d+|\d{5}|\d{8}"
 _NOT_MIDNIGHT = r"[ T](?:(?:0?[1-9]|[12]\d)[:.]\d\d|0?0[:.](?:0[1-9]|[1-5]\d))"
 _ENDS_IN_ZONE = r":\d\d.*(?:Z|[+-]\d\d:?\d\d)$"
 
@@ -14,7 +19,8 @@ _ENDS_IN_ZONE = r":\d\d.*(?:Z|[+-]\d\d:?\d\d)$"
 def time_columns(table: pd.DataFrame, options: FileOptions) -> list[str]:
     """The header of the times, or those of a date and of a time of day.
 
-    A whole time wins over two halves. Then `time` wins, then one with a zone, then the best name.
+    The best name wins, and a date with a time of day ranks just below `timestamp`. Between
+    equals, one that has a zone wins.
     """
     times, dates = _candidates(table, options, "time"), _candidates(table, options, "date")
     if "time" in options.columns and "date" in options.columns:
@@ -23,24 +29,49 @@ def time_columns(table: pd.DataFrame, options: FileOptions) -> list[str]:
     clocks = [header for header in times if times[header].str.fullmatch(CLOCK_ALONE).mean() > 0.5]
     days = [h for h in dates if h not in times and not dates[h].str.contains(_NOT_MIDNIGHT).any()]
     pairs = [[day, clock] for day in days for clock in clocks]
-    kinds = (
-        [[header] for header in samples if header not in (*clocks, *days)],
-        [pair for pair in pairs if in_utc(pair[0]) == in_utc(pair[1])] or pairs,
-        [[day] for day in days],
-    )
-    asked = {*(times if "time" in options.columns else dates if "date" in options.columns else ())}
+    alike = [[day, clock] for day, clock in pairs if offset_in(day) == offset_in(clock)]
+    asked = set(times if "time" in options.columns else dates if "date" in options.columns else ())
+    singles = [[header] for header in samples if header not in clocks]
+    choices = [choice for choice in singles + (alike or pairs) if asked <= set(choice)]
+    if not choices:
+        raise no_column(table.columns, "date" if clocks else "time")
 
-    def demerit(choice: list[str]) -> tuple[bool, bool, bool, int]:
-        sample, rank = samples[choice[-1]], rank_of(choice[-1], "time")
-        zoned = in_utc(choice[-1]) or sample.str.contains(_ENDS_IN_ZONE).any()
-        return sample.empty, rank != 0, not zoned, rank or 9
+    def demerit(choice: list[str]) -> tuple[bool, float, bool, list[int]]:
+        last = choice[-1]
+        ranks = [rank_of(header, "date" if header in dates else "time") or 0 for header in choice]
+        rank = 9 if last in days else 1.5 if choice[0] in dates else ranks[0]
+        zoned = offset_in(last) is not None or samples[last].str.contains(_ENDS_IN_ZONE).any()
+        return samples[last].empty, rank, not zoned, ranks
 
-    for kind in kinds:
-        if choices := [choice for choice in kind if asked <= set(choice)]:
-            best = [choice for choice in choices if demerit(choice) == min(map(demerit, choices))]
-            only([" + ".join(choice) for choice in best], "the time", "--columns time=HEADER")
-            return best[0]
-    raise no_column(table.columns, "date" if clocks else "time")
+    best = [choice for choice in choices if demerit(choice) == min(map(demerit, choices))]
+    only([" + ".join(choice) for choice in best], "the time", "--columns time=HEADER")
+    return best[0]
+
+
+def check_hours(table: pd.DataFrame, clock: pd.Series, options: FileOptions) -> None:
+    """Refuse times that are often unreadable, or that name days and not hours."""
+    all_midnight = len(clock) == len(table) and (clock == clock.dt.normalize()).all()
+    if not (all_midnight or clock.hasnans):
+        return
+    columns = time_columns(table, options)
+    header, written = columns[-1], as_text(table[columns[-1]])
+    if all_midnight:
+        # A spreadsheet writes a lone hour that starts at midnight as a bare date, too.
+        is_day = rank_of(header, "date") is not None or clock.nunique() > 1
+        if is_day and table[header].dtype.kind != "M" and written.str.fullmatch(_BARE_DATE).all():
+            raise InputError(
+                f"{header!r} holds days, but maps need hours. If another column has the time of "
+                "day, name it with --columns time=HEADER."
+            )
+        return
+    garbled = written.index.isin(clock.index[clock.isna()]) & written.str.contains(r"\d")
+    if garbled.sum() > max(FEW_ROWS, MOST_GARBLED_SHARE * len(table)) or clock.isna().all():
+        row = garbled.idxmax()
+        raise InputError(
+            f"{' '.join(as_text(table.loc[row, columns]))!r} in row {row} of {header!r} is not a "
+            "time. Write times as 2024-01-31T08:00Z, or name another column with "
+            "--columns time=HEADER."
+        )
 
 
 def has_times(table: pd.DataFrame, options: FileOptions) -> bool:

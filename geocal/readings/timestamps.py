@@ -12,7 +12,7 @@ from dateutil import parser
 
 from geocal.errors import InputError
 from geocal.readings.cells import as_text
-from geocal.readings.headers import name_and_unit
+from geocal.readings.headers import offset_in
 
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
 # Anything else is a clock that was never set, or not a time.
@@ -55,8 +55,9 @@ def clock_times(table: pd.DataFrame, columns: list[str], date_order: str | None)
         days = clock_times(table, columns[:1], date_order)["clock"].dt.normalize()
         times = _by_distinct(as_text(table[columns[1]]), _times_of_day)
         times["clock"] = days + times["clock"]
-    if any(map(in_utc, columns)):
-        times["offset"] = times["offset"].fillna(pd.Timedelta(0))
+    for offset in map(offset_in, columns):
+        if offset is not None:
+            times["offset"] = times["offset"].fillna(offset)
     return times.assign(clock=times["clock"].where(times["clock"].dt.year.between(*YEARS)))
 
 
@@ -75,11 +76,6 @@ def shown_date_order(cells: pd.Series) -> str | None:
             "Write all dates one way, best as 2024-01-31."
         )
     return next(iter(shown), None)
-
-
-def in_utc(header: str) -> bool:
-    """Whether a header says that its times are UTC."""
-    return name_and_unit(header)[1] in ("utc", "gmt")
 
 
 def _by_distinct(text: pd.Series, parse: Callable[[pd.Series], pd.DataFrame]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from pyproj.exceptions import ProjError
 
 from geocal.area import transformer
 from geocal.errors import InputError
-from geocal.readings.headers import listed
+from geocal.readings.headers import best_named, listed
 
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml")
 
@@ -67,6 +67,8 @@ def _geojson_features(parsed: Any) -> Features:
             shapely.geometry.shape(f["geometry"]) if f["geometry"] else None for f in features
         ]
         attributes = pd.DataFrame([feature.get("properties") or {} for feature in features])
+        if not best_named(attributes.columns, "id") and all("id" in each for each in features):
+            attributes["id"] = [feature["id"] for feature in features]
         # Files from before RFC 7946 name their CRS.
         crs = ((parsed.get("crs") or {}).get("properties") or {}).get("name")
     except (
@@ -110,4 +112,5 @@ def frame_features(frame: Any) -> Features:
 def on_globe(degrees: np.ndarray) -> np.ndarray:
     """Longitudes and latitudes, shaped (n, 2), as metres from the centre of the Earth."""
     geocentric = transformer("EPSG:4326", "EPSG:4978")
-    return np.column_stack(geocentric.transform(*degrees.T, np.zeros(len(degrees))))
+    lon, lat = degrees.T
+    return np.column_stack(geocentric.transform(lon, lat, np.zeros_like(lon)))

@@ -54,8 +54,9 @@ class FileOptions(Settings):
         The unit of values that state none. By default µg/m³.
     missing : tuple of str
         Further markers of a missing value.
-    valid : tuple of str
-        The marks of a good reading in the column that `columns` names as `flag`.
+    valid : tuple of str or None
+        The marks of a good reading in the `flag` column. By default 0, ok and valid, and only
+        if `columns` names that column.
     decimal : {".", ","} or None
         Settles numbers such as 1,234 when no other number does.
     encoding : str or None
@@ -75,7 +76,7 @@ class FileOptions(Settings):
     input_crs: str | None = None
     unit: str | None = None
     missing: Words = ()
-    valid: Words = ("0", "ok", "valid")
+    valid: Words | None = None
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     sheet: str | None = None
