@@ -132,8 +132,8 @@ class Feed:
         Fetches the readings from one time up to another, a part at a time. None if the service
         keeps no history.
     signatures : tuple of str
-        Sets of lower-case words, separated by spaces. A file that begins with all the words of
-        one set is a saved reply.
+        Sets of field names, in lower case without punctuation and separated by spaces. A file
+        with all of one set near its start is a saved reply.
     parse : callable or None
         Reads a saved reply's JSON. None if the replies are tables.
     """

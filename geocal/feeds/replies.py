@@ -54,8 +54,11 @@ def from_json(body: bytes) -> Any:
         return json.loads(body)
     except UnicodeError:
         raise Garbled("is not Unicode text, as JSON must be") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise Garbled(f"is not JSON, or is cut short, at {place}") from None
     except (ValueError, RecursionError):
-        raise Garbled("is not JSON, or is cut short") from None
+        raise Garbled("is not JSON that can be read") from None
 
 
 def from_csv(body: bytes, delimiter: str = ",") -> pd.DataFrame:

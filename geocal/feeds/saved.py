@@ -15,12 +15,15 @@ from geocal.feeds.replies import GZIP_MAGIC, expecting_shape, from_json, unpacke
 from geocal.feeds.tidy import snapshot
 from geocal.pollutants import PM25, Pollutant
 from geocal.readings import blamed_on, read_readings, read_table
+from geocal.readings.containers import WORKBOOKS, Container
 from geocal.readings.positions import placed, places_of
 from geocal.settings import FileOptions
 
 # Enough to pass the list of fields that opens a MOENV reply.
 HEAD_BYTES = 16_384
 LARGEST_JSON_MB = 200
+# A workbook must be read whole to see its headers. One reply makes a far smaller one than this.
+LARGEST_WORKBOOK_MB = 3
 JSON_START = re.compile(r"[\s\xef\xbb\xbf\xfe\xff]*[{\[]")
 
 
@@ -41,7 +44,7 @@ def read_saved_reply(
         If the reply is damaged, lacks `pollutant` or positions, or has the other `role`.
     """
     path, options = Path(path).expanduser(), options or FileOptions()
-    head = _head(path)
+    head = _head(path, options)
     feed = _recognised(head, role)
     if feed is None:
         return None
@@ -66,10 +69,13 @@ def read_saved_reply(
     return batch
 
 
-def _head(path: Path) -> str:
+def _head(path: Path, options: FileOptions) -> str:
     """The start of a file, for the ASCII words in it. They survive in UTF-16 too."""
     if not path.is_file():
         return ""
+    if path.suffix.lower() in WORKBOOKS and path.stat().st_size <= LARGEST_WORKBOOK_MB * 1e6:
+        with blamed_on(path):
+            return " ".join(next(Container(path).tables(options), ()))
     try:
         with path.open("rb") as file:
             packed = file.peek().startswith(GZIP_MAGIC)
@@ -80,11 +86,11 @@ def _head(path: Path) -> str:
 
 
 def _recognised(head: str, role: Role | None) -> Feed | None:
-    found = set(re.findall(r"\w+", head.lower(), re.ASCII))
+    found = re.sub(r"[^a-z0-9]+", "", head.lower())
     fitting = [
         feed
         for feed in all_feeds().values()
-        if any(found.issuperset(signature.split()) for signature in feed.signatures)
+        if any(all(name in found for name in signature.split()) for signature in feed.signatures)
     ]
     return min(fitting, key=lambda feed: feed.role != (role or "stations"), default=None)
 

@@ -58,8 +58,8 @@ def numbers(cells: pd.Series) -> pd.Series:
 
 
 def words(cells: pd.Series) -> pd.Series:
-    """Cells as trimmed text, with NaN for blanks."""
-    text = as_text(cells)
+    """Cells as trimmed text, with NaN for blanks. The id 7.0 is 7."""
+    text = as_text(cells.infer_objects())
     return text.mask(text.str.lower().isin(MISSING_MARKERS))
 
 
@@ -70,16 +70,20 @@ def times(cells: pd.Series, zone: str = "UTC", form: str = "ISO8601") -> pd.Seri
     if zone != "UTC":
         local = found.dt.tz_localize(None).dt.tz_localize(zone).dt.tz_convert("UTC")
         found = found.where(text.str.contains(r"(?:Z|[+-]\d\d:?\d\d)$", na=False), local)
-    if len(found) and found.isna().all():
-        raise BadReply(f"has times in a form that the service does not use: {cells.iloc[0]!r:.40}")
-    return found.dt.as_unit("us")
+    return _understood(found, cells)
 
 
 def unix_times(cells: pd.Series) -> pd.Series:
     """Seconds since 1970 in UTC, with NaT for any that cannot be read."""
     seconds = numbers(cells)
     seconds = seconds.where(seconds.between(0, 2**32))
-    return pd.to_datetime(seconds, unit="s", utc=True).dt.as_unit("us")
+    return _understood(pd.to_datetime(seconds, unit="s", utc=True), cells)
+
+
+def _understood(found: pd.Series, cells: pd.Series) -> pd.Series:
+    if len(found) and found.isna().all():
+        raise BadReply(f"has times in a form that the service does not use: {cells.iloc[0]!r:.40}")
+    return found.dt.as_unit("us")
 
 
 def micrograms_per(unit: str, pollutant: Pollutant) -> float:

@@ -108,6 +108,23 @@ def test_the_way_of_saving_and_the_name_do_not_matter(save, rewrite):
     pd.testing.assert_frame_equal(read_saved_reply(save(rewrite(airbox()), "a")).readings, expected)
 
 
+def test_a_snapshot_stays_one_in_a_spreadsheet(tmp_path):
+    table = pd.DataFrame([device("a"), device("b", hidden="Y")])
+    table.to_excel(tmp_path / "reply.xlsx", index=False)
+    retitled = table.rename(columns=lambda name: name.replace("_", " ").title())
+    retitled.to_csv(tmp_path / "reply.csv", sep=";", decimal=",")
+    for path in tmp_path.iterdir():
+        batch = read_saved_reply(path)
+        assert batch.made_at == utc("2025-06-01 12:15")
+        assert batch.readings[["value", "hidden"]].to_numpy().tolist() == [[12, False], [12, True]]
+
+
+def test_numbers_that_another_program_rewrote(save):
+    assert read_saved_reply(save(purpleair(purple_sensor(7.0)))).readings["id"].tolist() == ["7"]
+    with pytest.raises(InputError, match="times in a form"):
+        read_saved_reply(save(purpleair(purple_sensor(), made=1748780400_000)))
+
+
 def test_swapped_files_and_absent_pollutants_are_named(save):
     with pytest.raises(InputError, match=r"reply\.json: LASS AirBox gives sensors, not stations"):
         read_saved_reply(save(airbox()), role="stations")

@@ -105,7 +105,7 @@ AIRBOX = Feed(
     rate_limits=((5, 1),),
     latest=latest_sensors,
     history=sensor_history,
-    signatures=("device_id timestamp gps_lat gps_lon s_d0",),
+    signatures=("deviceid timestamp gpslat gpslon sd0",),
     parse=parse_sensors,
 )
 STATIONS = Feed(
@@ -119,7 +119,7 @@ STATIONS = Feed(
     poll_interval=pd.Timedelta(minutes=10),
     url=AIRBOX.url,
     latest=latest_stations,
-    signatures=("device_id timestamp gps_lat gps_lon siteengname publishtime",),
+    signatures=("deviceid timestamp gpslat gpslon siteengname publishtime",),
     parse=parse_stations,
 )
 FEEDS = (AIRBOX, STATIONS)

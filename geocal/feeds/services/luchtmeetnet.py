@@ -89,7 +89,7 @@ LUCHTMEETNET = Feed(
     url="https://api.luchtmeetnet.nl/open_api",
     rate_limits=((100, 300),),
     history=history,
-    signatures=("data station_number formula timestamp_measured",),
+    signatures=("pagination stationnumber formula timestampmeasured",),
     parse=parse,
 )
 FEEDS = (LUCHTMEETNET,)

@@ -111,11 +111,7 @@ MOENV = Feed(
     key_parameter="api_key",
     latest=latest,
     history=history,
-    signatures=(
-        "sitename county aqi publishtime",
-        "sitename county datacreationdate",
-        "site county datacreationdate",
-    ),
+    signatures=("sitename county aqi publishtime", "county datacreationdate"),
     parse=parse,
 )
 FEEDS = (MOENV,)

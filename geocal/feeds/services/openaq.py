@@ -151,7 +151,7 @@ STATIONS = Feed(
     key_header="X-API-Key",
     rate_limits=((60, 60), (2000, 3600)),
     history=history,
-    signatures=("meta openaq api results",),
+    signatures=("openaqapi page limit found results",),
     parse=partial(parse, "openaq_stations"),
 )
 SENSORS = replace(

@@ -147,7 +147,7 @@ PURPLEAIR = Feed(
     rate_limits=((1, 1),),
     latest=latest,
     history=history,
-    signatures=("api_version time_stamp sensor_index", "api_version time_stamp error description"),
+    signatures=("apiversion timestamp sensorindex", "apiversion timestamp error description"),
     parse=parse,
 )
 FEEDS = (PURPLEAIR,)

@@ -137,7 +137,7 @@ SENSOR_COMMUNITY = Feed(
     rate_limits=((5, 1),),
     latest=latest,
     history=history,
-    signatures=("sensordatavalues value_type sensor_type",),
+    signatures=("sensordatavalues valuetype sensortype",),
     parse=parse,
 )
 FEEDS = (SENSOR_COMMUNITY,)

@@ -1,0 +1,40 @@
+"""The manual's page on feeds is true to the code."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from geocal.feeds import all_feeds, read_saved_reply, services
+from tests.feeds.replies import utc
+
+PAGE = (Path(__file__).parents[2] / "docs" / "feeds.md").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def example_module(tmp_path, monkeypatch):
+    source = re.search(r"## Adding a feed.*?```py\n(.*?)```", PAGE, re.DOTALL)[1]
+    (tmp_path / "my_city.py").write_text(source)
+    monkeypatch.setattr(services, "__path__", [*services.__path__, str(tmp_path)])
+    all_feeds.cache_clear()
+    yield
+    all_feeds.cache_clear()
+    sys.modules.pop(f"{services.__name__}.my_city", None)
+
+
+def test_the_example_works_live_and_saved(example_module, server, connect, tmp_path):
+    row = {"code": "a", "hour_ending": "2025-06-01T14:00+02:00", "lon": 5, "lat": 52, "pm25": 9}
+    path = tmp_path / "reply.json"
+    path.write_text(json.dumps({"stations": [row]}))
+    server.route("/latest.json", path)
+    for batch in connect("my_city").latest(), read_saved_reply(path):
+        assert batch.readings.loc[0, ["time", "value"]].tolist() == [utc("2025-06-01 11:00"), 9]
+
+
+def test_every_feed_is_listed_with_its_key_and_interval():
+    for name, feed in all_feeds().items():
+        row = re.search(rf"^\| `{name}` \|.*", PAGE, re.MULTILINE)[0]
+        assert f"| {feed.poll_interval.total_seconds() / 60:.0f} min |" in row
+        assert (feed.key_env or "| |") in row
