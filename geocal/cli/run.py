@@ -1,49 +1,187 @@
 """geocal run"""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
+from geocal.cli.file_flags import FileFlags, with_file_flags
 from geocal.cli.progress import track
+from geocal.errors import GeocalError, InputError
+
+if TYPE_CHECKING:
+    from geocal.feeds import Clock
+    from geocal.settings import Region
+
+Files = list[str] | None
+Text = str | None
+FILES_HELP = "a file, folder, pattern or saved reply. May be repeated."
 
 
+@with_file_flags("sensor", "station")
 def run(
-    sensors: Annotated[Path, Option(help="Low-cost sensor readings.")],
-    stations: Annotated[Path, Option(help="Regulatory station readings.")],
-    out: Annotated[Path, Option(help="The output folder.")],
-    boundary: Annotated[str | None, Option(help="The region's outline.")] = None,
-    start: Annotated[str | None, Option(help="The first hour to map.")] = None,
-    end: Annotated[str | None, Option(help="The first hour not to map.")] = None,
-    method: Annotated[str | None, Option(help="auto or paper.")] = None,
-    timezone: Annotated[str | None, Option(help="The region's time zone.")] = None,
-    resolution: Annotated[float | None, Option(help="Cell size in metres.")] = None,
-    crs: Annotated[str | None, Option(help="The rasters' CRS.")] = None,
-    products: Annotated[str | None, Option(help="What to write, with commas.")] = None,
+    region_file: Annotated[
+        Path | None, Argument(metavar="[REGION.toml]", help="Settings, which the flags override.")
+    ] = None,
+    sensors: Annotated[
+        Files, Option(metavar="FILE", help=f"Low-cost sensors: {FILES_HELP}")
+    ] = None,
+    stations: Annotated[
+        Files, Option(metavar="FILE", help=f"Regulatory stations: {FILES_HELP}")
+    ] = None,
+    boundary: Annotated[
+        Text, Option(metavar="FILE", help="The region's outline, or a box as W,S,E,N.")
+    ] = None,
+    out: Annotated[
+        Text, Option(metavar="DIR", help="The output folder, which may be made public.")
+    ] = None,
+    private: Annotated[
+        Text, Option(metavar="DIR", help="The archive's folder. [default: DIR.private]")
+    ] = None,
+    hour: Annotated[
+        Text, Option(metavar="T", help="Map only the hour that starts at this ISO 8601 time.")
+    ] = None,
+    start: Annotated[Text, Option(metavar="T", help="The first hour to map.")] = None,
+    end: Annotated[Text, Option(metavar="T", help="The first hour not to map.")] = None,
+    method: Annotated[
+        Text, Option(metavar="auto|paper", help="The default, or as published.")
+    ] = None,
+    pollutant: Annotated[
+        Text, Option(metavar="NAME", help="pm25 (default), pm10, no2 or o3.")
+    ] = None,
+    timezone: Annotated[
+        Text, Option(metavar="ZONE", help="The region's zone, and that of times with no offset.")
+    ] = None,
+    resolution: Annotated[
+        float | None, Option(metavar="METRES", help="The side of a cell. [default: 2000]")
+    ] = None,
+    crs: Annotated[
+        Text, Option("--crs", metavar="CRS", help="The rasters' projected CRS, such as EPSG:3826.")
+    ] = None,
+    products: Annotated[
+        Text,
+        Option(
+            metavar="A,B",
+            help="Of raster, points, map, catalog (the default four), polygons, coefficients.",
+        ),
+    ] = None,
+    workers: Annotated[
+        int, Option(metavar="N", min=1, max=256, help="Map in this many processes.")
+    ] = 1,
+    scheduler: Annotated[Text, Option(metavar="ADDRESS", help="Map on a Dask cluster.")] = None,
+    watch: Annotated[
+        bool, Option("--watch", help="Keep polling and mapping until stopped.")
+    ] = False,
+    from_archive: Annotated[
+        bool, Option("--from-archive", help="Read the archive, not the files or feeds.")
+    ] = False,
+    *,
+    files: FileFlags,
 ) -> None:
-    """Calibrate the sensors and map every hour.
+    """Calibrate the sensors and map every hour that is new or has changed.
 
-    Example: geocal run --sensors sensors.csv --stations stations.csv --out maps
+    Exit status: 0 done, 1 an hour failed or nothing could be mapped, 2 bad usage or input.
+
+    \b
+    Examples:
+      geocal run --sensors sensors.csv --stations stations.csv --out maps
+      geocal run region.toml --out maps --watch
     """
+    if hour and (start or end):
+        raise InputError("Give --hour, or --start and --end, but not both.")
+    if watch and (hour or start or end or from_archive):
+        raise InputError(
+            "--watch follows the clock. Run --hour, --start, --end or --from-archive without it."
+        )
+
+    from geocal.feeds import Clock, Stopped
     from geocal.publish import OutputFolder
-    from geocal.readings import read_readings
-    from geocal.runner import map_tables
-    from geocal.settings import FileOptions, Region
-    from geocal.times import parse_time
+    from geocal.runner import Inputs, Run, telling
+    from geocal.times import HOUR, parse_time
 
     flags = {
         "boundary": boundary,
+        "out": out or None,
+        "private": private or None,
+        "pollutant": pollutant,
         "timezone": timezone,
         "resolution": resolution,
         "crs": crs,
-        "method": method and {"name": method},
-        "products": products and products.split(","),
+        "products": products,
     }
-    region = Region.checked({key: value for key, value in flags.items() if value is not None})
-    options = FileOptions(timezone=timezone)
-    first, last = (parse_time(time, timezone) if time else None for time in (start, end))
-    tables = read_readings(sensors, options), read_readings(stations, options)
-    outcome = map_tables(*tables, OutputFolder(out), region, first, last, track)
-    typer.echo(f"Mapped {len(outcome.mapped)} hours into {out}; {len(outcome.gaps)} gaps.")
-    raise typer.Exit(0 if outcome.mapped else 1)
+    region = _region(region_file, flags, method, {"sensors": sensors, "stations": stations}, files)
+    if region.out is None:
+        raise InputError("Give --out DIR, the folder for the maps.")
+    first, last = (parse_time(t, region.timezone) if t else None for t in (hour or start, end))
+    last = first + HOUR if hour and first else last
+    folder, clock = OutputFolder(region.out, region.private), Clock()
+    inputs = Inputs(region, folder)
+    job = Run(inputs, folder, first, last, from_archive, workers, scheduler, clock, track)
+    with _stopping_on_signals(clock) as received:
+        if watch:
+            for line in telling.changes(job.watch()):
+                typer.echo(line)
+            return
+        try:
+            outcome = job.once()
+        except Stopped:
+            typer.echo("Stopped. The next run carries on from here.", err=True)
+            raise typer.Exit(128 + received[0]) from None
+    for line in telling.summary(outcome, region):
+        typer.echo(line)
+    if outcome.problem:
+        raise GeocalError(outcome.problem)
+
+
+def _region(
+    path: Path | None,
+    flags: dict[str, Any],
+    method: str | None,
+    named_files: dict[str, Files],
+    file_flags: FileFlags,
+) -> "Region":
+    """The region file's settings, overridden by the flags."""
+    from geocal.settings.region import Region, region_values
+
+    values = region_values(path) if path else {}
+    values |= {key: value for key, value in flags.items() if value is not None}
+    if method is not None:
+        table = values.get("method")
+        values["method"] = (table if isinstance(table, dict) else {}) | {"name": method}
+    for role, paths in named_files.items():
+        # Checked apart, so that a fault in a flag is not blamed on a source.
+        file_flags.options(role[:-1])
+        options, sources = file_flags.values(role[:-1]), values.get(role, [])
+        if options.get("timezone") == flags["timezone"] and not paths:
+            options.pop("timezone", None)  # a source's own zone is a fact about its files
+        if paths:
+            # A lone source of files keeps its other settings, above all those about privacy.
+            lone = len(sources) == 1 and isinstance(sources[0], dict) and "files" in sources[0]
+            sources = [(sources[0] if lone else {}) | {"files": paths}]
+        values[role] = [
+            each | options if isinstance(each, dict) and "files" in each else each
+            for each in sources
+        ]
+    return Region.checked(values, f"{path} or the flags" if path else "Flags")
+
+
+@contextmanager
+def _stopping_on_signals(clock: "Clock") -> Iterator[list[int]]:
+    """A first signal stops the clock, so that the work in hand is finished. A second kills."""
+    received: list[int] = []
+
+    def stop(number: int, _: Any) -> None:
+        received.append(number)
+        clock.stop()
+        signal.signal(number, signal.SIG_DFL)
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,12 +1,14 @@
 """Where things are in an output folder."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from geocal.errors import InputError
+from geocal.publish.atomic import replacing, to_json
 from geocal.times import STAMP_FORMAT, stamp
 
 # The layout of an output folder and of the files in it.
@@ -19,12 +21,12 @@ class OutputFolder:
     """A folder that may be served to the public, and the private one that goes with it."""
 
     def __init__(self, public: str | Path, private: str | Path | None = None) -> None:
-        self.public = Path(public).resolve()
+        self.public = Path(public).expanduser().resolve()
         self.sibling = Path(f"{self.public}.private").resolve()
         pointer = self.public / PRIVATE_POINTER
         if private is None and pointer.is_file():
             private = self.public / pointer.read_text(encoding="utf-8")
-        self.private = Path(private or self.sibling).resolve()
+        self.private = Path(private or self.sibling).expanduser().resolve()
 
     def hour(self, start: pd.Timestamp) -> Path:
         return self.public / "hours" / stamp(start)
@@ -62,3 +64,11 @@ def read_record(path: Path) -> dict[str, Any]:
             f"{path} has format {written_as}, and this geocal reads up to {FORMAT}. Upgrade geocal."
         )
     return dict(record)
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    """Replace one of geocal's own JSON files. It reaches the disk first, so no crash tears it."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write(to_json({"format": FORMAT} | record))
+        file.flush()
+        os.fsync(file.fileno())

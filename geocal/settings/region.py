@@ -1,28 +1,162 @@
-"""Everything that describes one mapped region."""
+"""Everything that describes one mapped region, and the TOML file that holds it."""
 
+import re
+import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
+from geocal.errors import InputError
 from geocal.pollutants import PollutantName
 from geocal.settings.base import Settings, TimeZone
 from geocal.settings.method import MethodSettings
+from geocal.settings.sources import (
+    SENSORS_ONLY,
+    STATIONS_ONLY,
+    FeedSource,
+    SensorSources,
+    StationSources,
+)
 from geocal.settings.webmap import MapSettings
 
 Product = Literal["raster", "points", "map", "catalog", "polygons", "coefficients"]
 
+FORMAT = 1
+LARGEST_FILE_BYTES = 5_000_000
+# Keys whose paths are relative to the region file, at the top or in a source.
+PATH_KEYS = ("boundary", "out", "private", "files", "positions", "model")
+
+
+class OperationSettings(Settings):
+    """The `[operation]` table of a region file.
+
+    Attributes
+    ----------
+    wait_hours : float
+        How long after an hour's end its stations are waited for.
+    keep_readings_days, keep_maps_days : int or None
+        Older readings, or maps, are deleted. None keeps them for ever.
+    """
+
+    wait_hours: float = Field(default=2, ge=0, le=72)
+    keep_readings_days: int | None = Field(default=None, ge=1, le=36_500, strict=True)
+    keep_maps_days: int | None = Field(default=None, ge=1, le=36_500, strict=True)
+
 
 class Region(Settings):
-    """A region file, after the flags have overridden it."""
+    """A region file, after the flags have overridden it. docs/regions.md explains each key."""
 
+    format: int = FORMAT
     name: str = ""
     boundary: Path | str | None = None
     timezone: TimeZone | None = None
     crs: str | None = None
-    resolution: float = Field(default=2000, gt=0)
+    resolution: float = Field(default=2000, gt=0, le=1_000_000)
     pollutant: PollutantName = "pm25"
     simulated: bool = False
-    products: tuple[Product, ...] = ("raster", "points", "map", "catalog")
+    out: Path | None = None
+    private: Path | None = None
+    products: tuple[Product, ...] = Field(
+        default=("raster", "points", "map", "catalog"), min_length=1
+    )
+    sensors: SensorSources = ()
+    stations: StationSources = ()
     method: MethodSettings = MethodSettings()
     map: MapSettings = MapSettings()
+    operation: OperationSettings = OperationSettings()
+
+    @property
+    def has_feeds(self) -> bool:
+        return any(isinstance(source, FeedSource) for source in (*self.sensors, *self.stations))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_format(cls, given: Any) -> Any:
+        stated = given.get("format") if isinstance(given, dict) else None
+        if isinstance(stated, int) and stated > FORMAT:
+            raise ValueError(f"format is {stated}, and this geocal reads {FORMAT}. Upgrade geocal")
+        return given
+
+    @field_validator("boundary", mode="before")
+    @classmethod
+    def _box_as_text(cls, given: Any) -> Any:
+        return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _bare_code(cls, given: Any) -> Any:
+        return f"EPSG:{given}" if str(given).isdigit() else given
+
+    @field_validator("products", mode="before")
+    @classmethod
+    def _with_commas(cls, given: Any) -> Any:
+        return re.findall(r"[^,\s]+", given) if isinstance(given, str) else given
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _name_alone(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _sources_fit(self) -> Self:
+        taken = set()
+        for role, foreign in ("sensors", STATIONS_ONLY), ("stations", SENSORS_ONLY):
+            for number, source in enumerate(getattr(self, role)):
+                where = f"{role}.{number}"
+                if key := next((k for k in foreign if k in source.model_fields_set), None):
+                    raise ValueError(f"{where}.{key}: this is not a setting of {role}")
+                if source.name.casefold() in taken:
+                    raise ValueError(f"{where}.name: two sources are {source.name!r}; rename one")
+                taken.add(source.name.casefold())
+                fit_for = {"epa": ("pm25",), "kohler": ("pm25", "pm10")}.get(source.first_step)
+                if fit_for and self.pollutant not in fit_for:
+                    raise ValueError(
+                        f"{where}.first_step: {source.first_step} corrects "
+                        f"{' and '.join(fit_for)}, not {self.pollutant}"
+                    )
+        if self.has_feeds and self.boundary is None:
+            raise ValueError("boundary: feeds need one; give a file, or [west, south, east, north]")
+        return self
+
+
+def region_values(path: Path) -> dict[str, Any]:
+    """A region file's keys, not yet checked, with its paths made independent of where one is."""
+    if not path.is_file():
+        raise InputError(f"The region file {path} does not exist. Check the path.")
+    if path.stat().st_size > LARGEST_FILE_BYTES:
+        raise InputError(f"{path} is too large for a region file. Readings go after --sensors.")
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, and a path with "
+            "backslashes in single ones."
+        ) from None
+    home = path.parent
+    for role in "sensors", "stations":
+        if role in values:
+            listed = values[role] if isinstance(values[role], list) else [values[role]]
+            tables = ({"files": each} if isinstance(each, str) else each for each in listed)
+            values[role] = [_anchored(t, home) if isinstance(t, dict) else t for t in tables]
+    return _anchored(values, home)
+
+
+def read_region(path: str | Path) -> Region:
+    """The checked settings in a region file."""
+    return Region.checked(region_values(Path(path)), str(path))
+
+
+def _anchored(table: dict[str, Any], home: Path) -> dict[str, Any]:
+    def anchor(key: str, value: Any) -> Any:
+        if isinstance(value, list) and key == "files":
+            return [anchor(key, each) for each in value]
+        if not isinstance(value, str) or (
+            key == "boundary" and re.fullmatch(r"[-+\d.,\s]+", value)
+        ):
+            return value
+        return str(home / Path(value).expanduser())
+
+    return table | {key: anchor(key, table[key]) for key in PATH_KEYS if key in table}

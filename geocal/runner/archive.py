@@ -1,0 +1,199 @@
+"""One source's readings as they arrived, in a Parquet file for each hour."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from geocal.publish.atomic import replacing
+from geocal.publish.folder import read_record, write_record
+from geocal.times import HOUR, STAMP_FORMAT, stamp
+
+log = logging.getLogger(__name__)
+
+# Rows on their way into the archive carry these two columns, which together name their file.
+FILING = ["hour", "snapshot"]
+TIMES = ("time", "observed_at", "made_at", "hour")
+YES_OR_NO = ("indoor", "hidden", "snapshot")
+TEXT = ("id", "flag", "name", "site_type", "sensor_type")
+
+
+class Slot(NamedTuple):
+    """Names a file: an hour's own readings, or the snapshot that can stand in for them."""
+
+    hour: pd.Timestamp
+    snapshot: bool = False
+
+
+class Part(NamedTuple):
+    """What a file's footer says of its rows.
+
+    Attributes
+    ----------
+    digest : str
+        Changes with the rows, but not with their order.
+    rows : int
+    polled : bool
+        Whether any come from a snapshot that was made within the hour.
+    """
+
+    digest: str
+    rows: int
+    polled: bool
+
+
+Holdings = dict[Slot, Part]
+
+
+def typed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows in the archive's column order and types, whichever reader they came from."""
+
+    def column(name: str) -> pd.Series:
+        cells = rows[name]
+        if name in TIMES:
+            return pd.to_datetime(cells, utc=True).dt.as_unit("us")
+        if name in YES_OR_NO:
+            return (
+                cells if cells.dtype == bool else cells.astype("boolean").fillna(False).astype(bool)
+            )
+        if name in TEXT:
+            return cells.astype(pd.StringDtype("pyarrow", na_value=np.nan))
+        return cells.astype(float)
+
+    return pd.DataFrame({name: column(name) for name in sorted(rows) if name != "source"})
+
+
+class Archive:
+    """The folder `root`: `source.json`, and `DAY/HOUR.parquet` or `DAY/HOUR_snapshot.parquet`.
+
+    `durable` forces each file to the disk before it counts, for readings that exist nowhere else.
+    """
+
+    def __init__(self, root: Path, durable: bool = False) -> None:
+        self.root, self.durable = root, durable
+
+    def record(self) -> dict[str, Any]:
+        """What is known about the source itself."""
+        return read_record(self.root / "source.json")
+
+    def update_record(self, **facts: Any) -> None:
+        write_record(self.root / "source.json", self.record() | facts)
+
+    def path(self, slot: Slot) -> Path:
+        name = stamp(slot.hour)
+        day = f"{name[:4]}-{name[4:6]}-{name[6:8]}"
+        return self.root / f"{day}/{name}{'_snapshot' if slot.snapshot else ''}.parquet"
+
+    def holdings(self, start: pd.Timestamp | None, end: pd.Timestamp | None) -> Holdings:
+        """The files of the hours from `start` up to `end`. No other file is opened."""
+        first = f"{start:%Y-%m-%d}" if start else "0"
+        last = f"{end:%Y-%m-%d}" if end else "9"
+        days = [day for day in self.days() if first <= day <= last]
+        names = [path.name for day in days for path in (self.root / day).glob("*Z*.parquet")]
+        hours = pd.to_datetime(
+            [n.partition("Z")[0] + "Z" for n in names], format=STAMP_FORMAT, utc=True
+        )
+        slots = (Slot(hour, "snapshot" in name) for hour, name in zip(hours, names, strict=True))
+        wanted = (slot for slot in slots if within(slot.hour, start, end))
+        return {slot: part for slot in wanted if (part := self.part(slot))}
+
+    def days(self) -> list[str]:
+        names = os.listdir(self.root) if self.root.is_dir() else []  # noqa: PTH208 (names only)
+        return [name for name in names if name[0].isdigit()]
+
+    def part(self, slot: Slot) -> Part | None:
+        """The file's footer, or None if there is no sound file."""
+        path = self.path(slot)
+        if not path.exists():
+            return None
+        try:
+            return Part(**json.loads(pq.read_metadata(path).metadata[b"geocal"]))
+        except (pa.ArrowInvalid, KeyError, TypeError):
+            # Set aside, so that neither is it overwritten nor does it hold up the other hours.
+            kept = path.replace(path.with_suffix(".damaged"))
+            log.warning("An archive file is damaged and was set aside as %s.", kept)
+            return None
+
+    def read(self, slot: Slot) -> pa.Table:
+        with pq.ParquetFile(self.path(slot)) as file:
+            return file.read(use_threads=False)
+
+    def write(self, rows: pd.DataFrame) -> Holdings:
+        """Make `rows` the whole content of their files. Files that already match are left alone."""
+        holdings = {}
+        for slot, part, table in _split(typed(rows)):
+            if self.part(slot) != part:
+                self._put(slot, part, table)
+            holdings[slot] = part
+        return holdings
+
+    def discard(self, slot: Slot) -> None:
+        self.path(slot).unlink(missing_ok=True)
+
+    def _put(self, slot: Slot, part: Part, table: pa.Table) -> None:
+        footer = table.replace_schema_metadata({"geocal": json.dumps(part._asdict())})
+        with replacing(self.path(slot)) as path, path.open("wb") as file:
+            pq.write_table(footer, file, compression="zstd", write_statistics=False)
+            if self.durable:
+                file.flush()
+                os.fsync(file.fileno())
+
+
+class MemoryArchive(Archive):
+    """Holds the readings of a call that writes nothing."""
+
+    def __init__(self) -> None:
+        self._record: dict[str, Any] = {}
+        self._tables: dict[Slot, pa.Table] = {}
+
+    def record(self) -> dict[str, Any]:
+        return self._record
+
+    def update_record(self, **facts: Any) -> None:
+        self._record |= facts
+
+    def part(self, slot: Slot) -> None:
+        return None
+
+    def read(self, slot: Slot) -> pa.Table:
+        return self._tables[slot]
+
+    def discard(self, slot: Slot) -> None:
+        self._tables.pop(slot, None)
+
+    def _put(self, slot: Slot, part: Part, table: pa.Table) -> None:
+        self._tables[slot] = table
+
+
+def within(hour: pd.Timestamp, start: pd.Timestamp | None, end: pd.Timestamp | None) -> bool:
+    """Whether `start` <= `hour` < `end`. None leaves that side open."""
+    return (start is None or hour >= start) and (end is None or hour < end)
+
+
+def _split(rows: pd.DataFrame) -> Iterator[tuple[Slot, Part, pa.Table]]:
+    if rows.empty:
+        return
+    rows = rows.sort_values(FILING, kind="stable", ignore_index=True)
+    firsts = rows[FILING].drop_duplicates()
+    starts = firsts.index.to_numpy()
+    counts = np.diff(starts, append=len(rows))
+    content = rows.drop(columns=FILING)
+    # A sum of the rows' hashes does not depend on their order.
+    sums = np.add.reduceat(pd.util.hash_pandas_object(content, index=False).to_numpy(), starts)
+    made_inside = (
+        rows["made_at"] < rows["hour"] + HOUR if "made_at" in rows else [False] * len(rows)
+    )
+    polled = np.logical_or.reduceat(np.asarray(made_inside), starts)
+    table = pa.Table.from_pandas(content, preserve_index=False).replace_schema_metadata()
+    for n, slot in enumerate(firsts.itertuples(index=False)):
+        digest = hashlib.sha256(f"{table.column_names} {counts[n]} {sums[n]}".encode()).hexdigest()
+        part = Part(digest[:16], int(counts[n]), bool(polled[n]))
+        yield Slot(*slot), part, table.slice(starts[n], counts[n])

@@ -1,0 +1,324 @@
+"""One run over an output folder: fetch, map what is due, publish, and say how it went."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from uuid import uuid4
+
+import pandas as pd
+
+from geocal import __version__
+from geocal.errors import GeocalError, InputError
+from geocal.feeds import Clock, Stopped
+from geocal.publish import OutputFolder, refresh_site
+from geocal.publish.atomic import remove
+from geocal.publish.stored import summary_if_any
+from geocal.runner import claims, retention
+from geocal.runner.blocks import Block, Done, already_mapped, map_block
+from geocal.runner.inputs import Inputs
+from geocal.runner.intake import clock_of
+from geocal.runner.outcome import GapBook, Outcome, write_status
+from geocal.runner.polling import pollers_of
+from geocal.runner.schedule import (
+    FOLLOWED,
+    Fingerprints,
+    check_span,
+    held_hours,
+    hours_between,
+    mappable_hours,
+    with_gaps,
+)
+from geocal.runner.snapshots import hour_of
+from geocal.runner.sources import ROLES
+from geocal.runner.workers import check_workers, map_hours
+from geocal.settings import FeedSource
+from geocal.times import HOUR, iso
+
+log = logging.getLogger(__name__)
+
+Track = Callable[[Sequence[pd.Timestamp]], Iterable[pd.Timestamp]]
+
+DAY = 24 * HOUR
+# The longest pause of a watch, and how long it waits for a folder that another run holds.
+TICK = pd.Timedelta(minutes=5)
+WATCH_WAIT_S = 5
+# Settings that say where things are or when to do them. Their effect shows in the readings.
+NOT_IN_A_MAP = {"boundary", "crs", "out", "private", "sensors", "stations", "operation"}
+
+
+@dataclass
+class Run:
+    """Maps a region's hours into a folder.
+
+    Attributes
+    ----------
+    start, end : Timestamp or None
+        The hours to map; `end` is left out. With neither: all that the files hold or, with
+        feeds, those that are due.
+    from_archive : bool
+        Read neither files nor feeds, only the archive.
+    workers, scheduler
+        How many local processes map hours, or the address of a Dask scheduler.
+    clock : Clock
+        Stopping it ends the run with `Stopped`, within one hour's work.
+    track : callable
+        Wraps the hours to be mapped, to show progress.
+    """
+
+    inputs: Inputs
+    folder: OutputFolder
+    start: pd.Timestamp | None = None
+    end: pd.Timestamp | None = None
+    from_archive: bool = False
+    workers: int = 1
+    scheduler: str | None = None
+    clock: Clock = field(default_factory=Clock)
+    track: Track = iter
+
+    def __post_init__(self) -> None:
+        self._region, self._sources = self.inputs.region, self.inputs.sources
+        self._open_ended = self.start is None and self.end is None and not self.from_archive
+        self._live = self._open_ended and self._region.has_feeds
+        self._means = self.folder.private / "cache/means"
+        check_span(self.start, self.end, self.inputs.timezone)
+        check_workers(self.workers, self.scheduler)
+        claims.check_claim(self.folder, self._region)
+        fetching = self._region.has_feeds and not self.from_archive
+        if fetching and self.end and not self.start:
+            raise InputError("A backfill from feeds needs --start as well as --end.")
+        cache = self.folder.private / "cache/feeds"
+        self._pollers = pollers_of(self.inputs, cache, self.clock) if fetching else []
+
+    def once(self, wait_s: float = claims.LOCK_WAIT_S) -> Outcome:
+        """Do what is due. If another run holds the folder, wait up to `wait_s` for it."""
+        self._fetch()
+        outcome = Outcome()
+        with claims.claimed(self.folder, self.clock, wait_s) as scratch:
+            now, gaps = self.clock.now(), GapBook(self.folder)
+            try:
+                hours = self._gather(now, scratch)
+                self._publish(hours, now, scratch, gaps, outcome)
+            except InputError:
+                raise
+            except (GeocalError, OSError) as error:
+                outcome.problem = (
+                    f"The run stopped: {getattr(error, 'strerror', None) or 'see its log'}."
+                )
+                with suppress(OSError):
+                    write_status(self.folder, outcome, self._sources, gaps.recent(), now)
+                raise
+            outcome.problem = self._problem(outcome, now)
+            write_status(self.folder, outcome, self._sources, gaps.recent(), now)
+        return outcome
+
+    def watch(self) -> Iterator[Outcome]:
+        """Do what is due, again and again, until the clock is stopped.
+
+        Only a fault in the input at the very start ends it. Any later one is logged and outlived.
+        """
+        tick, started = min([TICK, *(poller.interval for poller in self._pollers)]), False
+        with suppress(Stopped):
+            while True:
+                try:
+                    yield self.once(WATCH_WAIT_S)
+                except Exception as error:
+                    if isinstance(error, InputError) and not started:
+                        raise
+                    known = isinstance(error, GeocalError | OSError)
+                    log.error("%s", error if known else repr(error))
+                started, now = True, self.clock.now()
+                self.clock.sleep((now.floor(tick) + tick - now).total_seconds())
+
+    def _fetch(self) -> None:
+        now = self.clock.now()
+        # Deleting comes first: on a full disk it is what lets the rest go on.
+        if self._live and (days := self._region.operation.keep_readings_days):
+            needed = now - FOLLOWED - self.inputs.longest_window
+            for poller in self._pollers:
+                poller.drop_before(min(now - days * DAY, needed))
+        for poller in self._pollers:
+            if self.start is None:
+                poller.poll()
+            else:
+                first, end = self.start - self.inputs.window_hours * HOUR, min(self.end or now, now)
+                poller.backfill(hours_between(first, end, self.inputs.timezone))
+
+    def _gather(self, now: pd.Timestamp, scratch: Path) -> list[pd.Timestamp]:
+        """Find what each source holds, and give the hours that this run answers for."""
+        inputs, start, end = self.inputs, self.start, self.end
+        inputs.keep_to(claims.kept_area(self.folder))
+        if self._pollers:
+            current = hour_of(now, inputs.timezone)
+            start, end = start or current - FOLLOWED, min(end or current, current)
+        archived = [
+            s for s in self._sources if self.from_archive or isinstance(s.settings, FeedSource)
+        ]
+        if len(archived) < len(self._sources) and not self._read_files(start, scratch):
+            archived = self._sources
+        for source in archived:
+            source.recall(start and start - inputs.longest_window, self.end)
+        if inputs.timezone is None:
+            stations = sorted(held_hours(self._sources, "stations"))
+            inputs.timezone = clock_of(pd.Series(pd.to_datetime(stations, utc=True)))
+        check_span(self.start, self.end, inputs.timezone)
+
+        if self._live and start:
+            # The hours before the first sensor reading were never this job's to map.
+            since = pd.Timestamp(claims.recall(self.folder).get("since", end))
+            since = min([since, *held_hours(self._sources, "sensors")])
+            claims.remember(self.folder, since=iso(since))
+            start = max(start, since)
+        hours = with_gaps(mappable_hours(self._sources), start, end, inputs.timezone)
+        if self._open_ended and (days := self._region.operation.keep_maps_days):
+            retention.drop_maps(self.folder, now - days * DAY)
+            hours = [hour for hour in hours if hour >= now - days * DAY]
+        return hours
+
+    def _read_files(self, start: pd.Timestamp | None, scratch: Path) -> bool:
+        """Beside live feeds, files that cannot be read are one more dead source."""
+        inputs, files = (
+            self.inputs,
+            [s for s in self._sources if not isinstance(s.settings, FeedSource)],
+        )
+        first_reading = not inputs.span
+        try:
+            inputs.read_files(start, self.end, scratch, self.clock)
+        except InputError as error:
+            if not self._live:
+                raise
+            log.warning("%s", error)
+            for source in files:
+                source.error = "The files could not be read. See the log."
+            return False
+        if first_reading and not self._live:
+            inputs.warn_of_shift()
+        if self._open_ended and (days := self._region.operation.keep_readings_days):
+            for source in files:
+                retention.drop_readings(source, self.clock.now() - days * DAY)
+        return True
+
+    def _publish(
+        self,
+        hours: list[pd.Timestamp],
+        now: pd.Timestamp,
+        scratch: Path,
+        gaps: GapBook,
+        outcome: Outcome,
+    ) -> None:
+        inputs, region, folder = self.inputs, self._region, self.folder
+        claims.remember(folder, area=inputs.grid.area.to_dict())
+        stations, mappable = held_hours(self._sources, "stations"), mappable_hours(self._sources)
+        patience = now - (1 + region.operation.wait_hours) * HOUR
+        outcome.waiting = [h for h in hours if patience < h <= now and h not in stations]
+
+        def record(done: Done) -> None:
+            if done.reason and folder.hour(done.hour).is_dir():
+                kept = " The map from an earlier run is kept."
+                done = replace(done, reason=done.reason.removesuffix(kept) + kept)
+            gaps.enter(done)
+            outcome.add(done)
+
+        fingerprints, due = self._fingerprints(inputs.window_hours), {}
+        for hour in sorted(set(hours) - set(outcome.waiting)):
+            fingerprint = fingerprints(hour)
+            if hour not in mappable:
+                record(Done(hour, "gap", reason="No sensor or station readings."))
+            elif done := already_mapped(folder.hour(hour), fingerprint, region) or gaps.known(
+                hour, fingerprint
+            ):
+                record(done)
+            else:
+                due[hour] = fingerprint
+
+        lease = scratch / uuid4().hex
+        lease.mkdir()
+        cache = self._means if self._live else None
+        block = Block(
+            due,
+            inputs.window_hours,
+            self._sources,
+            region,
+            inputs.timezone,
+            inputs.grid,
+            folder,
+            lease,
+            cache,
+        )
+        try:
+            with closing(map_hours(block, self.workers, self.scheduler, self.clock)) as finished:
+                # The bar comes first, so that it is drawn while the first hour is under way.
+                for _, done in zip(self.track(list(due)), finished, strict=True):
+                    record(done)
+        except Stopped:
+            gaps.save()
+            refresh_site(folder, region)
+            raise
+        gaps.save()
+        outcome.mapped.sort()
+        if self._open_ended:
+            self._map_provisional(block, now, outcome)
+        refresh_site(folder, region, outcome.mapped)
+        if shown := summary_if_any(folder.public / "now"):
+            outcome.provisional = pd.Timestamp(shown["start"])
+        if self._live:
+            retention.drop_cached_means(self._means, now - FOLLOWED - inputs.longest_window)
+
+    def _map_provisional(self, block: Block, now: pd.Timestamp, outcome: Outcome) -> None:
+        """Map the newest hour that has sensors but no stations yet into `now/`."""
+        target, load = self.folder.public / "now", self.inputs.loader(block.cache)
+        unmapped = {*outcome.waiting, hour_of(now, block.timezone)}
+        newest = max([*outcome.mapped, *outcome.unchanged], default=None)
+        for hour in sorted(unmapped & held_hours(self._sources, "sensors"), reverse=True):
+            if newest and hour <= newest:
+                break
+            # In an hour's first minutes few sensors have reported in it.
+            if 2 * len(load(hour).sensors) < len(load(hour - HOUR).sensors):
+                continue
+            fingerprint = self._fingerprints(self.inputs.longest_window // HOUR)(hour)
+            if already_mapped(target, fingerprint, self._region):
+                return
+            [done] = map_block(replace(block, hours={hour: fingerprint}), provisional=True)
+            if done.state == "mapped":
+                return
+            if done.state == "failed":
+                log.warning("The provisional map failed. %s", done.detail)
+        remove(target)
+
+    def _fingerprints(self, window_hours: int) -> Fingerprints:
+        area = self.inputs.grid.area
+        settings = (
+            __version__,
+            self._region.model_dump_json(exclude=NOT_IN_A_MAP | {"products"}),
+            sorted(set(self._region.products)),
+            (area.crs, area.boundary.wkb),
+            self.inputs.loader().recipe,
+            [source.described() for source in self._sources],
+        )
+        return Fingerprints(settings, self._sources, window_hours)
+
+    def _problem(self, outcome: Outcome, now: pd.Timestamp) -> str | None:
+        if outcome.failed:
+            return f"Mapping failed for {len(outcome.failed)} of the hours."
+        newest = max([*outcome.mapped, *outcome.unchanged], default=None)
+        if newest is None:
+            if outcome.gaps:
+                return f"Nothing could be mapped. {outcome.gaps[max(outcome.gaps)]}"
+            if outcome.waiting:
+                return "Nothing could be mapped yet: the stations have not reported."
+            span = self.inputs.span
+            covered = f" The files run from {iso(min(span))} to {iso(max(span))}." if span else ""
+            return f"Nothing could be mapped: no hour that is due has readings.{covered}"
+        if not self._live:
+            return None
+        # Times label the start of an hour, and its age counts from its end.
+        fresh = now - (1 + self._region.map.stale_after_hours) * HOUR
+        if newest < fresh:
+            return f"Everything is stale. The last good hour is {iso(newest)}."
+        for role in ROLES:
+            sources = [source for source in self._sources if source.role == role]
+            alive = any(not s.error and s.newest and s.newest >= fresh for s in sources)
+            if not (alive or outcome.mapped):
+                return f"Every source of {role} is failing or stale, and nothing new was mapped."
+        return None

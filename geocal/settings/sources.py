@@ -1,0 +1,110 @@
+"""Where readings come from: the `[[sensors]]` and `[[stations]]` tables of a region file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from geocal.settings.base import Settings
+from geocal.settings.feeds import FeedSettings
+from geocal.settings.files import FileOptions, Words
+
+SENSORS_ONLY = ("sensor_type", "first_step", "kappa", "model", "publish_sensors", "round_positions")
+STATIONS_ONLY = ("site_types",)
+
+
+class SourceSettings(Settings):
+    """What any source may state. None leaves the choice to the feed.
+
+    Attributes
+    ----------
+    name : str
+        Names the source in the outputs, and its folder in the archive.
+    attribution, homepage : str or None
+        The credit to publish, and its link.
+    sensor_type : str or None
+        Sensors of one type are calibrated together.
+    first_step : {"none", "epa", "kohler", "model"} or None
+        A correction that comes before the calibration.
+    kappa : float
+        The particles' hygroscopicity, for `kohler`.
+    model : Path or None
+        A file from `geocal colocate fit`, for `model`.
+    publish_sensors : bool or None
+        Whether single sensors appear in the public folder.
+    round_positions : bool or None
+        Whether published positions are rounded to about 100 m.
+    site_types : dict
+        Stations' settings, such as "traffic", by id.
+    """
+
+    name: str = ""
+    attribution: str | None = None
+    homepage: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    sensor_type: str | None = Field(default=None, min_length=1)
+    first_step: Literal["none", "epa", "kohler", "model"] | None = None
+    kappa: float = Field(default=0.4, ge=0, le=1.5)
+    model: Path | None = None
+    publish_sensors: bool | None = None
+    round_positions: bool | None = None
+    site_types: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("name")
+    @classmethod
+    def _fit_for_a_folder(cls, name: str) -> str:
+        if not re.fullmatch(r"(\w([\w. -]{0,58}\w)?)?", name):
+            raise ValueError(
+                f"{name!r} cannot name a folder; use up to 60 letters and digits, with spaces, "
+                "dots or hyphens between them"
+            )
+        return name
+
+    @model_validator(mode="after")
+    def _first_step_is_whole(self) -> Self:
+        if (self.first_step == "model") != (self.model is not None):
+            raise ValueError('first_step = "model" and model = "FILE" go together; give both')
+        if "kappa" in self.model_fields_set and self.first_step != "kohler":
+            raise ValueError('kappa has no effect without first_step = "kohler"')
+        return self
+
+
+class FileSource(SourceSettings, FileOptions):
+    """Local tables or saved replies. `files` holds paths, folders or patterns."""
+
+    files: Words = Field(min_length=1)
+
+
+class FeedSource(SourceSettings, FeedSettings):
+    """An outside service. `poll_minutes` replaces its usual interval."""
+
+    poll_minutes: float | None = Field(default=None, ge=1, le=60)
+
+
+def _source(given: Any) -> Any:
+    """Choose the kind here, so that a fault is reported once and under the key as typed."""
+    if isinstance(given, FileSource | FeedSource):
+        return given
+    if not isinstance(given, dict) or ("feed" in given) == ("files" in given):
+        raise ValueError('a source needs either feed = "NAME" or files = "PATH"')
+    return (FeedSource if "feed" in given else FileSource).model_validate(given)
+
+
+def _named(sources: Any, role: str) -> list[Any]:
+    """A role's sources as a list in which each has a name. File names are never published."""
+    listed = sources if isinstance(sources, list | tuple) else [sources]
+    tables = [{"files": each} if isinstance(each, str | Path) else each for each in listed]
+    unnamed = [t for t in tables if isinstance(t, dict) and not (t.get("name") or t.get("feed"))]
+    numbers = iter(range(1, len(unnamed) + 1))
+
+    def name(table: dict[str, Any]) -> str:
+        if table.get("name") or "feed" not in table:
+            return table.get("name") or (role if (n := next(numbers)) == 1 else f"{role}-{n}")
+        return re.sub(r"\W", "_", str(table["feed"]))[:60]
+
+    return [each | {"name": name(each)} if isinstance(each, dict) else each for each in tables]
+
+
+_Source = Annotated[FileSource | FeedSource, BeforeValidator(_source)]
+SensorSources = Annotated[tuple[_Source, ...], BeforeValidator(lambda s: _named(s, "sensors"))]
+StationSources = Annotated[tuple[_Source, ...], BeforeValidator(lambda s: _named(s, "stations"))]
