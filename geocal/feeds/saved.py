@@ -59,9 +59,7 @@ def read_saved_reply(
             batch = replace(batch, readings=_with_positions(batch.readings, options))
         else:
             batch = _from_table(path, feed, pollutant, options)
-        if batch.readings.empty:
-            raise InputError(f"this reply of {feed.title} holds no {pollutant.name} readings.")
-        if batch.readings["lon"].isna().all():
+        if len(batch.readings) and batch.readings["lon"].isna().all():
             raise InputError(
                 f"this reply of {feed.title} has no positions. Give a table of them with "
                 f"--{feed.role.removesuffix('s')}-positions."

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.errors import InputError
-from geocal.feeds import read_saved_reply, saved
+from geocal.feeds import feed_named, read_saved_reply, saved
 from geocal.pollutants import POLLUTANTS
 from geocal.settings import FileOptions
 from tests.feeds.replies import airbox, device, moenv_row, purple_sensor, purpleair, utc
@@ -125,6 +125,11 @@ def test_numbers_that_another_program_rewrote(save):
         read_saved_reply(save(purpleair(purple_sensor(), made=1748780400_000)))
 
 
+def test_an_empty_reply_among_many_is_no_error(save):
+    reply = {"fields": ["sensor_index"], "api_version": "1", "time_stamp": 1, "data": []}
+    assert read_saved_reply(save(reply)).readings.empty
+
+
 def test_swapped_files_and_absent_pollutants_are_named(save):
     with pytest.raises(InputError, match=r"reply\.json: LASS AirBox gives sensors, not stations"):
         read_saved_reply(save(airbox()), role="stations")
@@ -161,7 +166,7 @@ def test_the_epa_correction_is_offered_only_for_its_own_scaling(save):
     other = {"sensor_index": 1, "longitude": 1, "latitude": 1, "pm2.5_cf_1": 90}
     batch = read_saved_reply(save(purpleair(other)))
     assert batch.readings[["value", "time"]].to_numpy().tolist() == [[90, batch.made_at]]
-    assert batch.feed.first_steps == {}
+    assert feed_named(batch.feed.name).first_steps == {}
 
 
 @pytest.mark.parametrize("role", ["sensors", "stations"])

@@ -31,6 +31,19 @@ def test_purpleair_is_asked_only_for_what_is_used(server, connect):
     assert row[["rh", "temperature"]].tolist() == pytest.approx([40, 20])
 
 
+@pytest.mark.parametrize(("feed", "value"), [("purpleair", 60), ("purpleair_cf1", 90)])
+def test_each_purpleair_feed_reads_its_own_scaling(server, connect, feed, value):
+    sensor = purple_sensor(a=60, b=60, **{"pm2.5_cf_1_a": 90, "pm2.5_cf_1_b": 90})
+
+    def answer(request):
+        asked = ["sensor_index", *request.query["fields"].split(",")]
+        return purpleair({field: sensor.get(field) for field in asked})
+
+    server.route("/sensors", answer)
+    batch = connect(feed).latest()
+    assert (batch.feed.name, batch.readings["value"][0]) == (feed, value)
+
+
 def test_purpleair_channels_and_marks(server, connect):
     sensors = [
         purple_sensor(1, 200, 8, channel_flags=0),

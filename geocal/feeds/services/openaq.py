@@ -162,7 +162,8 @@ SENSORS = replace(
     publish_sensors=False,
     round_positions=True,
     poll_interval=HOUR,
-    revised_for=pd.Timedelta(hours=6),
+    # Each poll covers the last hours anyway, and a review would double the requests.
+    revised_for=pd.Timedelta(0),
     parse=partial(parse, "openaq_sensors"),
 )
 FEEDS = (STATIONS, SENSORS)

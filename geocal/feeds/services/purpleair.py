@@ -76,12 +76,12 @@ def _measured(records: Records, pollutant: Pollutant, **columns: Any) -> Batch:
         **columns,
     )
     is_atm = field.removeprefix(size) in ATM_SCALINGS
-    return Batch(PURPLEAIR if is_atm else replace(PURPLEAIR, first_steps={}), readings)
+    return Batch(PURPLEAIR if is_atm else UNCORRECTED, readings)
 
 
-def _measured_fields(pollutant: Pollutant) -> str:
-    size = SIZES[pollutant.name]
-    return f"{size}_atm_a,{size}_atm_b,humidity,temperature"
+def _measured_fields(query: Query) -> str:
+    field = SIZES[query.pollutant.name] + ("_atm" if query.feed is PURPLEAIR else "_cf_1")
+    return f"{field}_a,{field}_b,humidity,temperature"
 
 
 def _outdoor_sensors(query: Query, fields: str, max_age_s: int) -> Iterator[Any]:
@@ -92,10 +92,10 @@ def _outdoor_sensors(query: Query, fields: str, max_age_s: int) -> Iterator[Any]
 
 
 def latest(query: Query) -> Batch:
-    fields = f"{SITE_FIELDS},channel_flags,{_measured_fields(query.pollutant)}"
+    fields = f"{SITE_FIELDS},channel_flags,{_measured_fields(query)}"
     parts = [parse(reply, query.pollutant) for reply in _outdoor_sensors(query, fields, MAX_AGE_S)]
     readings = pd.concat([part.readings for part in parts], ignore_index=True)
-    return replace(parts[-1], readings=readings)
+    return Batch(query.feed, readings, parts[-1].made_at)
 
 
 def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
@@ -111,7 +111,7 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
     def of_site(task: tuple[dict[str, Any], tuple[pd.Timestamp, pd.Timestamp]]) -> Batch | None:
         site, (first, last) = task
         wanted = {
-            "fields": _measured_fields(query.pollutant),
+            "fields": _measured_fields(query),
             "average": 30,
             "start_timestamp": int(first.timestamp()),
             "end_timestamp": int(last.timestamp()),
@@ -150,4 +150,8 @@ PURPLEAIR = Feed(
     signatures=("apiversion timestamp sensorindex", "apiversion timestamp error description"),
     parse=parse,
 )
-FEEDS = (PURPLEAIR,)
+# Another scaling is another feed, so that it never meets the correction for `atm`.
+UNCORRECTED = replace(
+    PURPLEAIR, name="purpleair_cf1", sensor_type="PurpleAir cf_1", first_steps={}, signatures=()
+)
+FEEDS = (PURPLEAIR, UNCORRECTED)
