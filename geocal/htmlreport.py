@@ -17,7 +17,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from PIL import Image
 
 from geocal import __version__
@@ -84,7 +84,8 @@ class Plot:
         pixels, size = FigureCanvasAgg(self.figure).print_to_buffer()
         whole = Image.frombytes("RGBA", size, pixels).convert("RGB")
         pictures = []
-        for part in [*self.figure.subfigs] or [self.figure]:
+        parts: Sequence[Figure | SubFigure] = self.figure.subfigs
+        for part in parts or [self.figure]:
             left, bottom, right, top = map(int, part.bbox.extents)
             picture = whole.crop((left, whole.height - top, right, whole.height - bottom))
             encoded = BytesIO()

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from pyproj import Proj
-from rasterio.plot import plotting_extent
+from rasterio.transform import array_bounds
 
 from geocal.htmlreport import PANEL_WIDTH
 from geocal.report.view import HourView
@@ -25,8 +25,8 @@ from geocal.surface import Surface
 HELD_OUT, IN_SAMPLE, GAP, PLAIN, INK = "#0072b2", "#d55e00", "#e69f00", "#7b8794", "#1c2530"
 LAND, RULE = "#e4e7eb", "#e9ecef"
 CONCENTRATIONS = ListedColormap(colormaps["inferno_r"](np.linspace(0.04, 0.92, 256)))
-# A few wild readings must not take up the whole range of colours or bins. [%]
-TRIMMED = 1
+# The colours stretch to an hour's values, but clean air must not come out black. [µg/m³]
+LOWEST_TOP = 15
 # Panels of which three, or two, fit across the page. [inches]
 THIRD, HALF = PANEL_WIDTH - 0.05, 4.6
 
@@ -71,19 +71,19 @@ def map_height(view: HourView, width: float = THIRD) -> float:
 
 def value_range(*columns: Any) -> tuple[float, float]:
     """The span of the columns without their extremes; never empty."""
-    known = [values[np.isfinite(values)] for values in map(np.asarray, columns)]
-    ends = [
-        np.percentile(values, [TRIMMED, 100 - TRIMMED], method="nearest")
-        for values in known
-        if values.size
-    ]
-    low, high = (float(np.min(ends)), float(np.max(ends))) if ends else (0.0, 0.0)
-    return (low, high) if high - low > 1e-3 else (low - 0.5, high + 0.5)
+    ends: list[float] = []
+    for values in map(np.asarray, columns):
+        if np.isfinite(values).any():
+            # A few wild readings must not take up the whole range of colours or bins.
+            least, low, high, most = np.nanpercentile(values, [1, 10, 90, 99], method="nearest")
+            ends += [max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))]
+    low, high = min(ends, default=0), max(ends, default=0)
+    return (low, high) if high - low > 1e-6 else (low - 0.5, high + 0.5)
 
 
 def concentration_colours(*columns: Any) -> ScalarMappable:
     """One colour scale, from zero, for panels that are compared."""
-    return ScalarMappable(Normalize(0, max(value_range(*columns)[1], 1)), CONCENTRATIONS)
+    return ScalarMappable(Normalize(0, max(value_range(*columns)[1], LOWEST_TOP)), CONCENTRATIONS)
 
 
 def draw_points(
@@ -131,18 +131,19 @@ def annotate(axes: Axes, text: str) -> None:
 
 
 def _draw_cells(axes: Axes, surface: Surface, values: np.ndarray, **style: Any) -> None:
-    axes.imshow(values, extent=plotting_extent(values, surface.transform), **style)
+    west, south, east, north = array_bounds(*values.shape, surface.transform)
+    axes.imshow(values, extent=(west, east, south, north), origin="upper", **style)
 
 
 def _extent(view: HourView) -> tuple[float, float, float, float]:
     """West, east, south and north of the rasters and the stations in use."""
-    corners = [view.tables.stations[["x", "y"]].to_numpy()] if view.tables else []
+    stations = [view.tables.stations[["x", "y"]].to_numpy()] if view.tables else []
     if view.rasters:
         mapped = view.rasters["estimate"]
-        corners.append(np.reshape(plotting_extent(mapped.values, mapped.transform), (2, 2)).T)
+        bounds = array_bounds(*mapped.values.shape, mapped.transform)
     else:
-        corners.append(np.reshape(view.summary["bounds"], (2, 2)))
-    xy = np.concatenate(corners)
+        bounds = view.summary["bounds"]
+    xy = np.concatenate([*stations, np.reshape(bounds, (2, 2))])
     margin = 0.025 * np.ptp(xy, axis=0).max()
     (west, south), (east, north) = xy.min(axis=0) - margin, xy.max(axis=0) + margin
     return west, east, south - 2 * margin, north

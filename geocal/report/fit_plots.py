@@ -76,8 +76,12 @@ def plot_bandwidth(hour: Hour) -> Figure:
             "No bandwidth was searched for in this hour: either it is set, or there are too few "
             "stations for a spatial model."
         )
-    several = len(view.summary["calibrations"]) > 1
-    titles = [f"Bandwidth: {literal(kind)}" if several else "Bandwidth" for kind in searched]
+    # matplotlib's own font lacks many scripts, so some types go by their place in the summary.
+    names = {
+        kind: literal(kind) if kind.isascii() else f"sensor type {place}"
+        for place, kind in enumerate(view.summary["calibrations"], start=1)
+    }
+    titles = [f"Bandwidth: {names[kind]}" if len(names) > 1 else "Bandwidth" for kind in searched]
     figure, panels = drawing.panels(titles, view.summary, [2.8], drawing.HALF)
     for axes, fit in zip(panels, searched.values(), strict=True):
         curve = pd.DataFrame(fit["cv_curve"], dtype=float).dropna()
@@ -118,7 +122,8 @@ def _against_observed(view: HourView, titles: dict[str, str]) -> tuple[Figure, l
     alike = [column for column in columns if column != "heldout_raw"]
     for axes, column in zip(panels, columns, strict=True):
         shown = stations[["value", column, *alike]].to_numpy()
-        limits = min(np.nanmin(shown) * 1.1, 0), max(np.nanmax(shown) * 1.12, 1)
+        top = max(np.nanmax(shown), 1)
+        limits = min(np.nanmin(shown), 0) - 0.03 * top, 1.12 * top
         colour = drawing.HELD_OUT if column.startswith("heldout") else drawing.IN_SAMPLE
         axes.axline((0, 0), slope=1, color=drawing.INK, linewidth=0.8)
         axes.scatter(stations["value"], stations[column], 18, colour, alpha=0.8, linewidths=0)

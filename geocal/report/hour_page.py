@@ -32,7 +32,8 @@ CAPTIONS: dict[Plotter, str] = {
     map_plots.plot_surfaces: (
         "The published map, and the width of its 90% interval. Where shown, “Global calibration” "
         "and “Stations only” are plain interpolations to compare it with, on the same colour "
-        "scale. (After figure 9 of Chu et al.)"
+        "scale. Colours in this report stretch to the hour’s values, and are not health "
+        "categories. (After figure 9 of Chu et al.)"
     ),
     fit_plots.plot_fit: (
         "Each dot is a station, and the line is perfect agreement. Orange is in-sample: the model "
@@ -218,14 +219,15 @@ def _diagnostics(view: HourView) -> list[Block]:
     }
     terms = {
         "global": "Global",
-        "global_error": "Its error",
-        "min": "Local min.",
+        "global_error": "Global standard error",
+        "min": "Local minimum",
         "median": "Local median",
-        "max": "Local max.",
-        "median_error": "Median error",
+        "max": "Local maximum",
+        "median_error": "Median local standard error",
     }
     models = found.models.rename(columns=statistics, index=str.title).T
-    coefficients = found.coefficients.rename(columns=terms, index=str.capitalize)
+    coefficients = found.coefficients.rename(columns=terms, index=str.capitalize).T
+    digits = dict.fromkeys(coefficients, "z,.3f")
     undefined = "AICc is undefined where a model has almost as many parameters as there are pairs."
     return [
         f"These are the mgwr package’s statistics for {subject}, on {len(found.local):,} "
@@ -233,7 +235,7 @@ def _diagnostics(view: HourView) -> list[Block]:
         f"own convention is {km / 2**0.5:,.1f} km.",
         Table(models.reset_index(names="Statistic"), "In-sample fit"),
         *[undefined] * bool(found.models["aicc"].isna().any()),
-        Table(coefficients.reset_index(names="Term"), "Coefficients and their standard errors"),
+        Table(coefficients.reset_index(names="Statistic"), "Coefficients", digits),
         _figure(view, map_plots.plot_local_diagnostics),
     ]
 

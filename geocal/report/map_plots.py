@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 import pandas as pd
+from affine import Affine
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -163,7 +164,8 @@ def _spread(
     """Plain IDW of a column over the cells of `like`, thinned if they are too many to see."""
     step = math.ceil(max(like.values.shape) / MOST_CELLS_ACROSS)
     values = like.values[::step, ::step].copy()
-    transform = like.transform * like.transform.scale(step)
+    side = like.transform.a * step
+    transform = Affine(side, 0, like.transform.c, 0, -side, like.transform.f)
     mapped = np.nonzero(np.isfinite(values))
     cells = np.column_stack(xy(transform, *mapped))
     values[mapped] = idw(positions(table), table[column].to_numpy(), cells, power, neighbours)

@@ -157,12 +157,12 @@ def published(folder: Folder) -> tuple[OutputFolder, list[pd.Timestamp]]:
 
 def is_hidden(sensors: pd.DataFrame) -> pd.Series:
     """Which devices' owners asked that they not be shown."""
-    return sensors.reindex(columns=["hidden"])["hidden"].fillna(False).astype(bool)
+    return sensors.reindex(columns=["hidden"])["hidden"].astype(float) == 1
 
 
 def identities(table: pd.DataFrame) -> pd.MultiIndex:
     """Two sources may use the same id."""
-    return pd.MultiIndex.from_frame(table.reindex(columns=["source", "id"]).fillna("").astype(str))
+    return pd.MultiIndex.from_frame(table.reindex(columns=["source", "id"]).astype(str).fillna(""))
 
 
 def _instruments(tables: list[pd.DataFrame], summary: dict[str, Any]) -> Instruments:
