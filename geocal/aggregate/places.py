@@ -73,8 +73,8 @@ class _Districts:
 
 
 def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None) -> Places:
-    """The points of a file or table."""
-    points = read_points(source, options)[["id", "lon", "lat"]].reset_index(drop=True)
+    """The points of a file or table, each once: a file of readings serves too."""
+    points = read_points(source, options)[["id", "lon", "lat"]].drop_duplicates(ignore_index=True)
     # The same look-up as every other sample of a surface, on a raster of the cells' own numbers.
     numbers = np.arange(maps.shape[0] * maps.shape[1]).reshape(maps.shape)
     found = Surface(numbers, maps.transform, maps.crs).sample(points["lon"], points["lat"])
@@ -162,8 +162,8 @@ def _overlaps(outline: shapely.Geometry, maps: HourlyMaps) -> tuple[np.ndarray, 
         squares = shapely.box(left + column, top + row, left + column + 1, top + row + 1)
         shares[row, column] = shapely.area(shapely.intersection(strip, squares))
     # An edge that runs along a cell's side leaves a sliver, which must not set a minimum.
-    row, column = np.nonzero(shares > shares.max() * 1e-4)
-    return (top + row) * columns + left + column, shares[row, column] * size**2
+    down, across = np.nonzero(shares > shares.max() * 1e-4)
+    return (top + down) * columns + left + across, shares[down, across] * size**2
 
 
 def _check_overlap(maps: HourlyMaps, places: Places, on_grid: np.ndarray, kind: str) -> None:

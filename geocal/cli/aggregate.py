@@ -96,3 +96,5 @@ def aggregate(
         names = [f"daily/ ({len(days)} days)", *(name for name in names if name not in days)]
     for line in (*(f"  {name}" for name in names), *done.notes):
         typer.echo(line)
+    if timezone is None and maps.timezone == "UTC":
+        typer.echo("Days are in UTC, as the maps were. For local days, give --timezone.")

@@ -95,41 +95,45 @@ def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.D
     xy = np.where(chosen[:, None], result.grid.area.project(*degrees.T), positions(sensors))
     xy[~np.isfinite(positions(sensors))] = np.nan
     changed = {"lon": degrees[:, 0], "lat": degrees[:, 1], "x": xy[:, 0], "y": xy[:, 1]}
-    changed |= _coarse_calibration(sensors)
+    changed |= _coarse_calibration(sensors, result.summary["method"])
     # An exact distance to a station would put the sensor on a circle, so measure anew.
     if "station_distance_m" in sensors:
         partners = _rows_of(sensors["station_id"], stations)
         changed["station_distance_m"] = _distances(xy, positions(stations), partners)
+    sensors = sensors.assign(
+        **{name: np.where(chosen, values, sensors[name]) for name, values in changed.items()}
+    )
     if "sensor_distance_m" in stations:
         if "sensor_id" in stations:
             partners = _rows_of(stations["sensor_id"], sensors)
-            distances = _distances(positions(stations), xy, partners)
         else:
-            distances = (stations["sensor_distance_m"] / 200).round() * 200
-        stations = stations.assign(sensor_distance_m=distances)
-    columns = {name: np.where(chosen, values, sensors[name]) for name, values in changed.items()}
-    return sensors.assign(**columns), stations
+            partners = _nearest_rows(stations, sensors, _usable(sensors))
+            partners[stations["sensor_distance_m"].isna()] = -1
+        stations = stations.assign(sensor_distance_m=_distances(positions(stations), xy, partners))
+    return sensors, stations
 
 
-def _coarse_calibration(sensors: pd.DataFrame) -> dict[str, np.ndarray]:
+def _coarse_calibration(sensors: pd.DataFrame, method: str) -> dict[str, np.ndarray]:
     """Coefficients vary smoothly with position, so their last digits would pinpoint a sensor.
 
-    The intercept takes up the rounding of the other two, so the line still gives the value.
+    The intercept takes up the rounding of the rest, so the line still gives the value.
     """
-    reading = sensors["corrected"].fillna(sensors["raw"]) if "corrected" in sensors else None
-    reading = (sensors["raw"] if reading is None else reading).to_numpy(dtype=float)
-    intercept, slope, value = sensors[["intercept", "slope", "value"]].to_numpy(dtype=float).T
-    intercept = intercept + (slope - slope.round(2)) * reading + (value.round(1) - value)
-    # A value clipped at zero has no rounding to take up.
-    intercept = np.where(value > 0, intercept, intercept.round(1))
-    coarse = {"intercept": intercept, "slope": slope.round(2), "value": value.round(1)}
-    terms = [column for column in sensors if column.startswith("slope_")]
-    for term in terms:
-        exact, covariate = sensors[term].to_numpy(dtype=float), term.removeprefix("slope_")
-        coarse[term] = exact.round(3)
-        if covariate in sensors:
-            coarse["intercept"] += (exact - coarse[term]) * sensors[covariate].fillna(0).to_numpy()
-    return coarse
+    reading = sensors["raw"]
+    if method == "paper" and "corrected" in sensors:
+        reading = sensors["corrected"].fillna(reading)
+    terms = {"slope": (reading, 2)}
+    for column in sensors.columns:
+        if column.startswith("slope_"):
+            terms[column] = sensors.get(column.removeprefix("slope_"), 0 * reading).fillna(0), 3
+    value, intercept = (sensors[name].to_numpy(dtype=float) for name in ("value", "intercept"))
+    coarse = {"value": value.round(1)}
+    adjusted = intercept + coarse["value"] - value
+    for column, (variable, decimals) in terms.items():
+        exact = sensors[column].to_numpy(dtype=float)
+        coarse[column] = exact.round(decimals)
+        adjusted += (exact - coarse[column]) * variable.to_numpy(dtype=float)
+    # A value that was raised to zero is not on its line.
+    return coarse | {"intercept": np.where(value > 0, adjusted, np.floor(adjusted * 10) / 10)}
 
 
 def _rows_of(ids: pd.Series, table: pd.DataFrame) -> np.ndarray:
@@ -142,14 +146,30 @@ def _distances(xy: np.ndarray, others: np.ndarray, partners: np.ndarray) -> np.n
     return np.hypot(*(xy - np.vstack([others, [np.nan, np.nan]])[partners]).T)
 
 
+def _usable(sensors: pd.DataFrame) -> np.ndarray:
+    return (sensors["flag"] == Flag.OK).to_numpy()
+
+
+def _nearest_rows(stations: pd.DataFrame, sensors: pd.DataFrame, among: np.ndarray) -> np.ndarray:
+    """For each station, the row of the nearest of some sensors, or -1."""
+    xy, rows = positions(stations), np.full(len(stations), -1)
+    placed = np.isfinite(xy).all(axis=1)
+    if among.any():
+        closest = nearest(positions(sensors)[among], xy[placed])[1][:, 0]
+        rows[placed] = np.flatnonzero(among)[closest]
+    return rows
+
+
 def _unpaired(stations: pd.DataFrame, sensors: pd.DataFrame, withheld: np.ndarray) -> pd.DataFrame:
-    """Blank the pairing of each station whose partner, or nearest sensor, is withheld."""
+    """Blank the pairing of each station whose partner, or nearest sensor of a type, is withheld.
+
+    A pool of sensors is mostly its nearest one, and each type has its own pool.
+    """
     exposed = np.zeros(len(stations), dtype=bool)
-    usable = (sensors["flag"] == Flag.OK).to_numpy()
-    placed = np.isfinite(positions(stations)).all(axis=1)
-    if usable.any():
-        closest = nearest(positions(sensors)[usable], positions(stations)[placed])[1][:, 0]
-        exposed[placed] = withheld[usable][closest]
+    types = sensors["sensor_type"].factorize()[0] if "sensor_type" in sensors else 0 * withheld
+    for kind in np.unique(types[withheld]):
+        rows = _nearest_rows(stations, sensors, _usable(sensors) & (types == kind))
+        exposed |= withheld[rows] & (rows >= 0)
     if "sensor_id" in stations:
         exposed |= stations["sensor_id"].isin(sensors["id"][withheld]).to_numpy()
     return stations.assign(**{c: stations[c].mask(exposed) for c in PAIRING if c in stations})

@@ -50,7 +50,7 @@ def test_a_bare_command_writes_means_beside_the_public_folder(folder, maps, comm
 
 
 def test_everything_at_once(folder, maps, truth, tmp_path):
-    POINTS.to_csv(tmp_path / "points.csv", index=False, sep=";")
+    pd.concat([POINTS, POINTS]).to_csv(tmp_path / "points.csv", index=False, sep=";")
     in_cells(shapely.box(6, 6, 8, 8), name=["=cmd"]).to_file(tmp_path / "districts.gpkg")
     out = tmp_path / "out"
     aggregate(
@@ -79,7 +79,8 @@ def test_sparse_hours_give_a_mean_that_says_it_is_incomplete(tmp_path):
     assert not list(out.glob("daily/*")) and not list(out.glob("pm25_mean*"))
     [path] = out.glob("pm25_incomplete_mean_*.tif")
     assert np.nanmax(cells_of(path)) == 15
-    assert "No NowCast" in aggregate(folder.public, "--nowcast")
+    printed = aggregate(folder.public, "--nowcast")
+    assert "No NowCast" in printed and "Days are in UTC" in printed
 
 
 def test_the_cube_opens_in_xarray_and_gdal(maps, truth, tmp_path):

@@ -4,13 +4,18 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 
 import geocal
+from geocal.area import Area
+from geocal.hour import HourReadings, Mapper
 from geocal.neighbours import positions
 from geocal.publish import write_provisional
 from geocal.publish.privacy import PAIRING, public
 from geocal.publish.stored import read_sensors, read_stations, read_summary
-from geocal.settings import Region
+from geocal.readings import hourly_means, read_readings
+from geocal.settings import MethodSettings, Region
+from geocal.surface import Grid
 from tests.publish.made import publish
 
 EVERYTHING = ("raster", "points", "map", "catalog", "polygons", "coefficients")
@@ -134,4 +139,38 @@ def test_no_column_measures_from_the_true_position(plain):
         paired = stations.dropna(subset="sensor_id")
         apart = np.hypot(*(positions(paired) - positions(sensors.loc[paired["sensor_id"]])).T)
         np.testing.assert_allclose(paired["sensor_distance_m"], apart)
+    else:
+        usable, paired = sensors[sensors["flag"] == "ok"], stations.dropna(subset="sensor_value")
+        apart = cdist(positions(paired), positions(usable)).min(axis=1)
+        np.testing.assert_allclose(paired["sensor_distance_m"], apart)
     assert public(shown) is shown
+
+
+def test_a_pool_of_a_restricted_type_is_withheld_even_beside_an_open_sensor(plain):
+    chosen = np.arange(len(plain.sensors)) % 5 > 0
+    result = from_sources(plain, chosen, publish_sensors=False)
+    result = replace(result, sensors=result.sensors.assign(sensor_type=result.sensors["source"]))
+    assert public(result).stations["sensor_value"].isna().all()
+
+
+@pytest.mark.parametrize("method", [{"name": "paper", "covariates": ["rh"]}, {"name": "auto"}])
+def test_a_coarse_line_still_gives_the_value_after_a_first_step(network, method):
+    settings = MethodSettings(**method)
+    hour = network.stations["time"].iloc[0]
+    sensors, stations = (
+        hourly_means(read_readings(table[table["time"] == hour]))
+        for table in (network.sensors, network.stations)
+    )
+    sensors["corrected"] = 0.6 * sensors["value"] + 1
+
+    def load(start):
+        return HourReadings(*(table[table["time"] == start] for table in (sensors, stations)))
+
+    result = Mapper(load, Grid(Area.within(network.boundary), 20_000), settings).map(hour)
+    table = public(from_sources(result, np.ones(len(sensors), bool), round_positions=True)).sensors
+    table = table[table["value"] > 0]
+    line = (
+        table["intercept"]
+        + table["slope"] * table["raw" if settings.name == "auto" else "corrected"]
+    )
+    np.testing.assert_allclose(line + table.get("slope_rh", 0) * table["rh"], table["value"])
