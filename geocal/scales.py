@@ -161,7 +161,7 @@ class Scale:
             (255 - grey) * (0.1 + 0.45 * (grey / 255) ** 2), np.where(fall, fall / 4, 255)
         )
         first = middle + (255 - middle) * lift / np.maximum(255 - grey, 1)
-        first[0], middle[0], last[0] = middle[0] + (255 - middle[0]) * [[0.88], [0.5], [0.08]]
+        first[0], middle[0], last[0] = middle[0] + (255 - middle[0]) * [[0.82], [0.47], [0.08]]
         ramps = [
             _blend(np.array(stops), np.arange(SHADES) / (SHADES // 2))
             for stops in zip(first, middle, last, strict=True)

@@ -85,8 +85,8 @@ def _frame(area: Area, transform: Affine, shape: tuple[int, int]) -> Frame:
     # Cells look smallest on the side nearest the equator.
     pixel = cell / math.cos(math.radians(np.clip(0, south, north))) / PIXELS_PER_CELL
     pixel = max(pixel, math.sqrt((top - bottom) * (east - west) / MOST_PIXELS))
-    centres = [_pixel_centres(math.ceil(span / pixel)) for span in (top - bottom, east - west)]
-    row, column = (np.floor(chebyshev.chebgrid2d(*centres, terms)) for terms in series)
+    down, across = [_pixel_centres(math.ceil(span / pixel)) for span in (top - bottom, east - west)]
+    row, column = (np.floor(chebyshev.chebgrid2d(down, across, terms)) for terms in series)
     inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
     cell_of_pixel = np.where(inside, row * columns + column, -1).astype(np.intp)
     bounds = [[float(south), west], [float(north), east]]

@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from geocal.publish.atomic import write_text
 from geocal.publish.folder import FORMAT, OutputFolder
 from geocal.publish.stored import summary_in
@@ -31,11 +33,16 @@ def write_index(folder: OutputFolder, region: Region) -> None:
             entries.append(provisional)
     if not entries:
         return
-    listed = f"geocal.list({json.dumps({'format': FORMAT, 'hours': entries})});\n"
+    listed = list_script(entries)
     newest = folder.public / entries[-1]["path"] / "map.html"
     before, _, after = newest.read_text(encoding="utf-8").split(CUT)
     write_text(folder.public / "hours.js", listed)
     write_text(folder.public / "index.html", f"{before}<script>{listed}</script>{after}")
+
+
+def list_script(entries: list[dict[str, Any]]) -> str:
+    """The script that tells a page which hours there are."""
+    return f"geocal.list({json.dumps({'format': FORMAT, 'hours': entries})});\n"
 
 
 def _recent(folder: OutputFolder, count: int) -> list[Path]:
@@ -45,7 +52,7 @@ def _recent(folder: OutputFolder, count: int) -> list[Path]:
     a sparse folder has to be listed.
     """
 
-    def with_maps(hours: Iterable[Any]) -> list[Path]:
+    def with_maps(hours: Iterable[pd.Timestamp]) -> list[Path]:
         paths = (path for path in map(folder.hour, hours) if (path / ENTRY).exists())
         return list(islice(paths, count))[::-1]
 

@@ -17,7 +17,7 @@ from geocal.publish.folder import FORMAT
 from geocal.publish.names import hour_files
 from geocal.publish.privacy import public
 from geocal.publish.web.frame import Frame, frame_of
-from geocal.publish.web.index import CUT, ENTRY, PARTS_FOLDER
+from geocal.publish.web.index import CUT, ENTRY, PARTS_FOLDER, list_script
 from geocal.publish.web.parts import BLOCK, HourParts, first_tenths, hour_parts, inline_json
 from geocal.result import HourResult
 from geocal.scales import Scale
@@ -32,7 +32,7 @@ _DOWNLOADS = ("estimate", "interval", "sensors", "stations", "points", "categori
 
 # Widths of the 90% range at which the uncertainty layer darkens, for PM2.5. [µg/m³]
 _RANGE_WIDTHS = np.array([5, 10, 15, 25, 50])
-_RANGE_COLOURS = ("#DCEBF7", "#A9CCE8", "#6FA3D6", "#4A72BC", "#41469A", "#2B1E60")
+_RANGE_COLOURS = ("#B4E3E0", "#7CC0E2", "#7C96D9", "#8D68BF", "#8A3391", "#4D0A4F")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _downloads(result: HourResult, path: Path) -> dict[str, str]:
 def _data(parts: HourParts) -> str:
     """The hour's scripts. `index.html` swaps what stands between the cuts for its list."""
     rest = dict(parts.scripts)
-    listed = f"geocal.list({inline_json({'hours': [parts.entry]})});"
+    listed = list_script([parts.entry])
     facts = rest.pop("hour")
     return f"<script>{facts}</script>{CUT}<script>{''.join(rest.values())}{listed}</script>{CUT}"
 
@@ -108,12 +108,15 @@ def _folium_map(look: _Look, image: str, data: str) -> folium.Map:
     page.default_js = [("leaflet", f"{settings.leaflet_url}/leaflet.js")]
     page.default_css = [("leaflet_css", f"{settings.leaflet_url}/leaflet.css")]
     layers: dict[str, Any] = {
-        "surface": folium.raster_layers.ImageOverlay(image, bounds, pixelated=False)
+        "surface": folium.raster_layers.ImageOverlay(
+            image, bounds, pixelated=False, name=look.pollutant.label
+        )
     }
     if settings.tiles != "none":
         layers["tiles"] = folium.TileLayer(
             settings.tiles,
             attr=_credit(settings),
+            name="Base map",
             show=False,
             referrer_policy="strict-origin-when-cross-origin",
         )
@@ -133,7 +136,8 @@ def _folium_map(look: _Look, image: str, data: str) -> folium.Map:
         f"({inline_json(_script_settings(look))});</script>{data}",
         "script": f"geocal.start({{{handles}}});",
     }
-    return page.add_child(_Interface(sections))
+    _Interface(sections).add_to(page)
+    return page
 
 
 def _credit(settings: MapSettings) -> str:
@@ -193,13 +197,14 @@ class _Verbatim(folium.Element):
         return self.text
 
 
-class _Interface(folium.MacroElement):
+class _Interface(folium.Element):
     """geocal's panels, styles and script, each added to its section of Folium's page."""
 
     def __init__(self, sections: dict[str, str]) -> None:
         super().__init__()
         self.sections = sections
 
-    def render(self, **kwargs: Any) -> None:
+    def render(self, **kwargs: Any) -> str:
         for section, text in self.sections.items():
             getattr(self.get_root(), section).add_child(_Verbatim(text), name="geocal")
+        return ""

@@ -1,12 +1,12 @@
 """A web server for looking at an output folder on one's own machine."""
 
 import logging
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from geocal.errors import InputError
 
@@ -14,11 +14,16 @@ LOOPBACK = "127.0.0.1"
 
 
 class _PublicFiles(SimpleHTTPRequestHandler):
-    """Serves what is inside the folder, and neither hidden files nor links that lead out."""
+    """Serves the folder's files: no listings, no hidden files and no links that lead out."""
+
+    def handle(self) -> None:
+        # Browsers drop requests whenever a page is left.
+        with suppress(ConnectionError):
+            super().handle()
 
     def send_head(self) -> Any:
         # Another site can point its own name at this machine, but cannot forge this header.
-        if urlsplit(f"//{self.headers['Host']}").hostname not in (LOOPBACK, "localhost"):
+        if self.headers.get("Host", "").partition(":")[0] not in (LOOPBACK, "localhost"):
             return self.send_error(HTTPStatus.FORBIDDEN, "Open this page as localhost")
         if not self._is_public(Path(self.translate_path(self.path))):
             return self.send_error(HTTPStatus.NOT_FOUND)
@@ -29,7 +34,7 @@ class _PublicFiles(SimpleHTTPRequestHandler):
     def _is_public(self, path: Path) -> bool:
         try:
             page = path / "index.html" if path.is_dir() else path
-            inside = page.resolve().relative_to(self.directory)
+            inside = page.resolve(strict=True).relative_to(self.directory)
         except (ValueError, OSError):
             return False
         return not any(name.startswith(".") for name in inside.parts)

@@ -1,6 +1,5 @@
 // Ties the parts together: the state in the address, the map's controls, and new hours.
 
-const REFRESH_MS = 60e3;
 const DEFAULTS = {
   layer: "estimate",
   show: "surface,stations,sensors",
@@ -103,7 +102,7 @@ async function start({ map, surface, tiles }) {
   const report = (key) => showHeading(shown, (trouble = key));
   const draw = () => {
     drawInstruments(shown.instruments);
-    return drawSurface(state.show.has("surface") && shown.cells, shown.hour.grid);
+    return drawSurface(state.show.has("surface") && shown.cells, shown.hour.grid, layerScale(shown.layer));
   };
 
   async function change(choices) {
@@ -136,18 +135,19 @@ async function start({ map, surface, tiles }) {
   }
 
   /** Learn of new and revised hours, and show the one that is `wanted`, pinned or newest. */
-  async function refresh() {
-    const stamp = wanted ?? (state.pinned ? state.entry.stamp : null);
-    if (isPublicMap()) await refreshHours(stamp);
-    const kept = hours.find((entry) => entry.stamp === (wanted ?? (state.pinned && state.entry.stamp)));
+  async function refresh({ redraw } = {}) {
+    // Asked twice, since the visitor may move the slider while the list loads.
+    const stamp = () => wanted ?? (state.pinned && state.entry.stamp);
+    if (isPublicMap()) await refreshHours(stamp());
+    const kept = hours.find((entry) => entry.stamp === stamp());
     const missing = wanted && !kept;
     Object.assign(state, { entry: kept ?? hours.at(-1), pinned: Boolean(kept) });
     const { version, path } = state.entry;
-    const same = version === shown.entry.version && path === shown.entry.path && state.layer === shown.layer;
+    const same = version === shown.entry.version && path === shown.entry.path;
     wanted = null;
-    if (!same || trouble === "not_loaded") await change({});
+    if (redraw || !same || trouble === "not_loaded") await change({});
     showTimeline();
-    report(missing ? "no_such_hour" : trouble);
+    if (trouble !== "not_loaded") report(missing ? "no_such_hour" : null);
   }
 
   // A part that will not load has most often been revised since the list was read.
@@ -167,10 +167,9 @@ async function start({ map, surface, tiles }) {
   map.on("moveend resize", () => (writeAddress(map), shown.cells && draw()));
   addEventListener("hashchange", async () => {
     [wanted, state.pinned] = [readAddress(map), false];
-    shown.layer = undefined;
-    await refresh();
+    await refresh({ redraw: true });
   });
-  await refresh();
+  await refresh({ redraw: true });
   setInterval(() => document.hidden || refresh(), REFRESH_MS);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
 }

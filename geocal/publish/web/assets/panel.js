@@ -35,7 +35,7 @@ function showHeading({ entry, hour }, trouble) {
 }
 
 function showLegend() {
-  const { bands, name, indexHours } = layerScale();
+  const { bands, name, indexHours } = layerScale(state.layer);
   const uncertainty = state.layer === "uncertainty";
   byId("legend-title").textContent = say(`legend_${state.layer}`);
   const rows = bands.map(({ name, colour, low, high, shades }) =>
@@ -114,5 +114,5 @@ function listenToPanel(change) {
   };
   byId("open-more").onclick = () => setSheet(!byId("more").classList.contains("open"));
   byId("close-more").onclick = () => setSheet(false);
-  byId("more").onkeydown = ({ key }) => key === "Escape" && setSheet(false);
+  byId("more").addEventListener("keydown", ({ key }) => key === "Escape" && setSheet(false));
 }

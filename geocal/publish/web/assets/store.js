@@ -3,6 +3,7 @@
 // Every part carries its hour's version, in its address and in its content. So no cache can pass
 // off an old revision, and parts of two revisions are never shown together.
 
+const REFRESH_MS = 60e3;
 const NO_VALUE = 0xffff;
 const received = new Map();
 const loading = new Map();
@@ -14,8 +15,9 @@ function receive(name, version, content) {
 }
 
 function list(site) {
-  if (site.format > settings.format) return location.reload();
-  hours = site.hours;
+  if (site.format <= settings.format) hours = site.hours;
+  // A newer geocal needs its own page. Waiting first avoids a loop if a cache holds the old one.
+  else if (performance.now() > REFRESH_MS) location.reload();
 }
 
 const isPublicMap = () => "path" in hours[0];

@@ -116,13 +116,13 @@ function surfaceLayer(map, overlay) {
   }
 
   let newest = null;
-  return async (cells, grid) => {
+  return async (cells, grid, scale) => {
     const view = cells && viewport(map, grid.bounds);
     const picture = (newest = new Image());
     if (view) {
       const canvas = element("canvas", { width: view.size.x, height: view.size.y });
       const context = canvas.getContext("2d", { willReadFrequently: true });
-      context.putImageData(warp(cells, grid, layerScale(), view), 0, 0);
+      context.putImageData(warp(cells, grid, scale, view), 0, 0);
       trimToOutline(context, view);
       // Loaded first, so that the picture and its bounds change in the same frame.
       await new Promise((resolve) => Object.assign(picture, { onload: resolve, src: canvas.toDataURL() }));

@@ -97,4 +97,4 @@ const scales = Object.fromEntries(
   Object.entries(settings.scales).map(([key, scale]) => [key, colourScale(scale)]),
 );
 const airScale = () => scales[state.palette];
-const layerScale = () => (state.layer === "uncertainty" ? scales.uncertainty : airScale());
+const layerScale = (layer) => (layer === "uncertainty" ? scales.uncertainty : airScale());
