@@ -1,9 +1,12 @@
 """Vector files: the instruments as a GeoPackage, and the categories as GeoJSON polygons."""
 
+import errno
+import shutil
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,8 @@ from geocal.surface import Surface
 
 # Degrees bend a cell's straight edge. At this length the bend stays under about 10 m.
 LONGEST_EDGE_M = 10_000
+# SQLite gives back what it had written, so a disk that it filled has this much free again.
+FULL_DISK_BYTES = 20_000_000
 WKB_POINT = np.dtype([("byte_order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
 
@@ -69,19 +74,20 @@ def write_category_polygons(path: Path, surface: Surface, summary: dict[str, Any
             "area_km2": np.round([(levels == level).sum() * cell_km2 for level in found], 4),
         }
     ).assign(unit=summary["unit"], scale=scale.name, **provenance(summary))
-    with _as_os_error(path):
-        pyogrio.raw.write(
-            path,
-            shapely.to_wkb(np.array(areas, dtype=object)),
-            [features[column].to_numpy() for column in features],
-            list(features),
-            layer="categories",
-            driver="GeoJSON",
-            geometry_type="MultiPolygon",
-            crs=surface.crs,
-            # GDAL then reprojects to WGS 84, winds the rings and cuts at the antimeridian.
-            layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "6"},
-        )
+    memory = BytesIO()
+    pyogrio.raw.write(
+        memory,
+        shapely.to_wkb(np.array(areas, dtype=object)),
+        [features[column].to_numpy() for column in features],
+        list(features),
+        layer="categories",
+        driver="GeoJSON",
+        geometry_type="MultiPolygon",
+        crs=surface.crs,
+        # GDAL then reprojects to WGS 84, winds the rings and cuts at the antimeridian.
+        layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "6"},
+    )
+    path.write_bytes(memory.getvalue())
 
 
 def _with_points(table: pd.DataFrame) -> pa.Table:
@@ -101,8 +107,9 @@ def _with_points(table: pd.DataFrame) -> pa.Table:
 
 @contextmanager
 def _as_os_error(path: Path) -> Iterator[None]:
-    """GDAL and SQLite have their own errors for a full disk."""
+    """GDAL and SQLite have their own errors, which do not say when the disk is full."""
     try:
         yield
     except (DataSourceError, DataLayerError, sqlite3.OperationalError) as error:
-        raise OSError(f"Could not write {path.name}: {error}") from error
+        code = errno.ENOSPC if shutil.disk_usage(path.parent).free < FULL_DISK_BYTES else errno.EIO
+        raise OSError(code, f"Could not write {path.name}: {error}") from error

@@ -1,18 +1,25 @@
+import errno
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import geopandas
 import numpy as np
 import pandas as pd
+import pyogrio
 import pytest
 import shapely
 
 import geocal
 from geocal.errors import InputError
+from geocal.flags import Flag
 from geocal.pollutants import PM25
 from geocal.publish import hour_folder
 from geocal.publish.stored import read_sensors, read_stations, read_summary, read_surface
 from geocal.publish.summary import scale_of
+from geocal.publish.vectors import write_geopackage
 from geocal.scales import official_scale
 from tests.publish.made import (
     ACROSS_THE_ANTIMERIDIAN,
@@ -175,3 +182,28 @@ def test_another_pollutant_does_not_overwrite_the_hours(tmp_path):
     with pytest.raises(InputError, match=r"holds maps of pm25.*another --out"):
         publish(folder.public, [made_hour(pollutant="no2")], pollutant="no2")
     assert read_summary(folder, START)["pollutant"] == "pm25"
+
+
+@pytest.mark.parametrize("method", ["paper", "auto"])
+def test_the_manual_names_every_column_key_and_flag(network, tmp_path, method):
+    result = geocal.run_hour(network.sensors, network.stations, method=method, resolution=20_000)
+    latest = publish(tmp_path / "maps", [result], ("points",)).public / "latest"
+    names = {*read_json(latest / "summary.json"), *Flag}
+    for table in latest.glob("*.csv"):
+        names |= set(pd.read_csv(table))
+    manual = (Path(__file__).parents[2] / "docs/outputs.md").read_text(encoding="utf-8")
+    assert names <= set(re.findall(r"`(\w+)[`.]", manual))
+
+
+def test_a_geopackage_that_outgrows_the_disk_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=4096))
+    result = made_hour()
+    tables = {"sensors": result.sensors.loc[[0] * 5000]}
+    # SQLite's own limit on a file's pages gives the same error as a full disk.
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_PRAGMA": "max_page_count=60"})
+    try:
+        with pytest.raises(OSError, match=r"points\.gpkg") as failure:
+            write_geopackage(tmp_path / "points.gpkg", tables, result.summary)
+    finally:
+        pyogrio.set_gdal_config_options({"OGR_SQLITE_PRAGMA": None})
+    assert failure.value.errno == errno.ENOSPC
