@@ -13,9 +13,10 @@ from geocal.times import HOUR, iso
 
 # Zones run from 12 hours behind UTC to 14 ahead.
 LARGEST_SHIFT_HOURS = 14
-FEWEST_CHANGES = 24
-# Sensors farther than this from every station say little about the stations' clock.
-COMPARISON_RADIUS_M = 15_000
+FEWEST_HOURS = 8
+HOURS_PER_INDEPENDENT_LEVEL = 3
+# Sensors this near a station are compared with it; in a sparse network, the nearest tenth.
+COMPARISON_RADIUS_M = 5_000
 
 
 def check_shared_hours(sensor_hours: pd.Series, station_hours: pd.Series) -> None:
@@ -62,24 +63,39 @@ def check_shared_area(
 def shift_warning(sensors: pd.DataFrame, stations: pd.DataFrame) -> str | None:
     """A warning if `hourly_means` agree clearly better when shifted by whole hours.
 
-    Hour-to-hour changes are compared, since levels agree at almost any small shift. A day or
-    two of readings is enough.
+    Hour-to-hour changes show a small shift best, and levels a large one. Either may raise the
+    warning, unless the other speaks against it. It takes from a day to a week of readings.
     """
-    changes = _paired_changes(sensors, stations)
-    if changes is None:
+    levels = _paired_levels(sensors, stations)
+    if levels is None:
         return None
-    shifts = range(-LARGEST_SHIFT_HOURS, LARGEST_SHIFT_HOURS + 1)
-    agreement = {shift: _correlation(changes[0].shift(-shift), changes[1]) for shift in shifts}
-    best = max(shifts, key=lambda shift: agreement[shift][0])
-    (shifted, count), (as_given, count_as_given) = agreement[best], agreement[0]
-    # The best of many shifts is a few standard errors above zero by chance alone.
-    if not count_as_given or shifted < max(0.15, 4.5 / np.sqrt(count or 1), 1.3 * as_given + 0.05):
+    shifts = np.arange(-LARGEST_SHIFT_HOURS, LARGEST_SHIFT_HOURS + 1)
+    changes = np.diff(levels, axis=1)
+    # By measure and shift: the correlation, and the count of independent values behind it.
+    correlation, count = np.array(
+        [
+            [_correlation(np.roll(ours, -shift, axis=0), theirs) for shift in shifts]
+            for ours, theirs in (changes, levels)
+        ]
+    ).transpose(2, 0, 1)
+    count[1] /= HOURS_PER_INDEPENDENT_LEVEL
+    fisher = np.arctanh(correlation.clip(-0.9999, 0.9999))
+    gain = fisher - fisher[:, [LARGEST_SHIFT_HOURS]].clip(0)
+    # The best of many shifts gains a few standard errors by chance alone.
+    clear = (gain >= 0.15) & (gain * np.sqrt(count) >= 3) & (fisher * np.sqrt(count) >= 4.5)
+    unopposed = (correlation >= correlation[:, [LARGEST_SHIFT_HOURS]]).all(axis=0)
+    candidates = np.flatnonzero(clear.any(axis=0) & unopposed)
+    if not candidates.size:
         return None
+    place = candidates[fisher.sum(axis=0)[candidates].argmax()]
+    best, measure = int(shifts[place]), clear[:, place].argmax()
+    as_given, shifted = correlation[measure, [LARGEST_SHIFT_HOURS, place]]
     hours = f"{abs(best)} hour{'s' * (abs(best) > 1)} {'earlier' if best > 0 else 'later'}"
     return (
         f"The sensors agree better with the stations when shifted {hours}: the correlation of "
-        f"hourly changes rises from {as_given:.2f} to {shifted:.2f}. Check --timezone, and give "
-        "--station-stamp end or --sensor-stamp end if times label the end of their hour."
+        f"hourly {('changes', 'levels')[measure]} rises from {as_given:.2f} to {shifted:.2f}. "
+        "Check --timezone, and give --station-stamp end or --sensor-stamp end if times label "
+        "the end of their hour."
     )
 
 
@@ -115,43 +131,38 @@ def _apart(subject: str, places: dict[str, np.ndarray], swapped: bool) -> InputE
     return InputError(f"{subject} share no area ({where}). {remedy}")
 
 
-def _paired_changes(
-    sensors: pd.DataFrame, stations: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-    """By hour and station: the change in the mean of its sensors, and in its own value."""
+def _paired_levels(sensors: pd.DataFrame, stations: pd.DataFrame) -> np.ndarray | None:
+    """Each station's sensors and the station itself, about their means: (2, hours, stations)."""
     sensors, stations = (
-        table[
-            (table["flag"] == Flag.OK)
-            & is_placed(table["lon"], table["lat"])
-            & table["value"].notna()
-        ]
+        table[(table["flag"] == Flag.OK) & is_placed(table["lon"], table["lat"])].dropna(
+            subset="value"
+        )
         for table in (sensors, stations)
     )
-    if sensors.empty or stations["time"].nunique() < 6:
+    if sensors.empty or stations["time"].nunique() < FEWEST_HOURS:
         return None
     sites, units = (table.groupby("id")[["lon", "lat"]].first() for table in (stations, sensors))
     distance, nearest = KDTree(on_globe(sites.to_numpy())).query(on_globe(units.to_numpy()))
-    site_of = pd.Series(sites.index[nearest], units.index)[distance <= COMPARISON_RADIUS_M]
-    if site_of.empty:
-        return None
-    first, last = stations["time"].min(), stations["time"].max()
+    near = distance <= max(COMPARISON_RADIUS_M, np.quantile(distance, 0.1))
+    site_of = pd.Series(sites.index[nearest], units.index)[near]
+    margin = (LARGEST_SHIFT_HOURS + 1) * HOUR
     hours = pd.date_range(
-        first - LARGEST_SHIFT_HOURS * HOUR, last + LARGEST_SHIFT_HOURS * HOUR, freq="h"
+        stations["time"].min() - margin, stations["time"].max() + margin, freq="h"
     )
 
-    def changes(table: pd.DataFrame, site: pd.Series) -> pd.DataFrame:
-        # Square roots keep one spike from deciding.
-        level = np.sqrt(table["value"].clip(lower=0)).groupby([table["time"], site]).mean()
-        return level.unstack().reindex(index=hours, columns=site_of.unique()).diff()
+    def levels(table: pd.DataFrame, site: pd.Series) -> pd.DataFrame:
+        # Square roots and medians keep one spike from deciding.
+        level = np.sqrt(table["value"].clip(lower=0)).groupby([table["time"], site]).median()
+        level = level.unstack().reindex(index=hours, columns=site_of.unique())
+        return level - level.mean()
 
-    return changes(sensors, sensors["id"].map(site_of)), changes(stations, stations["id"])
+    return np.array([levels(sensors, sensors["id"].map(site_of)), levels(stations, stations["id"])])
 
 
-def _correlation(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float, int]:
-    """The correlation, and how many independent changes it rests on."""
-    both = (first.notna() & second.notna()).to_numpy()
-    pairs = first.to_numpy()[both], second.to_numpy()[both]
-    if both.sum() < FEWEST_CHANGES or min(map(np.std, pairs)) == 0:
+def _correlation(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    both = np.isfinite(first + second)
+    pairs = first[both], second[both]
+    if both.any(axis=1).sum() < FEWEST_HOURS or min(map(np.std, pairs)) < 1e-9:
         return 0, 0
     # The stations of one hour share their weather, so they count for less than their number.
-    return float(np.corrcoef(*pairs)[0, 1]), int(np.sqrt(both.sum(axis=1)).sum())
+    return np.corrcoef(*pairs)[0, 1], np.sqrt(both.sum(axis=1)).sum()

@@ -153,7 +153,9 @@ def containers(source: Source) -> list[Container]:
 
 def _members(path: Path) -> list[Container]:
     with zipfile.ZipFile(path) as archive:
-        names = sorted(name for name in archive.namelist() if _is_data(PurePath(name)))
+        names = sorted(archive.namelist())
+    # A lone file is the table, whatever its name.
+    names = [name for name in names if len(names) == 1 or _is_data(PurePath(name))]
     if any(name.lower().endswith(".shp") for name in names):
         return [Container(path)]
     if not names:
@@ -196,7 +198,11 @@ def _sheet(content: bytes, sheet: str | None) -> pd.DataFrame:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = workbook.sheet_names
-        sheets = {name: workbook.get_sheet_by_name(name) for name in names if sheet in (None, name)}
+        sheets = {
+            name: workbook.get_sheet_by_name(name, load_merged_cells=False)
+            for name in names
+            if sheet in (None, name)
+        }
     except CalamineError as error:
         raise InputError(f"this is not a workbook that can be read ({error}).") from None
     scores = {

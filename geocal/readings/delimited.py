@@ -20,8 +20,9 @@ logger = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t|"
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Tables hold too little prose to tell many code pages apart, but these two are unlike enough.
-CODE_PAGES = ("cp1252", "big5hkscs")
+WESTERN, BIG5 = "cp1252", "big5hkscs"
+# Tables hold too little prose to tell code pages apart: a lone °F passes for Big5, but faintly.
+LEAST_CONFIDENCE = 0.05
 ENCODING_SAMPLE_BYTES = 16_000_000
 # The header is among the first rows.
 TOP_ROWS = 100
@@ -32,17 +33,20 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: s
     """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
     with open_bytes() as file:
         sample = file.read(ENCODING_SAMPLE_BYTES)
-    found = chardet.detect(
+    guess = chardet.detect(
         sample,
         max_bytes=ENCODING_SAMPLE_BYTES,
-        include_encodings=["ascii", *UNICODE, *CODE_PAGES],
+        include_encodings=["ascii", *UNICODE, WESTERN, BIG5],
         compat_names=False,
-    )["encoding"]
-    if found in CODE_PAGES and encoding is None:
-        logger.warning("%s is read as %s. If its names look wrong, give --encoding.", name, found)
-    # An ASCII start says nothing about the rest, which is most often UTF-8.
-    usual = found if found in CODE_PAGES else "utf-8"
-    return io.TextIOWrapper(open_bytes(), found if found in UNICODE else encoding or usual)
+    )
+    if guess["encoding"] in UNICODE:
+        encoding = guess["encoding"]
+    elif encoding is None and guess["encoding"] in (WESTERN, BIG5):
+        encoding = guess["encoding"] if guess["confidence"] >= LEAST_CONFIDENCE else WESTERN
+        logger.warning(
+            "%s is read as %s. If its text looks wrong, give --encoding.", name, encoding
+        )
+    return io.TextIOWrapper(open_bytes(), encoding or "utf-8")
 
 
 def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:

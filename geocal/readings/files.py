@@ -122,7 +122,8 @@ class _Reader:
         if not any_placed and self._places is not None:
             raise FileError(
                 f"{self.origin}: none of its ids, such as {listed(some_ids.unique()[:3])}, is in "
-                f"the table of positions, which has {listed(self._places.index[:3])}. Make them agree."
+                f"the table of positions, which has {listed(self._places.index[:3])}. "
+                "Make them agree."
             )
 
     def _file_readings(self, file: Container) -> Iterator[pd.DataFrame]:

@@ -145,9 +145,13 @@ def only(found: list[str], meaning: str, flag: str) -> str:
 
 def no_column(headers: Iterable[str], name: str, alias: str | None = None) -> InputError:
     """The error for a column that cannot be found."""
+    headers = list(headers)
+    garbled = any(re.search("[¡-ÿ]{3}", header) for header in headers)
     return InputError(
         f"no column {alias or name!r} among {listed(headers)}. "
         f"Add one, or name it with --columns {name}=HEADER."
+        + " If the headers look garbled, give --encoding, such as big5."
+        * garbled
     )
 
 

@@ -44,7 +44,8 @@ def with_lent_weather(readings: pd.DataFrame) -> pd.DataFrame:
     if "lends" not in readings:
         return readings
     lends = readings["lends"].notna().to_numpy()
-    kit = readings.groupby(["lon", "lat", readings["time"].dt.floor("h").array]).ngroup().to_numpy()
+    hours = readings.assign(time=readings["time"].dt.floor("h"))
+    kit = hours.groupby(["lon", "lat", "time"]).ngroup().to_numpy()
     borrowers = readings[~lends].drop(columns="lends")
     for name in readings.columns.intersection(list(PLAUSIBLE)):
         sound = readings[name].where(readings[name].between(*PLAUSIBLE[name]))

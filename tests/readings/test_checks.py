@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+from geocal.errors import InputError
+from geocal.readings import check_shared_area, check_shared_hours, hourly_means, shift_warning
+from tests.readings.forms import read
+
+KRAKOW = pd.DataFrame({"lon": [19.9, 20.0, 0.0], "lat": [50.0, 50.1, 0.0]})
+SWAPPED = KRAKOW.rename(columns={"lon": "lat", "lat": "lon"})
+
+
+def test_shared_hours():
+    hours = pd.Series(pd.date_range("2024-03-13", periods=4, freq="h", tz="UTC"))
+    check_shared_hours(hours[:3], hours[2:])
+    with pytest.raises(InputError, match=r"share no hours.*01:00:00Z.*02:00:00Z.*--timezone"):
+        check_shared_hours(hours[:2], hours[2:])
+
+
+@pytest.mark.parametrize(
+    ("sensors", "stations", "boundary", "message"),
+    [
+        (SWAPPED, KRAKOW, None, "stations share no area.*swapped"),
+        (KRAKOW + 30, KRAKOW, None, "stations share no area.*one region"),
+        (SWAPPED, SWAPPED, shapely.box(19, 49, 21, 51), "boundary share no area.*swapped"),
+        (KRAKOW * np.nan, KRAKOW, None, "No sensor has a position"),
+    ],
+)
+def test_no_shared_area(sensors, stations, boundary, message):
+    with pytest.raises(InputError, match=message):
+        check_shared_area(sensors, stations, boundary)
+
+
+def test_an_area_is_shared_across_the_antimeridian():
+    east, west = (pd.DataFrame({"lon": [lon], "lat": [-17.0]}) for lon in (-179.8, 179.8))
+    assert check_shared_area(east, west, shapely.box(170, -25, 190, -10)) is None
+
+
+def shifted(sensors, hours):
+    return sensors.assign(time=sensors["time"] + pd.Timedelta(hours=hours))
+
+
+@pytest.mark.parametrize(
+    ("hours", "words"), [(0, None), (1, "1 hour earlier"), (-8, "8 hours later")]
+)
+def test_a_shift_in_a_simulated_day(hours, words):
+    random, time = (
+        np.random.default_rng(1),
+        pd.date_range("2024-03-13", periods=36, freq="h", tz="UTC"),
+    )
+    air = pd.DataFrame({"time": time, "value": 40 + random.normal(0, 4, 36).cumsum(), "flag": "ok"})
+    sites = pd.DataFrame({"id": list("abcde"), "lon": np.arange(5) / 10 + 8, "lat": 47.0})
+    stations = air.merge(sites, how="cross")
+    sensors = stations.assign(value=1.5 * stations["value"] + random.normal(0, 2, len(stations)))
+    warning = shift_warning(shifted(sensors, hours), stations)
+    assert words in warning if words else warning is None
+
+
+@pytest.mark.parametrize("name", ["los-angeles", "north-holland"])
+def test_a_shift_in_a_real_network(shared, name):
+    folder = shared / "data/networks" / name
+    sensors, stations = (
+        hourly_means(read(folder / f"{k}.csv.gz")) for k in ("sensors", "stations")
+    )
+    assert shift_warning(sensors, stations) is None
+    assert "1 hour later" in shift_warning(shifted(sensors, -1), stations)
