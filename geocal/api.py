@@ -23,7 +23,7 @@ def run_hour(
     hour: str | datetime | None = None,
     *,
     boundary: Any = None,
-    method: str | dict[str, Any] = "paper",
+    method: str | dict[str, Any] = "auto",
     **settings: Any,
 ) -> HourResult:
     """Map one hour: by default the latest that both tables hold."""

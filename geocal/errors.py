@@ -19,3 +19,10 @@ class NothingToMap(GeocalError):
 
 class TooFewPairs(NothingToMap):
     """Too few stations have a sensor near enough to fit a calibration."""
+
+    @classmethod
+    def none_in_reach(cls) -> "TooFewPairs":
+        return cls(
+            "Found 0 stations with a sensor in reach; a calibration needs at least 1. "
+            "Check the positions, or raise method.reach_m."
+        )

@@ -20,3 +20,4 @@ class Flag(StrEnum):
     STUCK = "stuck"  # unchanged for hours while the air around it changed
     DEAD = "dead"  # zero in air that is not clean
     OUTLIER = "outlier"  # far from what every instrument near it reads
+    UNCALIBRATED = "uncalibrated"  # no station is within reach of any sensor of its type

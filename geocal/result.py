@@ -11,8 +11,12 @@ from geocal.neighbours import positions
 from geocal.pollutants import Pollutant
 from geocal.surface import Grid, Surface, idw
 
-# What a map made without sensors draws on; the yardstick for every held-out score.
 STATIONS_ONLY_NEIGHBOURS = 10
+
+
+def stations_only(xy: np.ndarray, value: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The map with no sensors, which is the yardstick: IDW, power 2, of the nearest stations."""
+    return np.maximum(idw(xy, value, targets, 2, STATIONS_ONLY_NEIGHBOURS), 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,19 +59,18 @@ class HourResult:
         self, layer: Literal["stations_only", "global_value", "intercept", "slope"]
     ) -> Surface:
         """Another surface on the same cells, by plain IDW: of the stations, or a sensor column."""
-        if layer == "stations_only":
-            table, column, neighbours = self.stations, "value", STATIONS_ONLY_NEIGHBOURS
-        else:
-            table, column, neighbours = self.sensors, layer, self.summary["idw"]["neighbours"]
-        table = table[(table["flag"] == Flag.OK) & table[column].notna()]
+        alone = layer == "stations_only"
+        table, column = (self.stations, "value") if alone else (self.sensors, layer)
+        known = table[column].to_numpy(dtype=float)
+        usable = (table["flag"] == Flag.OK).to_numpy() & np.isfinite(known)
         mapped = np.isfinite(self.surface.values[self.grid.inside])
         values = np.full(len(mapped), np.nan)
-        if len(table):
-            known = table[column].to_numpy(dtype=float)
-            power = 2 if layer == "stations_only" else self.summary["idw"]["power"]
-            cells = self.grid.centres[mapped]
-            values[mapped] = idw(positions(table), known, cells, power, neighbours)
-        return self.grid.surface(np.maximum(values, 0) if layer == "stations_only" else values)
+        if usable.any():
+            points = positions(table)[usable], known[usable], self.grid.centres[mapped]
+            values[mapped] = (
+                stations_only(*points) if alone else idw(*points, **self.summary["idw"])
+            )
+        return self.grid.surface(values)
 
     def __repr__(self) -> str:
         return f"<{self.pollutant.label} from {self.summary['start']}, {self.summary['model']}>"

@@ -59,6 +59,7 @@ class GaussianGWR:
     def fit(self, pairs: pd.DataFrame) -> Self:
         """Learn from a table with `x`, `y`, `value`, `reference` and the covariates."""
         self.global_ = GlobalLinear(self.covariates).fit(pairs)
+        self.names_ = ["intercept", "slope", *(f"slope_{name}" for name in self.covariates)]
         self.bandwidth_m_: float | None = None
         self.cv_curve_: dict[float, float] = {}
         varying = self.global_.varying_
@@ -98,8 +99,7 @@ class GaussianGWR:
                 fit[rows] = np.select([remote, singular], ["remote", "singular"], "local")
                 fitted = ~(remote | singular)
                 values[rows][np.ix_(fitted, self.global_.varying_)] = local[fitted]
-        names = ["intercept", "slope", *(f"slope_{name}" for name in self.covariates)]
-        return pd.DataFrame(values, columns=names, index=sensors.index).assign(fit=fit)
+        return pd.DataFrame(values, columns=self.names_, index=sensors.index).assign(fit=fit)
 
     def calibrate(self, sensors: pd.DataFrame) -> pd.DataFrame:
         """The coefficients, and the calibrated `value` that they give."""

@@ -39,10 +39,7 @@ class GlobalLinear:
     def fit(self, pairs: pd.DataFrame) -> Self:
         """Learn from a table with `value`, `reference` and the covariates."""
         if pairs.empty:
-            raise TooFewPairs(
-                "Found 0 stations with a sensor in reach; a calibration needs at least 1. "
-                "Check the positions, or raise method.reach_m."
-            )
+            raise TooFewPairs.none_in_reach()
         self._stand_ins = pairs.reindex(columns=self.covariates).mean().fillna(0).to_numpy()
         design, reference = self.design(pairs), pairs["reference"].to_numpy(dtype=float)
         self.varying_ = np.ptp(design, axis=0) > 0

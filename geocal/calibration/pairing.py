@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from geocal.columns import Columns
+from geocal.errors import TooFewPairs
 from geocal.neighbours import nearest, positions
 
 
@@ -21,8 +23,8 @@ def pair(
         `rh` and `temperature`.
     """
     if sensors.empty:
-        stations = stations.iloc[:0]
-    distance, index = nearest(positions(sensors), positions(stations)) if len(stations) else _NONE
+        raise TooFewPairs("Found 0 usable sensors; pairing needs at least 1.")
+    distance, index = nearest(positions(sensors), positions(stations))
     partner = sensors.iloc[index[:, 0]]
     pairs = stations[["id", "x", "y"]].assign(
         reference=stations["value"],
@@ -33,14 +35,13 @@ def pair(
     return pairs[pairs["distance_m"] <= max_distance_m]
 
 
-_NONE = np.empty((0, 1)), np.empty((0, 1), dtype=int)
-
-
-def nearest_station(sensors: pd.DataFrame, stations: pd.DataFrame) -> pd.DataFrame:
-    """`station_id` and `station_distance_m` for each sensor that has a position."""
+def nearest_station(
+    sensors: pd.DataFrame | Columns, stations: pd.DataFrame | Columns
+) -> dict[str, np.ndarray]:
+    """The columns `station_id` and `station_distance_m`, for each sensor that has a position."""
     xy = positions(sensors)
     placed = np.isfinite(xy).all(axis=1)
     ids, distances = np.full(len(xy), None, dtype=object), np.full(len(xy), np.nan)
     distance, index = nearest(positions(stations), xy[placed])
-    ids[placed], distances[placed] = stations["id"].to_numpy()[index[:, 0]], distance[:, 0]
-    return pd.DataFrame({"station_id": ids, "station_distance_m": distances}, index=sensors.index)
+    ids[placed], distances[placed] = np.asarray(stations["id"])[index[:, 0]], distance[:, 0]
+    return {"station_id": ids, "station_distance_m": distances}

@@ -1,5 +1,5 @@
 """A flag and a reason for each reading. Nothing is dropped."""
 
-from geocal.screening.positions import locate
+from geocal.screening.basic import locate
 
 __all__ = ["locate"]

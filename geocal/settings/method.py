@@ -26,7 +26,7 @@ class MethodSettings(Settings):
         How many earlier hours an hour may learn from.
     """
 
-    name: Literal["auto", "paper"] = "paper"
+    name: Literal["auto", "paper"] = "auto"
     bandwidth_m: float | None = Field(default=None, gt=0)
     covariates: tuple[Literal["rh", "temperature"], ...] = ()
     idw_power: float = Field(default=2, gt=0, le=10)

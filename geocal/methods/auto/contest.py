@@ -1,0 +1,231 @@
+"""Four calibrations compete on leave-one-out error, and are blended by their records.
+
+On the root scale, with x the pooled sensors and K kriging from the stations, they are
+
+    raw              x
+    stations_only    K[y]
+    global           K[y] +        (βx - K[βx])
+    spatial          K[y] + f(u) · (βx - K[βx])
+
+where β are the global slopes and f(u) is the kernel regression's local factor. Each is a line
+in x whose intercept varies with place, and so is their blend.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from geocal.calibration.pooled import LocalSlopes, Pools, fit_slopes, prior_slopes
+from geocal.memory import align, capped, fading
+from geocal.screening.stations import faulty_stations
+from geocal.surface.interval import USUAL_ERROR, from_root, half_width, to_root
+from geocal.surface.kriging import Kriging, covariance_likelihoods, likely_covariance, own_ground
+
+CANDIDATES = ("raw", "stations_only", "global", "spatial")
+# Raw sensors are seldom close by chance, so when they do keep up they are probably right.
+PRIOR_ODDS = np.array([3, 0.3, 0.5, 1])
+# How many hours of independent evidence the whole window is worth.
+WORTH_HOURS = 4
+RECORD_WORTH_HOURS = 3
+# Stations needed before the kernel regression takes part.
+SPATIAL_STATIONS = 5
+# A station starts as if it had been as predictable as the rest for this many hours.
+STATION_BENEFIT_HOURS = 6
+# A roadside or industrial station's extra noise, as a share of the whole variance.
+LOCAL_SITE_NOISE = 0.5
+# How far a station's residual moves toward last hour's, since monitors' noise does not last.
+STEADYING = 0.2
+# Sensors farther than this from a place say half as much about it. [m]
+SENSOR_SAY_M = 10_000
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one hour, fitted with no memory, teaches later ones.
+
+    Attributes
+    ----------
+    likelihoods : numpy.ndarray
+        Of each covariance.
+    evidence : numpy.ndarray
+        On the slopes.
+    levels : numpy.ndarray
+        The stations' and the pools' weighted sums.
+    errors : numpy.ndarray
+        Leave-one-out, per candidate (the spatial one at each bandwidth) and station.
+    squared_errors : numpy.ndarray
+        Their mean square per candidate, relative to the hour's level.
+    keys, habits : numpy.ndarray
+        Each station's relative squared error, and its residual.
+    """
+
+    likelihoods: np.ndarray
+    evidence: np.ndarray
+    levels: np.ndarray
+    errors: np.ndarray
+    squared_errors: np.ndarray
+    keys: np.ndarray
+    habits: np.ndarray
+
+
+class Contest:
+    """One hour's stations and pools, fitted in the light of earlier hours' lessons.
+
+    Parameters
+    ----------
+    past : sequence of (age in hours, Lesson)
+    likelihoods : numpy.ndarray, optional
+        This hour's, if they have been worked out already.
+
+    Attributes
+    ----------
+    faulty : numpy.ndarray
+        The stations that were left out.
+    shares : numpy.ndarray
+        The weight of each of `CANDIDATES`.
+    bandwidth_m : float or None
+    lesson : Lesson
+    """
+
+    def __init__(
+        self,
+        pools: Pools,
+        bandwidths_m: tuple[float, ...],
+        past: Sequence[tuple[float, Lesson]] = (),
+        likelihoods: np.ndarray | None = None,
+    ) -> None:
+        pooled = from_root(pools.terms[:, 0])
+        self.faulty = faulty_stations(pools.xy, pools.reference, pooled, pools.spacing_m)
+        self.pools = pools = pools[~self.faulty]
+        self._ages = ages = np.array([age for age, _ in past])
+        self._lessons = lessons = [lesson for _, lesson in past]
+        root, terms = to_root(pools.reference), pools.terms
+
+        say = sensor_say(pools.spacing_m)
+        levels = np.array([say @ root, say @ terms[:, 0]])
+        station_level, pool_level = levels + self._recall("levels", fading(ages, 12))
+        self.scale = float(station_level / pool_level)
+        worth = capped(fading(ages), WORTH_HOURS)
+        blank = np.zeros((terms.shape[1], terms.shape[1] + 1))
+        prior = prior_slopes(blank + self._recall("evidence", worth), self.scale)
+
+        if likelihoods is None:
+            likelihoods = covariance_likelihoods(pools.xy, root - terms @ prior)
+        range_m, nugget = likely_covariance(likelihoods + self._recall("likelihoods", worth))
+        surprises, residuals = align(pools.keys, [(one.keys, one.habits) for one in lessons], 2)
+        noise = nugget * _noisiness(surprises, ages) + LOCAL_SITE_NOISE * pools.local_site
+        self.kriging = Kriging(pools.xy, range_m, nugget, noise)
+
+        self.slopes, evidence, variance = fit_slopes(
+            terms, root, self.kriging.precision, prior, self.scale
+        )
+        calibrated = terms @ self.slopes
+        self._local = LocalSlopes(pools.xy, calibrated, root, variance)
+        self.intercept = float(np.mean(root - calibrated))
+        residual = root - calibrated - self.intercept
+        self._anchors = np.array([root + _steadying(residual, residuals, ages), calibrated])
+
+        errors = self._leave_one_out(root, calibrated, bandwidths_m)
+        squared = (errors**2).sum(axis=1) / len(pools) + (USUAL_ERROR / 10) ** 2
+        surprise = errors[2] ** 2 / squared[2] if errors.size else np.ones(len(pools))
+        self.lesson = Lesson(
+            likelihoods,
+            evidence,
+            levels,
+            errors / _spread(self.kriging.doubt, pools.spacing_m)[: errors.shape[1]],
+            squared / root.mean() * (errors.size > 0),
+            pools.keys,
+            np.array([surprise, residual]),
+        )
+        self._judge(bandwidths_m, root.mean())
+
+    def factor(self, xy: np.ndarray) -> np.ndarray:
+        """The blend's slope at some places, as a factor on the global slopes."""
+        local = self._local.at(xy, self.bandwidth_m) if self.bandwidth_m else np.ones(len(xy))
+        return self.shares[2] + self.shares[3] * local
+
+    def predict(
+        self, xy: np.ndarray, terms: np.ndarray, factor: np.ndarray, spacing_m: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The estimate, and half its interval's width, on the root scale."""
+        (stations, expected), doubt = self.kriging.predict(self._anchors, xy)
+        root = stations + factor * (terms @ self.slopes - expected)
+        if self.shares[0]:
+            # Even sensors that are best left alone give way to a station on its own ground.
+            pools = self.pools
+            leftover = to_root(pools.reference) - pools.terms[:, 0]
+            raw = terms[:, 0] + own_ground(pools.xy, leftover, pools.local_site, xy)
+            root += self.shares[0] * sensor_say(spacing_m / 2) * (raw - stations)
+        return root, self._half_width * _spread(doubt, spacing_m)
+
+    def _recall(self, name: str, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of one part of the lessons; zero when there are none."""
+        return np.array([getattr(lesson, name) for lesson in self._lessons]).T.dot(weights).T
+
+    def _leave_one_out(
+        self, root: np.ndarray, calibrated: np.ndarray, bandwidths_m: tuple[float, ...]
+    ) -> np.ndarray:
+        if len(root) < 2:
+            return np.empty((3 + len(bandwidths_m), 0))
+        unexplained, news = self.kriging.leave_one_out(np.array([root, calibrated]))
+        spatial = unexplained - self._local.leave_one_out(bandwidths_m) * news
+        return np.vstack([root - self.pools.terms[:, 0], unexplained, unexplained - news, spatial])
+
+    def _judge(self, bandwidths_m: tuple[float, ...], level: float) -> None:
+        """Choose the bandwidth, and share the map out among the candidates."""
+        count, weights = len(self.pools), fading(self._ages)
+        record = self.lesson.squared_errors + self._recall("squared_errors", weights)
+        hours = 1 + weights.sum()
+        best = int(np.argmin(record[3:]))
+        self._rows = [0, 1, 2, 3 + best]
+        self.bandwidth_m = bandwidths_m[best] if count >= SPATIAL_STATIONS else None
+        # Back from the root scale, to first order.
+        rmse = 2 * level * np.sqrt(record[3:] / hours * level)
+        self.cv_curve = dict(zip(bandwidths_m, rmse.tolist(), strict=True))
+        if not record.any():
+            self.shares = np.array([0, 0, 1.0, 0])
+            return
+        worth = min(hours, RECORD_WORTH_HOURS)
+        odds = PRIOR_ODDS * [worth / RECORD_WORTH_HOURS, 1, 1, 1]
+        odds *= (record[self._rows].min() / record[self._rows]) ** (worth * count / 2)
+        if self.bandwidth_m is None:
+            odds[2:] = odds[2:].sum(), 0
+        odds[odds < 1e-4 * odds.sum()] = 0
+        self.shares = odds / odds.sum()
+
+    @cached_property
+    def _half_width(self) -> float:
+        """From the blend's errors over as few recent hours as give a steady quantile."""
+        errors = [self.lesson.errors, *(lesson.errors for lesson in self._lessons)]
+        weights = fading(np.append(0, self._ages), min(max(60 / len(self.pools), 1), 24))
+        recent = np.flatnonzero(weights > 0.01)
+        blended = (
+            self.shares @ np.concatenate([errors[hour] for hour in recent], axis=1)[self._rows]
+        )
+        weights = np.repeat(weights[recent], [errors[hour].shape[1] for hour in recent])
+        return half_width(blended, len(self.pools), weights)
+
+
+def sensor_say(spacing_m: np.ndarray) -> np.ndarray:
+    return 1 / (1 + (spacing_m / SENSOR_SAY_M) ** 2)
+
+
+def _spread(doubt: np.ndarray, spacing_m: np.ndarray) -> np.ndarray:
+    """The relative size of errors, which grows away from stations and from sensors."""
+    return np.sqrt(doubt * (2 - sensor_say(spacing_m)))
+
+
+def _noisiness(surprises: np.ndarray, ages: np.ndarray) -> np.ndarray:
+    """How hard each station has been to predict from the others; 1 is as usual."""
+    weights = fading(ages)
+    hours = weights @ np.isfinite(surprises) + STATION_BENEFIT_HOURS
+    return (weights @ np.nan_to_num(surprises) + STATION_BENEFIT_HOURS) / hours
+
+
+def _steadying(residual: np.ndarray, earlier: np.ndarray, ages: np.ndarray) -> np.ndarray:
+    if not len(ages) or ages[0] > 1:
+        return np.zeros(len(residual))
+    step = STEADYING * np.nan_to_num(earlier[0] - residual)
+    return step - step.mean()
