@@ -48,17 +48,25 @@ class Calibration:
         return self.estimate(campaign.inputs, campaign.devices, rows)
 
 
-def train(campaign: Campaign, model: str, rows: np.ndarray, level: bool = True) -> Calibration:
+def train(
+    campaign: Campaign,
+    model: str,
+    rows: np.ndarray,
+    level: bool = True,
+    beside: np.ndarray | None = None,
+) -> Calibration:
     """Fit a model of the catalogue on these complete rows.
 
     Devices that stand side by side get Malings' general model, fitted to their median signal.
-    Their zeros are levelled first, unless `level` is false. Other devices' rows are pooled.
+    Unless `level` is false their zeros are levelled first, from the signals in the rows `beside`,
+    which by default are the same ones. Devices at different sites are pooled.
     """
     rows = np.sort(rows)
     try:
         features, estimator = MODELS[model].design(campaign)
         learns = not isinstance(estimator, Alphasense | Unchanged)
-        zeros = _zeros(campaign, features, rows) if level and learns else None
+        together = rows if beside is None else beside
+        zeros = _zeros(campaign, features, together) if level and learns else None
         calibration = Calibration(features, estimator, zeros)
         inputs = calibration.levelled(campaign.inputs, campaign.devices)
         table = np.c_[features.matrix(inputs, campaign.devices), campaign.reference][rows]

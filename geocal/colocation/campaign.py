@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,8 @@ class Campaign:
         The input that plays each role, as {"temperature": "T_01"}.
     cells : dict
         Alphasense constants, by gas.
+    layout : dict
+        What was said about the files that it came from: `time`, `id` and `missing`.
     notes : tuple of str
         What was done to the data on the way here.
     """
@@ -52,6 +54,7 @@ class Campaign:
     unit: str | None
     roles: dict[str, str]
     cells: dict[str, Cell] = field(default_factory=dict)
+    layout: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -94,6 +97,11 @@ class Campaign:
     def times(self) -> pd.DatetimeIndex:
         return self.inputs.index
 
+    @property
+    def columns(self) -> pd.DataFrame:
+        """The inputs, then the reference."""
+        return self.inputs.assign(**{self.reference_name: self.reference})
+
     @cached_property
     def complete(self) -> np.ndarray:
         """The positions of the rows that have every input and the reference."""
@@ -132,7 +140,7 @@ class Campaign:
 
     def check(self) -> None:
         """Refuse a campaign that no model could learn from, naming the cause."""
-        columns = self.inputs.assign(**{self.reference_name: self.reference})
+        columns = self.columns
         needed = max(FEWEST_ROWS, 3 * columns.shape[1])
         if len(self.complete) < needed:
             counts = ", ".join(f"{name} has {count:,}" for name, count in columns.count().items())

@@ -23,8 +23,8 @@ class Term(NamedTuple):
 class Features:
     """The terms, then for each half-life each term's departure from its own running mean.
 
-    A running mean uses only the same device's rows up to the present one, so a first row has
-    departed by nothing.
+    A running mean uses only the same device's rows up to the present one, so a first row, like
+    one with no time, has departed by nothing.
     """
 
     terms: tuple[Term, ...]
@@ -42,13 +42,15 @@ class Features:
     def matrix(self, inputs: pd.DataFrame, devices: np.ndarray) -> np.ndarray:
         """One row for each of `inputs`, which is indexed by time, in rising order."""
         values = [inputs[a] - inputs[b] if b else inputs[a] for a, b in self.terms]
-        present = pd.DataFrame(np.column_stack(values))
-        by_device = present.groupby(pd.factorize(devices)[0])
-        departures = [
-            present - by_device.ewm(halflife=f"{seconds}s", times=inputs.index).mean().droplevel(0)
-            for seconds in self.half_lives_s
-        ]
-        return np.hstack([present, *(departure.sort_index() for departure in departures)])
+        present = np.column_stack(values)
+        departures = np.zeros((len(self.half_lives_s), *present.shape))
+        dated = np.flatnonzero(inputs.index.notna())
+        if len(dated):
+            by_device = pd.DataFrame(present[dated]).groupby(devices[dated])
+            for departure, seconds in zip(departures, self.half_lives_s, strict=True):
+                running = by_device.ewm(halflife=f"{seconds}s", times=inputs.index[dated]).mean()
+                departure[dated] = present[dated] - running.droplevel(0).sort_index()
+        return np.hstack([present, *departures])
 
 
 def half_lives_for(step: pd.Timedelta) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Fit a model that knows its inputs, its scores and its limits, and apply it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,7 @@ class Description(BaseModel):
     end: str
     step_s: float
     scores: Scores
+    layout: dict[str, Any]
     notes: list[str]
 
 
@@ -92,19 +94,22 @@ class Model:
         require_columns(table, [time, *self.inputs, *([id] if id else [])])
         times, devices = clock_times(table[time]), device_ids(table, id)
         inputs = finite(table[self.inputs]).set_axis(times)
-        dated = np.flatnonzero(times.notna())
-        order = dated[np.argsort(times[dated], kind="stable")]
-        estimate, outside = np.full(len(table), np.nan), np.zeros(len(table), dtype=bool)
-        if len(order):
-            estimate[order], outside[order] = self._in_order(inputs.iloc[order], devices[order])
+        if self.calibration.features.half_lives_s:
+            _refuse_mixed_devices(inputs, devices)
+        order = np.argsort(times.to_numpy(), kind="stable")
+        estimate = np.empty(len(table))
+        estimate[order] = self.calibration.estimate(inputs.iloc[order], devices[order])
+        level = self.calibration.levelled(inputs, devices).to_numpy()
+        lowest, highest = np.array([self.description.ranges[name] for name in self.inputs]).T
+        outside = ((level < lowest) | (level > highest)).any(axis=1)
         zeros = self.calibration.zeros
         guessed = zeros.unknown(devices) if zeros else np.zeros(len(table), dtype=bool)
         half = self.interval.half_width(estimate, guessed)
         flags = {
-            "no_time": times.isna(),
             "missing_input": inputs.isna().any(axis=1).to_numpy(),
             "outside_training": outside,
             "zero_estimated": guessed,
+            "no_time": times.isna() & bool(self.calibration.features.half_lives_s),
         }
         added = {
             "calibrated": estimate,
@@ -115,18 +120,16 @@ class Model:
         }
         return pd.DataFrame(added, index=table.index)
 
-    def _in_order(self, inputs: pd.DataFrame, devices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if mixes_devices(inputs.index, devices) and self.lookback:
-            repeats = inputs.reset_index().duplicated().to_numpy()
-            if mixes_devices(inputs.index[~repeats], devices[~repeats]):
-                raise InputError(
-                    "Many rows share a time, as if from several devices, and the model looks at "
-                    "each device's recent past. Name the column of devices with --id."
-                )
-        level = self.calibration.levelled(inputs, devices)
-        lowest, highest = np.array([self.description.ranges[name] for name in self.inputs]).T
-        outside = ((level < lowest) | (level > highest)).any(axis=1).to_numpy()
-        return self.calibration.estimate(inputs, devices), outside
+
+def _refuse_mixed_devices(inputs: pd.DataFrame, devices: np.ndarray) -> None:
+    distinct = (
+        inputs.index.notna() & ~inputs.reset_index(allow_duplicates=True).duplicated().to_numpy()
+    )
+    if mixes_devices(inputs.index[distinct], devices[distinct]):
+        raise InputError(
+            "Many rows share a time, as if from several devices, and the model looks at each "
+            "device's recent past. Name the column of devices with --id."
+        )
 
 
 def fit(campaign: Campaign, model: str = "auto") -> Model:
@@ -156,6 +159,7 @@ def fit(campaign: Campaign, model: str = "auto") -> Model:
         end=seen.index[-1].isoformat(),
         step_s=campaign.step.total_seconds(),
         scores=all_scores(*trials[-1]),
+        layout=campaign.layout,
         notes=list(campaign.notes),
     )
     return Model(description, calibration, Interval.of(trials, _zero_error(campaign, calibration)))

@@ -1,0 +1,184 @@
+"""geocal colocate fit | apply | compare | models"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from geocal.cli.campaign_flags import (
+    READING_FLAGS,
+    CampaignFlags,
+    Data,
+    Id,
+    Time,
+    with_campaign_flags,
+)
+from geocal.cli.file_flags import FileFlags, with_file_flags
+from geocal.cli.progress import track
+from geocal.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+colocate = typer.Typer(
+    help="Calibrate sensors that stood beside a reference instrument.\n\n"
+    "Example: geocal colocate fit beside.csv --time time --reference no2_ppb "
+    "--inputs no2_mv,temperature,rh --out no2.skops",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+@colocate.command()
+@with_file_flags("sensor", "reference", only=READING_FLAGS)
+@with_campaign_flags
+def fit(
+    data: Data,
+    out: Annotated[Path, Option(help="The model file to write.")],
+    model: Annotated[str, Option(help="A name from: geocal colocate models.")] = "auto",
+    *,
+    flags: CampaignFlags,
+) -> None:
+    """Score a model forward in time, fit it on every row, and save it.
+
+    Example: geocal colocate fit beside.csv --time time --reference no2_ppb --inputs
+    no2_mv,temperature,rh --model auto --out no2.skops
+    """
+    from geocal import colocation
+    from geocal.colocation.catalogue import model_name
+
+    name = model_name(model)
+    _check_output(out, [*data, *(flags.reference_file or [])])
+    fitted = colocation.fit(flags.read(data), name)
+    colocation.save_model(fitted, out)
+    about, unit = fitted.description, f" {fitted.unit}" if fitted.unit else ""
+    scores = {key: "unknown" if v is None else f"{v:z.3g}" for key, v in about.scores.items()}
+    lines = [
+        *about.notes,
+        f"Trained on the first 70% and tested on the rest, {name} has RMSE {scores['rmse']}{unit}, "
+        f"MAE {scores['mae']}, bias {scores['bias']} and R² {scores['r2']}.",
+        f"Fitted on all {about.rows:,} complete rows, {about.start} to {about.end}. Wrote {out}",
+    ]
+    typer.echo("\n".join(lines))
+
+
+@colocate.command()
+@with_file_flags(only=READING_FLAGS)
+def apply(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")],
+    data: Data,
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    time: Time = None,
+    id: Id = None,
+    *,
+    files: FileFlags,
+) -> None:
+    """Write every row again with `calibrated`, its 90% interval and a flag.
+
+    Example: geocal colocate apply no2.skops deployed.csv --out calibrated.csv
+    """
+    from geocal.colocation import calibrate_files, load_model
+    from geocal.publish.atomic import replacing
+    from geocal.spreadsheet import write_csv
+
+    _check_output(out, [str(model), *data])
+    table = calibrate_files(load_model(model), data, time, id, files.options())
+    with replacing(out) as scratch:
+        write_csv(table, scratch)
+    counts = table["calibrated_flag"].value_counts()
+    flags = ", ".join(f"{count:,} {flag}" for flag, count in counts.items())
+    typer.echo(f"Calibrated {table['calibrated'].count():,} of {len(table):,} rows ({flags}).")
+    typer.echo(f"Wrote {out}")
+
+
+@colocate.command()
+@with_file_flags("sensor", "reference", only=READING_FLAGS)
+@with_campaign_flags
+def compare(
+    data: Data,
+    models: Annotated[
+        str | None, Option(metavar="A,B,C", help="By default every model that suits the data.")
+    ] = None,
+    split: Annotated[
+        str, Option(metavar="forward|blocks|random", help="The last two flatter, as the papers do.")
+    ] = "forward",
+    test: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Test on another site or season instead. May be repeated."),
+    ] = None,
+    out: Annotated[Path, Option(help="The HTML report to write.")] = Path("colocation.html"),
+    json: Annotated[Path | None, Option(help="Also write every score to this file.")] = None,
+    *,
+    flags: CampaignFlags,
+) -> None:
+    """Rank models on held-out rows, study the best, and write a report.
+
+    Example: geocal colocate compare beside.csv --time time --reference no2_ppb --inputs
+    no2_mv,temperature,rh --out report.html
+    """
+    from geocal import colocation
+    from geocal.colocation.report import report
+    from geocal.publish.atomic import to_json, write_text
+
+    sources = [*data, *(flags.reference_file or []), *(test or [])]
+    _check_output(out, sources)
+    if json:
+        _check_output(json, sources)
+        if json.resolve() == out.resolve():
+            raise InputError(f"--json and --out are both {out}. Name two files.")
+    campaign, names = flags.read(data), models.split(",") if models else None
+    other = flags.read(test) if test else None
+    comparison = colocation.compare(campaign, names, split, other, _progress)
+    for note in campaign.notes:
+        typer.echo(note)
+    unit = f" Errors are in {campaign.unit}." if campaign.unit else ""
+    typer.echo(f"Held out: {comparison.basis}.{unit}")
+    _show(comparison.table[["rank", "model", "rmse", "mae", "bias", "r2", "r", "epa", "eu"]])
+    if comparison.skipped:
+        typer.echo(f"Not suited to these inputs (see the report): {', '.join(comparison.skipped)}")
+    comparison = comparison.with_studies(_progress)
+    if json:
+        write_text(json, to_json(comparison.to_dict()))
+    write_text(out, report(comparison))
+    typer.echo(f"Wrote {out}" + (f" and {json}" if json else ""))
+
+
+@colocate.command("models")
+def list_models() -> None:
+    """List the models by name.
+
+    Example: geocal colocate models
+    """
+    from geocal.colocation import MODELS
+
+    for name, recipe in MODELS.items():
+        typer.echo(f"{name:<19}{recipe.source:<14}{recipe.summary}")
+
+
+def _show(table: "pd.DataFrame") -> None:
+    typer.echo(table.astype(object).where(table.notna(), "-").map(_cell).to_string(index=False))
+
+
+def _cell(value: object) -> str:
+    return f"{value:z.3f}" if isinstance(value, float) else str(value)
+
+
+def _progress(steps: Sequence[str], description: str) -> Iterator[str]:
+    """A bar on a terminal, and elsewhere a line for each step, since these take minutes."""
+    for number, step in enumerate(track(steps, description), 1):
+        if not sys.stderr.isatty():
+            typer.echo(f"{description} {number}/{len(steps)}: {step}", err=True)
+        yield step
+
+
+def _check_output(out: Path, sources: Sequence[str]) -> None:
+    """Refuse, before any work, an output that would take the place of data."""
+    from geocal.readings import containers
+
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Name a file to write.")
+    if out.exists() and any(out.samefile(str(each.content)) for each in containers(sources)):
+        raise InputError(f"{out} is also an input, and would be overwritten. Name another file.")

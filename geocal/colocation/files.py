@@ -1,0 +1,292 @@
+"""Campaigns from users' files, and calibrated tables for them."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import pandas as pd
+
+from geocal.colocation.alignment import DAY, NO_TIME, align, averaged, duration, in_words
+from geocal.colocation.campaign import Campaign, clock_times, usual_step
+from geocal.colocation.cleaning import placeholders
+from geocal.colocation.model import Model
+from geocal.errors import InputError
+from geocal.flags import Flag
+from geocal.readings import (
+    blamed_on,
+    containers,
+    find_column,
+    parse_numbers,
+    parse_times,
+    read_table,
+    side_by_side,
+)
+from geocal.readings.cells import as_text, with_decimal_mark
+from geocal.readings.containers import Container, Source
+from geocal.readings.headers import best_named
+from geocal.readings.quantities import stated_flags
+from geocal.settings import FileOptions
+
+logger = logging.getLogger(__name__)
+# Names for our own columns that no user's header has.
+TIME, DEVICE = "\0time", "\0device"
+
+
+@dataclass(frozen=True)
+class _File:
+    """One file's cells as they were written, with each row's time and device."""
+
+    origin: Container
+    cells: pd.DataFrame
+    times: pd.DatetimeIndex
+    ids: pd.Series | None
+    options: FileOptions
+
+    def has(self, name: str) -> bool:
+        try:
+            return bool(find_column(self.cells.columns, name))
+        except InputError:
+            return False
+
+    def header(self, name: str, flag: str) -> str:
+        with blamed_on(self.origin):
+            return find_column(self.cells.columns, name, flag)
+
+    def numbers(self, names: Mapping[str, str]) -> pd.DataFrame:
+        """Columns, each given with the flag that named it. Rows marked as bad are blank."""
+        headers = {name: self.header(name, flag) for name, flag in names.items()}
+        with blamed_on(self.origin):
+            table = pd.DataFrame(
+                {name: parse_numbers(self.cells, h, self.options) for name, h in headers.items()}
+            )
+            return table.where(stated_flags(self.cells, self.options) == Flag.OK, axis="index")
+
+    def for_csv(self) -> pd.DataFrame:
+        """The cells as they were written, except that decimal commas become points."""
+        if with_decimal_mark(self.options, self.cells).decimal != ",":
+            return self.cells
+        cells = self.cells.copy()
+        for place, (_, column) in enumerate(self.cells.items()):
+            if column.dtype == "str":
+                cells.isetitem(
+                    place, column.str.replace(r"^(\s*[+-]?\d+),(\d+\s*)$", r"\1.\2", regex=True)
+                )
+        return cells
+
+
+def read_campaign(
+    data: Source,
+    *,
+    reference: str,
+    inputs: Sequence[str],
+    time: str | None = None,
+    id: str | None = None,
+    reference_file: Source | None = None,
+    reference_time: str | None = None,
+    average: str | None = None,
+    offset: str | None = None,
+    options: FileOptions | None = None,
+    reference_options: FileOptions | None = None,
+    **description: Any,
+) -> Campaign:
+    """Read a co-location from tables in any usual form.
+
+    Parameters
+    ----------
+    data
+        The sensors' files. Those that overlap in time are different devices, named after the files.
+    reference, inputs, time, id
+        Headers. The last two are looked for if they are not given.
+    reference_file, reference_time
+        The reference's own files, if it has them, and their time column. Inputs that `data`
+        lacks, such as wind, are taken from them too.
+    average
+        A period such as "1h". By default that of the slower instrument.
+    offset
+        How much later the reference is stamped, such as "10min", or "auto" to find out. That is
+        the default for a `reference_file`; rows of one table are taken as paired.
+    **description
+        `pollutant`, `unit`, `roles` and `cells`, as for `Campaign.from_table`.
+    """
+    options = options or FileOptions()
+    length = None if average is None else duration(average, "--average")
+    lag = None if offset in (None, "auto") else duration(str(offset), "--offset")
+    files = others = _read(data, options, time, id)
+    if reference_file is not None:
+        others = _read(reference_file, reference_options or options, reference_time, None)
+    # The header in full may tell the unit, which the user need not have typed.
+    header = reference = others[0].header(reference, "--reference")
+    if others is not files and reference in inputs:
+        reference = f"reference {header}"  # Both instruments call their column the same.
+    borrowed = [name for name in inputs if not files[0].has(name) and others[0].has(name)]
+    own = dict.fromkeys([name for name in inputs if name not in borrowed], "--inputs")
+    theirs = {header: "--reference"} | dict.fromkeys(borrowed, "--inputs")
+    if not own or reference in inputs:
+        raise InputError(f"--inputs must name the sensor's columns, and not {reference!r}.")
+
+    notes: list[str] = []
+    table = _joined(files, own | theirs if others is files else own, notes)
+    paired = others is files and offset is None and _same_rate(table, header, list(own))
+    if not paired:
+        # In one table each device has its own reference beside it; a separate one is for all.
+        shared = None if others is files else _joined(others, theirs, notes)
+        joined = {}
+        for group in [table] if shared is not None else dict(list(table.groupby(DEVICE))).values():
+            truth = _one_reference((group if shared is None else shared)[[TIME, *theirs]])
+            sensors = {id: rows.set_index(TIME)[list(own)] for id, rows in group.groupby(DEVICE)}
+            aligned, done = align(sensors, truth.rename(columns={header: reference}), lag, length)
+            joined |= aligned
+            notes += [note for note in done if note not in notes]
+        table = pd.concat(joined, names=[DEVICE, TIME]).reset_index()
+    campaign = Campaign.from_table(
+        table, time=TIME, id=DEVICE, reference=reference, inputs=inputs, **description
+    )
+    if paired and length is not None:
+        campaign = averaged(campaign, length)
+    layout = {"time": time, "id": id, "missing": list(options.missing)}
+    return replace(campaign, layout=layout).noting(*notes)
+
+
+def calibrate_files(
+    model: Model,
+    data: Source,
+    time: str | None = None,
+    id: str | None = None,
+    options: FileOptions | None = None,
+) -> pd.DataFrame:
+    """Every row of `data` as it was written, in order, with the columns of `Model.apply` added.
+
+    `time`, `id` and the markers of missing values default to those that the model was fitted with.
+    """
+    layout, options = model.description.layout, options or FileOptions()
+    options = options.model_copy(update={"missing": (*options.missing, *layout.get("missing", ()))})
+    files = _read(data, options, time, id, remembered=layout, timed=bool(model.lookback))
+    needed = dict.fromkeys(model.inputs, "the file: the model needs that input")
+    table = _stacked(files, needed, known=model.description.devices)
+    for name in model.inputs:
+        values, seen = table[name], model.description.ranges[name]
+        table[name] = values.mask(placeholders(values) & placeholders(values, seen))
+    added = model.apply(table, TIME, DEVICE)
+    if any(file.cells.columns.has_duplicates for file in files[1:]):
+        raise InputError("Files with a repeated header cannot be joined. Apply them one by one.")
+    cells = pd.concat([file.for_csv() for file in files], ignore_index=True)
+    if taken := [name for name in added if name in cells]:
+        raise InputError(f"The data already has a column {taken[0]!r}. Rename or remove it first.")
+    step = usual_step(pd.DatetimeIndex(table[TIME]), table[DEVICE].to_numpy())
+    if NO_TIME < 2 * step < (fitted := pd.Timedelta(seconds=model.description.step_s)):
+        logger.warning(
+            "Rows are %s apart, but the model's interval is for means over %s.",
+            in_words(step),
+            in_words(fitted),
+        )
+    return pd.concat([cells, added], axis="columns")
+
+
+def _read(
+    source: Source,
+    options: FileOptions,
+    time: str | None,
+    id: str | None,
+    remembered: Mapping[str, Any] | None = None,
+    timed: bool = True,
+) -> list[_File]:
+    """`remembered` names time and id columns to prefer. Unless `timed`, times are optional."""
+    files = []
+    for origin in containers(source):
+        cells = read_table(origin, options)
+        usual = {key: h for key, h in (remembered or {}).items() if key != "missing" and h in cells}
+        with blamed_on(origin):
+            files.append(
+                _file(
+                    origin, cells, options, time or usual.get("time"), id or usual.get("id"), timed
+                )
+            )
+    return files
+
+
+def _file(
+    origin: Container,
+    cells: pd.DataFrame,
+    options: FileOptions,
+    time: str | None,
+    id: str | None,
+    timed: bool,
+) -> _File:
+    if id:
+        options = options.model_copy(update={"columns": options.columns | {"id": id}})
+        id = find_column(cells.columns, id, "--id")
+    is_long = best_named(cells.columns, "parameter") or "parameter" in options.columns
+    if is_long and (wide := side_by_side(cells, options, time)) is not None:
+        cells, times, id, options = wide, wide["time"], "id", FileOptions()
+    else:
+        try:
+            times = parse_times(cells, options, time)
+        except InputError:
+            if timed:
+                raise
+            times = pd.Series(pd.NaT, cells.index, "datetime64[us]")
+    # A column called id may as well number the rows, so it counts only if its values recur.
+    id = id or next((h for h in best_named(cells.columns, "id") if _recurs(cells[h])), None)
+    return _File(origin, cells, clock_times(times), as_text(cells[id]) if id else None, options)
+
+
+def _recurs(cells: pd.Series) -> bool:
+    return cells.ndim == 1 and cells.nunique() <= len(cells) / 2
+
+
+def _stacked(
+    files: list[_File], names: Mapping[str, str], known: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The files' rows, one after another, with their times and devices.
+
+    A file with no ids is a device of its own if it overlaps the others or has a `known` name.
+    """
+    spans = sorted((f.times.min(), f.times.max()) for f in files if f.times.notna().any())
+    # Consecutive exports of one device may share a few rows.
+    together = any(end - later > (end - start) / 2 for (start, end), (later, _) in pairwise(spans))
+    stems = [file.origin.name.stem for file in files]
+    labels = stems if len(set(stems)) == len(stems) else [str(file.origin) for file in files]
+    labels = [label if together or label in known else "" for label in labels]
+    parts = [
+        file.numbers(names).assign(
+            **{TIME: file.times, DEVICE: label if file.ids is None else file.ids}
+        )
+        for file, label in zip(files, labels, strict=True)
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _joined(files: list[_File], names: Mapping[str, str], notes: list[str]) -> pd.DataFrame:
+    """Rows to learn from: dated, in order, each once, and without placeholders."""
+    table = _stacked(files, names)
+    if undated := table[TIME].isna().sum():
+        notes.append(f"Left out {undated:,} rows whose time cannot be read.")
+    for name in names:
+        found = placeholders(table[name])
+        if found.any():
+            markers = ", ".join(f"{value:g}" for value in table[name][found].unique())
+            notes.append(f"{markers} in {name} is taken as missing ({found.sum():,} rows).")
+        table[name] = table[name].mask(found)
+        if table[name].isna().all():
+            raise InputError(f"The column {name!r} holds no readings. Check {names[name]}.")
+    return table.dropna(subset=TIME).drop_duplicates().sort_values(TIME, kind="stable")
+
+
+def _same_rate(table: pd.DataFrame, reference: str, inputs: list[str]) -> bool:
+    """Whether the reference and the sensor in one table report about as often as each other."""
+    parts = table.dropna(subset=reference), table.dropna(subset=inputs, how="all")
+    steps = [usual_step(pd.DatetimeIndex(p[TIME]), p[DEVICE].to_numpy()) for p in parts]
+    return not min(steps) or max(steps) < 2 * min(steps) or min(steps) >= DAY
+
+
+def _one_reference(table: pd.DataFrame) -> pd.DataFrame:
+    """The reference by time. Rows of different instruments must not be averaged together."""
+    table = table.drop_duplicates().set_index(TIME).dropna(how="all")
+    if table.index.duplicated().mean() > 0.2:
+        raise InputError(
+            "The reference has different values for the same times, as if from several "
+            "instruments. Keep only the one that stood beside the sensors."
+        )
+    return table
