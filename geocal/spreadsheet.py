@@ -55,8 +55,9 @@ def unescaped(text: pd.Series) -> pd.Series:
     >>> unescaped(pd.Series(["'=1+1", "'s-Hertogenbosch"])).tolist()
     ['=1+1', "'s-Hertogenbosch"]
     """
-    escaped = text.str.match("'" + FORMULA)
-    return text.mask(escaped, text.str[1:]) if escaped.any() else text
+    if not text.str.startswith("'").any():
+        return text
+    return text.mask(text.str.match("'" + FORMULA), text.str[1:])
 
 
 def _cells(column: pd.Series) -> pa.Array:

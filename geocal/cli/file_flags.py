@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 FLAGS = {
     "timezone": ("ZONE", "The zone of times with no offset, such as Asia/Taipei."),
     "stamp": ("start|end", "Which end of its period a time labels."),
-    "date_order": ("dmy|mdy", "How to read 01/02/2024 when no other date shows it."),
+    "date_order": ("dmy|mdy|ymd", "How to read 01/02/2024 when no other date shows it."),
     "columns": ("NAME=HEADER,...", "Columns not found by name, such as id=Serial,value=Dust."),
     "parameter": ("NAME", "The pollutant's name in a parameter column or in wide headers."),
     "positions": ("FILE", "A second table with each instrument's id and position."),

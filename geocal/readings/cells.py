@@ -25,8 +25,10 @@ _DECORATION = r"^'|\s*(?:[uµμ]g/m[3³]|%|°c?)$"
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Cells as text without padding. Blanks are empty, and 7.0 from a typed file is 7."""
-    if cells.dtype.kind == "f" and ((cells.dropna() % 1 == 0) & (cells.abs() < 2**63)).all():
-        cells = cells.astype("Int64")
+    if cells.dtype.kind == "f":
+        known = cells.dropna().to_numpy(dtype=float)
+        if (abs(known) < 2**63).all() and (known % 1 == 0).all():
+            cells = cells.astype(float).astype("Int64")
     return cells.astype("str").fillna("").str.strip()
 
 

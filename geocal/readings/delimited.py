@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
@@ -27,6 +28,7 @@ ENCODING_SAMPLE_BYTES = 16_000_000
 # The header is among the first rows.
 TOP_ROWS = 100
 CHARACTERS_PER_ROW = 64
+_DATE = re.compile(r"\s*\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])")
 
 
 def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> IO[str]:
@@ -54,7 +56,8 @@ def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:
     top = list(islice(iter(lambda: _line(text), ""), TOP_ROWS))
     if not "".join(top).strip():
         return
-    delimiter = max(DELIMITERS, key=lambda each: _fitness(_split(top, each)))
+    present = [each for each in DELIMITERS if any(each in line for line in top)]
+    delimiter = max(present, key=lambda each: _fitness(_split(top, each)), default=",")
     rows = _split(top, delimiter)
     header_at = header_row(rows)
     widths = [len(row) for row in rows[header_at + 1 :] if any(row)]
@@ -64,7 +67,9 @@ def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:
     lines = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
     next(islice(lines, header_at, None))
     block, first_row = "".join(top[lines.line_num :]), header_at + 2
-    while block := _whole_rows(block, text, chunk_rows * CHARACTERS_PER_ROW):
+    # In a wide table every short cell becomes a row.
+    size = chunk_rows * CHARACTERS_PER_ROW // (4 if len(headers) > 50 else 1)
+    while block := _whole_rows(block, text, size):
         table = _parse(block, delimiter, headers, first_row)
         yield table
         block, first_row = "", first_row + len(table)
@@ -75,7 +80,9 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     usual = sorted(filled)[len(filled) * 3 // 4]
     full = [place for place, count in enumerate(filled) if count > usual / 2]
-    return max(full, key=lambda place: familiarity(rows[place][:50]), default=0)
+    # Rows of data can hold usual names too, such as NO2, but they come with a date.
+    undated = [place for place in full if not any(map(_DATE.match, rows[place][:50]))]
+    return max(undated or full[:1], key=lambda place: familiarity(rows[place][:50]), default=0)
 
 
 def _fitness(rows: list[list[str]]) -> tuple[bool, int, int]:

@@ -81,7 +81,9 @@ def iter_readings(
     Chunks keep the files' order, so one hour's rows may be spread over many. `notes` is filled
     after the last.
     """
-    reader = _Reader(containers(source), options or FileOptions(), pollutant, role, chunk_rows)
+    if not (files := containers(source)):
+        raise FileError("The list of tables is empty. Give at least one.")
+    reader = _Reader(files, options or FileOptions(), pollutant, role, chunk_rows)
     yield from reader.chunks()
     for reason, (count, first) in reader.left_out.items():
         note = f"Left out {count:,} row{'s' * (count > 1)} {reason}, starting at {first}."
@@ -147,7 +149,7 @@ class _Reader:
             for readings in _joined(on_the_clock(), is_whole):
                 readings["time"] = to_utc(readings, options)
                 unsure = readings["time"].isna()
-                self._leave_out(unsure, "in an hour that the clock repeats", file)
+                self._leave_out(unsure, "in an hour that the clock repeats or skips", file)
                 yield readings[~unsure].drop(columns=["clock", "offset"])
 
     def _readings(self, table: pd.DataFrame, options: FileOptions, file: Container) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import lru_cache
 
 from geocal.errors import InputError
+from geocal.pollutants import POLLUTANTS
 from geocal.settings import FileOptions
 
 # For each column, ranks of names as `plain` writes them. Names in one rank are equally good.
@@ -49,13 +50,14 @@ _NAMES = {
     "site_type": ("sitetype stationtype airqualitystationtype",),
 }  # fmt: skip
 NAMES = {name: [set(rank.split()) for rank in ranks] for name, ranks in _NAMES.items()}
-_ESSENTIAL = ("id", "time", "date", "lon", "lat", "value", "parameter", "pm25", "pm10", "no2", "o3")
+QUANTITIES = (*POLLUTANTS, "rh", "temperature")
+_ESSENTIAL = ("id", "time", "date", "lon", "lat", "value", "parameter", *POLLUTANTS)
 _TELLING = {word for name in _ESSENTIAL for rank in NAMES[name] for word in rank}
 
 # A unit or a zone, in brackets or as a word of its own.
 _QUALIFIER = re.compile(
     r"[(\[](.*?)[)\]]"
-    r"|(?<=[\s_,-])(pp[bm]v?|[uμm]g[\s/_.]?m[\s^_-]?3|°[cf]|%|pct|deg|utc|gmt|local|lst)\s*$"
+    r"|(?<=[\s_,.-])(pp[bm]v?|[uμm]g[\s/_.]?m[\s^_-]?3|°[cf]|%|pct|deg|utc|gmt|local|lst)\s*$"
     r"|(?<=time|date)(utc|gmt|local)$|^(utc|gmt|local)(?:[\s_-]|(?=time|date))"
 )
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from pyproj import CRS
 
 from geocal.errors import InputError
 from geocal.readings.cells import as_text, is_missing, numbers
@@ -18,7 +19,10 @@ def own_positions(table: pd.DataFrame, options: FileOptions) -> pd.DataFrame | N
         return None
     x, y = (_coordinate(table, name, header, options) for name, header in headers.items())
     if options.input_crs and not table.attrs.get("in_degrees"):
-        x, y = to_degrees(x, y, options.input_crs).T
+        # One flag serves all tables, and some of them may be in degrees already.
+        in_metres = (abs(x) > 360).any() or (abs(y) > 360).any()
+        converted = to_degrees(x, y, options.input_crs).T
+        x, y = converted if in_metres or CRS(options.input_crs).is_geographic else (x, y)
     # Some grids count longitude from 0 to 360.
     lon = np.where((x > 180) & (x <= 360) & (abs(y) <= 90), x - 360, x)
     return pd.DataFrame({"lon": lon, "lat": y}, index=table.index)

@@ -9,11 +9,13 @@ from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text, is_missing, numbers
 from geocal.readings.descriptions import stated_flags
 from geocal.readings.headers import (
+    QUANTITIES,
     best_named,
     find_column,
     listed,
     name_and_unit,
     no_column,
+    only,
     plain,
     rank_of,
     recognise,
@@ -24,6 +26,8 @@ from geocal.readings.units import stated_unit, to_celsius, to_micrograms, unit_f
 from geocal.readings.vocabulary import INPUT_PREFIX
 from geocal.settings import FileOptions
 
+MOST_PARAMETERS = 50
+
 
 class ParameterAbsent(InputError):
     """A table with a parameter column has no row of the pollutant. Another table may."""
@@ -31,7 +35,17 @@ class ParameterAbsent(InputError):
 
 def parameter_columns(table: pd.DataFrame, options: FileOptions) -> tuple[str, str] | None:
     """The headers of the parameters and of their values, if the table is of that shape."""
+    if not ("value" in options.columns or best_named(table.columns, "value")):
+        return None
     parameter = recognise(table.columns, "parameter", options)
+    if parameter is None and "value" not in options.columns:
+        # Whatever its header, a column that lists pollutants says what each value is.
+        words = table.iloc[:, :50].select_dtypes(["str", "object", "category"])
+        words = words.drop(columns=best_named(words, "id") + best_named(words, "name"))
+        listing = [name for name, cells in words.items() if _lists_parameters(cells)]
+        parameter = (
+            only(listing, "the parameter", "--columns parameter=HEADER") if listing else None
+        )
     value = parameter and recognise(table.columns, "value", options)
     return (parameter, value) if parameter and value else None
 
@@ -73,6 +87,11 @@ def weather(table: pd.DataFrame, options: FileOptions) -> pd.DataFrame:
     if header := recognise(table.columns, "temperature", options):
         found["temperature"] = to_celsius(numbers(table[header], options), header)
     return found
+
+
+def _lists_parameters(cells: pd.Series) -> bool:
+    labels = as_text(cells).unique()[:MOST_PARAMETERS]
+    return any(rank_of(label, name) is not None for label in labels for name in QUANTITIES)
 
 
 def _value_header(table: pd.DataFrame, options: FileOptions, pollutant: Pollutant) -> str | None:

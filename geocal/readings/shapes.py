@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.pollutants import POLLUTANTS, Pollutant
+from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text
-from geocal.readings.headers import listed, name_and_unit, only, plain, rank_of
+from geocal.readings.headers import QUANTITIES, listed, name_and_unit, plain, rank_of, recognise
 from geocal.readings.time_columns import time_columns
 from geocal.readings.timestamps import clock_times
 from geocal.settings import FileOptions
@@ -53,12 +53,18 @@ def stack_instruments(rows: Rows, ids: Collection[str], pollutant: Pollutant) ->
     """
     table, times, options = rows
     if (repeated := table.columns[table.columns.duplicated() & (table.columns != "")]).size:
-        only([repeated[0]] * 2, "the same instrument", "")
+        raise InputError(f"two columns are headed {repeated[0]!r}. Rename or remove one.")
     named = [name for name in (options.parameter, *options.inputs) if name]
     found: dict[str, dict[str, str]] = {}
-    for header in filter(None, table.columns):
+    spellings: dict[tuple[str, str], str] = {}
+    # These say what a whole row is about.
+    shared = {n: h for n in ("parameter", "unit") if (h := recognise(table.columns, n, options))}
+    for header in table.columns.difference(["", *shared.values()], sort=False):
         if split := _id_and_quantity(header, ids, named, pollutant):
-            found.setdefault(split[1], {})[split[0]] = header
+            each, quantity = split
+            headers = found.setdefault(spellings.setdefault(name_and_unit(quantity), quantity), {})
+            if headers.setdefault(each, header) != header:
+                raise InputError(f"{headers[each]!r} and {header!r} are the same. Remove one.")
     # Beside columns that name their quantity, one that names none is not an instrument's.
     bare = found.get(pollutant.label, {})
     if not any(each in ids for each in bare) and len(found) > 1:
@@ -78,6 +84,10 @@ def stack_instruments(rows: Rows, ids: Collection[str], pollutant: Pollutant) ->
     stacked = pd.DataFrame(columns, index=table.index[places])
     # A wide table has a cell for every instrument at every time, whether it reported or not.
     reported = (stacked.iloc[:, 1:] != "").any(axis="columns").to_numpy()
+    for name, header in shared.items():
+        stacked[name] = table[header].array[places]
+    if "parameter" in shared:
+        stacked = stacked.rename(columns={pollutant.label: "value"})
     own_columns = options.model_copy(update={"columns": {}})
     return Rows(stacked[reported], times.iloc[places[reported]], own_columns)
 
@@ -99,13 +109,14 @@ def _id_and_quantity(
         return header, pollutant.label
     name, bracket, unit = header.partition("(")
     name, unit = name.strip(), bracket + unit
-    if name in ids:
-        return name, f"{pollutant.label} {unit}"
 
     def is_quantity(text: str) -> bool:
-        usual = (rank_of(text, each) is not None for each in (*POLLUTANTS, "rh", "temperature"))
+        usual = (rank_of(text, each) is not None for each in QUANTITIES)
         return any(usual) or name_and_unit(text)[0] in map(plain, named)
 
+    if name in ids:
+        remark = unit.strip("()")
+        return name, remark if is_quantity(remark) else f"{pollutant.label} {unit}"
     halves = [(name[: gap.start()], name[gap.end() :]) for gap in _SEPARATOR.finditer(name)]
     splits = [*halves, *(half[::-1] for half in halves)]
     if is_quantity(header):

@@ -1,7 +1,7 @@
 """Times as they are written become what the clock showed, and its offset where one is given."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 import numpy as np
@@ -64,6 +64,22 @@ def clock_times(table: pd.DataFrame, columns: list[str], date_order: str | None)
 def shown_date_order(cells: pd.Series) -> str | None:
     """The order of day and month that these dates show, if any does."""
     dates = _parts(pd.Series(as_text(cells).unique()), _STAMP)["date"].dropna().unique()
+    _check_year_is_last(dates)
+    return _shown_order(dates)
+
+
+def _check_year_is_last(dates: Iterable[str]) -> None:
+    """In 24-03-13, 24-03-14 the last number changes most, so it is hardly the year."""
+    short = [found for found in map(_YEAR_LAST.fullmatch, dates) if found and len(found[3]) == 2]
+    first, second, last = (len({found[place] for found in short}) for place in (1, 2, 3))
+    if last > max(first, second):
+        raise InputError(
+            f"dates such as {short[0][0]!r} may have the year first or last. "
+            "Give --date-order ymd, dmy or mdy."
+        )
+
+
+def _shown_order(dates: Iterable[str]) -> str | None:
     shown: dict[str, str] = {}
     for date in dates:
         if parts := _YEAR_LAST.fullmatch(date):
@@ -102,8 +118,11 @@ def _iso_times(cells: pd.Series) -> pd.DataFrame | None:
 
 def _written_times(written: pd.Series, date_order: str | None) -> pd.DataFrame:
     parts = _parts(written, _STAMP)
-    order = shown_date_order(written) or date_order
-    days = {date: _day(date, order) for date in parts["date"].dropna().unique()}
+    dates = parts["date"].dropna().unique()
+    if date_order is None:
+        _check_year_is_last(dates)
+    order = "ymd" if date_order == "ymd" else _shown_order(dates) or date_order
+    days = {date: _day(date, order) for date in dates}
     times = _clock_and_offset(parts)
     times["clock"] += parts["date"].map(days).astype("datetime64[us]")
 
@@ -150,6 +169,7 @@ def _clock_and_offset(parts: pd.DataFrame) -> pd.DataFrame:
     )
     seconds = hour * 3600 + minute * 60 + second
     seconds = seconds.where((seconds <= 86_400) & (minute < 60) & (second < 61))
+    seconds = seconds.where(number("zone_hour") <= 14)
     ahead = (number("zone_hour") * 60 + number("zone_minute")) * np.where(
         parts["sign"] == "-", -60, 60
     )
@@ -169,10 +189,10 @@ def _day(date: str, order: str | None) -> datetime | None:
             "which. Give --date-order dmy or --date-order mdy."
         )
     try:
-        if parts:
+        if parts and (order != "ymd" or len(parts[3]) == 4):
             first, second, year = map(int, parts.groups())
             day, month = (second, first) if order == "mdy" else (first, second)
             return datetime(year + 2000 * (year < 100), month, day)
-        return parser.parse(date, ignoretz=True)
+        return parser.parse(date, ignoretz=True, yearfirst=order == "ymd")
     except (ValueError, OverflowError):
         return None

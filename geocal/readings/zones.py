@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
+from geocal.flags import Flag
 from geocal.settings import FileOptions
 from geocal.times import HOUR
 
@@ -48,9 +49,11 @@ def _localised(rows: pd.DataFrame, zone: str) -> pd.Series:
         clock.dt.tz_localize(zone, np.full(len(clock), first), "NaT").dt.tz_convert("UTC")
         for first in (True, False)
     )
-    if earlier.isna().any():
-        raise _clock_change(clock[earlier.isna()], zone, "skip")
-    repeated = (earlier != later).to_numpy()
+    # A table with a cell for every hour of the day has a blank for the one that never was.
+    skipped = earlier.isna() & (rows.get("flag", "") != Flag.MISSING.value)
+    if skipped.any():
+        raise _clock_change(clock[skipped], zone, "skip")
+    repeated = (earlier < later).to_numpy()
     if not repeated.any():
         return earlier
     side = np.where(repeated, np.nan, 0)

@@ -40,7 +40,7 @@ class FileOptions(Settings):
     stamp : {"start", "end"} or None
         Which end of its period a time labels. By default the start, except in agency layouts
         that are known to label the end.
-    date_order : {"dmy", "mdy"} or None
+    date_order : {"dmy", "mdy", "ymd"} or None
         Settles dates such as 01/02/2024 when no other date does.
     columns : dict
         The header of each column that is not found by its name, as {"id": "Serial"}.
@@ -69,7 +69,7 @@ class FileOptions(Settings):
 
     timezone: TimeZone | None = None
     stamp: Literal["start", "end"] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     columns: dict[ColumnName, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     parameter: str | None = None
     positions: Path | None = None

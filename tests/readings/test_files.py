@@ -56,6 +56,7 @@ def test_numbers_as_people_write_them(tmp_path, cells, options, expected):
         ("PM2.5,pm25", "1,2", 2),
         ("pm2.5_avg,PM25_AQI,PM2_5", "1,2,3", 3),
         ("value,PM 2.5", "1,2", 2),
+        ("Name,value", "No. 2,5", 5),
         ("pm25,unit,source,flag,coverage,corrected", "4,B17,AIRNOW,V,75,9", 4),
     ],
 )
@@ -115,6 +116,7 @@ def test_inputs_need_no_value(tmp_path):
         ("o3", "ozone_ppm", ["0.03"], {}, [59.86]),
         ("o3", "O3,units", ["30,ppb", "0.03,ppm", "60,µg/m³"], {}, [59.86, 59.86, 60]),
         ("o3", "parameter,value", ["O3 (ppb),30", "NO2 (ppb),1"], {}, [59.86]),
+        ("pm10", "item,value", ["PM2.5,1", "PM10,5"], {}, [5]),
         ("pm10", "PM10 [mg/m3]", ["0.05"], {}, [50]),
     ],
 )
@@ -134,6 +136,32 @@ def test_projected_columns(tmp_path):
     assert read(path, input_crs="EPSG:32651").loc[0, ["lon", "lat"]].tolist() == pytest.approx(
         [123, 0]
     )
+
+
+def test_degrees_are_not_projected_again(tmp_path):
+    assert values(tmp_path, [1], input_crs="EPSG:32651")["lon"].item() == 8.5
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "time,a,b\nT,1,2",
+        "time,a_pm25,b PM2.5,a_pm25_avg,b_pressure\nT,1,2,3,4",
+        "time,a (PM10),a (PM2.5),b (PM2.5)\nT,9,1,2",
+        "time,parameter,a,b\nT,pm10,8,9\nT,pm25,1,2",
+    ],
+)
+def test_wide_headers(tmp_path, table):
+    places = saved(tmp_path, "id,lon,lat\na,8,47\nb,9,48\n", "places.csv")
+    found = read(saved(tmp_path, table.replace("T,", "2024-03-13T08:00Z,")), positions=places)
+    assert found[["id", "lon", "value"]].to_numpy().tolist() == [["a", 8, 1], ["b", 9, 2]]
+
+
+def test_typed_columns_give_what_text_would():
+    rows = {"id": [7, None], "time": pd.Timestamp(0, tz="UTC") + pd.Timedelta(days=9000)}
+    table = pd.DataFrame(rows | {"lon": 8, "lat": 47, "pm25": np.float32(12.3)})
+    for typed in table, table.astype({"id": "double[pyarrow]", "pm25": "float[pyarrow]"}):
+        assert read(typed)[["id", "value"]].to_numpy().tolist() == [["7", 12.3]]
 
 
 def test_a_file_for_each_instrument(tmp_path):

@@ -35,6 +35,7 @@ def test_one_moment_in_many_spellings(written):
         (["2024-03-13 25:00Z"], "'2024-03-13 25:00Z' in row 0 of 'time' is not a time"),
         (["2024-03-13T08:00Z", *["2024-03-13 08:00 CST"] * 4], "CST' in row 1"),
         (["2024-03-13", "2024-03-14"], "holds days, but maps need hours"),
+        (["24-03-13 08:00Z", "24-03-14 08:00Z"], "year first or last.*--date-order"),
         (["08:00", "09:00"], "no column 'date'"),
     ],
 )
@@ -43,9 +44,11 @@ def test_doubtful_times_are_refused(times, message):
         read(table(times))
 
 
-@pytest.mark.parametrize(("order", "day"), [("dmy", "2024-02-01"), ("mdy", "2024-01-02")])
+@pytest.mark.parametrize(
+    ("order", "day"), [("dmy", "2024-02-01"), ("mdy", "2024-01-02"), ("ymd", "2001-02-24")]
+)
 def test_the_order_of_dates_can_be_given(order, day):
-    assert stamps(read(table(["01/02/2024 08:00Z"]), date_order=order)) == [f"{day} 08:00"]
+    assert stamps(read(table(["01/02/24 08:00Z"]), date_order=order)) == [f"{day} 08:00"]
 
 
 @pytest.mark.parametrize(
@@ -100,6 +103,11 @@ def test_a_clock_without_daylight_saving_is_noticed(day, verb):
     with pytest.raises(InputError, match=f"{verb} {day} 02:00.*--timezone Etc/GMT-1"):
         read(rows, timezone="Europe/Zurich")
     assert stamps(read(rows, timezone="Etc/GMT-1"))[1] == f"{day} 01:00"
+
+
+def test_a_blank_for_the_skipped_hour_is_no_mistake():
+    rows = table([f"2024-03-31 0{hour}:00" for hour in (1, 2, 3)], pm25=[1, None, 3])
+    assert stamps(read(rows, timezone="Europe/Zurich")) == ["2024-03-31 00:00", "2024-03-31 01:00"]
 
 
 def test_a_lone_reading_in_the_repeated_hour_is_left_out():
