@@ -16,7 +16,7 @@ from geocal.report.map_plots import (
     plot_residual_maps,
     plot_surfaces,
 )
-from geocal.report.period import Period, load_period
+from geocal.report.period import PeriodView, load_period
 from geocal.report.period_page import write_period_report
 from geocal.report.period_plots import plot_period_accuracy, plot_period_network
 from geocal.report.view import HourView, NotAvailable, load_hour
@@ -25,7 +25,7 @@ __all__ = [
     "Diagnostics",
     "HourView",
     "NotAvailable",
-    "Period",
+    "PeriodView",
     "gwr_diagnostics",
     "load_hour",
     "load_period",

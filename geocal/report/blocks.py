@@ -46,6 +46,14 @@ def page(kind: str, summary: dict[str, Any], when: str, sections: list[Section])
     return render_page(title, sections, when)
 
 
+def how_scored(summary: dict[str, Any]) -> str:
+    anchored = (
+        " Under the default method the spatial model is the map itself, which is drawn toward the "
+        "stations, so its in-sample error is small by construction."
+    )
+    return HOW_SCORED + anchored * (summary["method"] == "auto")
+
+
 def local(time: pd.Timestamp | str, summary: dict[str, Any]) -> str:
     """A time on the region's clock."""
     return f"{pd.Timestamp(time).tz_convert(summary['timezone']):%Y-%m-%d %H:%M}"
@@ -60,7 +68,7 @@ def plot(draw: Callable[[Any], Figure], shown: Any, caption: str) -> Block:
 
 
 def accuracy(hours: pd.DataFrame, unit: str) -> tuple[dict[str, str], Block]:
-    """The held-out headline figures of some rows of `Period.hours`, and what they mean."""
+    """The held-out headline figures of some rows of `PeriodView.hours`, and what they mean."""
     own, alone = (pooled(hours, f"held_out.{name}").iloc[0] for name in ("map", "stations_only"))
     if not own["n"]:
         return {}, Notice(
@@ -122,30 +130,38 @@ def flag_table(counts: Mapping[str, Mapping[str, int]]) -> Table:
 
 def attention_blocks(listed: pd.DataFrame, summary: dict[str, Any]) -> list[Block]:
     """The first rows of a table of sensors, which has `id`, `problem`, `gain` and `trust`."""
-    withheld = summary.get("privacy", {}).get("withheld")
-    private = [
-        "Hidden devices, and sensors whose source does not allow it, are never named here. The "
-        "summaries in the private folder list them."
-    ] * bool(withheld)
-    if listed.empty:
-        none = "No sensor that may be named" if withheld else "No sensor"
-        if summary["method"] == "paper":
-            return ["The published method keeps no record of single sensors; the default does."]
-        return [f"{none} is listed as needing attention.", *private]
-    problems = listed["problem"].value_counts()
-    rows = listed.head(MOST_ROWS)
-    if listed["source"].nunique() < 2:
-        rows = rows.drop(columns="source")
-    rows = rows.rename(columns={"id": "sensor"})
-    rows = rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
-    caption = f"The first {MOST_ROWS}. Each hour’s summary.json has its whole list, as “attention”."
-    return [
-        f"{counted(len(listed), 'sensor')} listed: "
-        f"{', '.join(f'{n:,} {problem}' for problem, n in problems.items())}. Gain is what a "
-        "sensor reads relative to its neighbours. Trust is its weight in the map, from 0 to 1.",
-        Table(rows, caption if len(listed) > MOST_ROWS else "", {"Gain": ".2f", "Trust": ".2f"}),
-        *private,
-    ]
+    found: list[Block] = ["None is listed."]
+    if len(listed):
+        problems = ", ".join(
+            f"{n:,} {name}" for name, n in listed["problem"].value_counts().items()
+        )
+        rows = listed.drop(columns="source") if listed["source"].nunique() < 2 else listed
+        rows = rows.head(MOST_ROWS).astype({"gain": float, "trust": float})
+        # A sensor that could never be compared with its neighbours still has its starting values.
+        rows.loc[(rows["gain"] == 1) & (rows["trust"] == 1), ["gain", "trust"]] = None
+        rows = rows.dropna(axis="columns", how="all")
+        rows = rows.rename(columns={"id": "sensor"})
+        rows = rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
+        caption = f"The first {MOST_ROWS}" if len(listed) > MOST_ROWS else ""
+        formats = {"Gain": ".2f", "Trust": ".2f", "Hours listed": ","}
+        found = [
+            f"{counted(len(listed), 'sensor')} listed: {problems}.",
+            Table(rows, caption, formats),
+        ]
+    if summary["method"] == "paper":
+        found.append(
+            "The published method does not compare sensors with their neighbours. It finds only "
+            "impossible readings and positions, which are taken from the hour’s sensors.csv if "
+            "there is one. The default method also finds stuck, drifting and biased sensors."
+        )
+    elif len(listed):
+        found.append(
+            "Gain is what a sensor usually reads relative to its neighbours. Trust is its weight "
+            "in the map, from 0 to 1. Each hour’s summary.json has its whole list, as “attention”."
+        )
+    if summary["privacy"]["withheld"]:
+        found.append("Hidden devices, and sensors whose source forbids it, are never named here.")
+    return found
 
 
 def counted(count: int, thing: str) -> str:

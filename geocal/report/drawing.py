@@ -115,7 +115,7 @@ def draw_histogram(
     """Values beyond `span` are counted in the end bars."""
     values = values.dropna()
     # Round edges, so that readings in whole numbers fall evenly into the bins.
-    bins = int(np.clip(2.5 * math.sqrt(len(values)), 12, 50))
+    bins = int(np.clip(2.5 * math.sqrt(len(values)), 20, 50))
     edges = MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(*span)
     axes.hist(values.clip(*span), list(edges), color=colour, edgecolor="white", linewidth=0.4)
     axes.set(xlabel=label, ylabel="Count")

@@ -91,12 +91,14 @@ def plot_bandwidth(hour: Hour) -> Figure:
             chosen = fit["bandwidth_m"] / 1000
             axes.axvline(chosen, color=drawing.INK, ls="--", lw=1, label=f"b = {chosen:,.1f} km")
             axes.legend(fontsize=9)
-        # Near-singular fits at the narrowest bandwidths would flatten the rest of the curve.
-        if rmse.max() > 3 * rmse.min() > 0:
-            axes.set_ylim(0.9 * rmse.min(), 3 * rmse.min())
+        # A flat curve should look flat, and a near-singular fit should not hide the dip.
+        if least := rmse.min():
+            axes.set_ylim(0.95 * least, np.clip(1.03 * rmse.max(), 1.2 * least, 3 * least))
         unit = view.pollutant.unit
         axes.set(xscale="log", xlabel="Bandwidth (km)", ylabel=f"Leave-one-out RMSE ({unit})")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 5) if km.max() < 100 * km.min() else (1,))
+        )
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
     return figure

@@ -14,7 +14,7 @@ from geocal.publish.summary import attributions
 from geocal.report import blocks, fit_plots, map_plots
 from geocal.report.blocks import counted, local, plot
 from geocal.report.diagnostics import gwr_diagnostics
-from geocal.report.period import hour_row
+from geocal.report.period import attention_in, hour_row
 from geocal.report.view import (
     NO_TABLES,
     SMALLEST_GROUP,
@@ -56,8 +56,9 @@ CAPTIONS: dict[Plotter, str] = {
     ),
     fit_plots.plot_bandwidth: (
         "How the bandwidth b is chosen: each station is predicted from its sensors by a regression "
-        "on the others, weighted by exp(−d²/b²). A flat curve means that the choice matters "
-        "little. This error guides the fit, so it is not the map’s accuracy."
+        "on the others, weighted by exp(−d²/b²). The default method pools recent hours. A flat "
+        "curve means that the choice matters little. This error guides the fit, so it is not the "
+        "map’s accuracy."
     ),
     map_plots.plot_residual_maps: (
         "Red stations read more than was estimated, and blue ones less. Patches of one colour are "
@@ -94,6 +95,7 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
     hour : str or datetime
         The start of the hour. With no offset, it is read in the region's time zone.
     """
+    folder = output_folder(folder)
     view = load_hour(folder, hour)
     summary = view.summary
     sections = [
@@ -109,7 +111,7 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
             Section("Regression diagnostics", _diagnostics(view)),
         ]
     listed = pd.DataFrame(
-        summary["attention"], columns=["source", "id", "problem", "gain", "trust"]
+        attention_in(folder, summary), columns=["source", "id", "problem", "gain", "trust"]
     )
     sections += [
         Section("Sensors that need attention", blocks.attention_blocks(listed, summary)),
@@ -117,9 +119,7 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
     ]
     start, end = local(summary["start"], summary), local(summary["end"], summary)
     when = f"{start} to {end.split()[1]}, {summary['timezone']}"
-    path = (
-        output_folder(folder).public / "reports" / f"{stamp(pd.Timestamp(summary['start']))}.html"
-    )
+    path = folder.public / "reports" / f"{stamp(pd.Timestamp(summary['start']))}.html"
     write_text(path, blocks.page("hourly report", summary, when, sections))
     return path
 
@@ -154,7 +154,7 @@ def _summary(view: HourView) -> list[Block]:
 
 def _accuracy(view: HourView) -> list[Block]:
     return [
-        blocks.HOW_SCORED,
+        blocks.how_scored(view.summary),
         blocks.score_table(pd.DataFrame([hour_row(view.summary)]), view.summary["unit"]),
         *_table_figures(view, fit_plots.plot_fit, fit_plots.plot_held_out),
     ]
@@ -207,8 +207,7 @@ def _diagnostics(view: HourView) -> list[Block]:
     subject = (
         "this hour’s regression"
         if view.summary["method"] == "paper"
-        else "the published regression, fitted to this hour’s pairs for comparison (the map "
-        "itself uses a more restrained model)"
+        else "the published regression, which is not the map’s model but is fitted for comparison"
     )
     statistics = {
         "parameters": "Effective parameters",

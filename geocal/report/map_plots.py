@@ -5,6 +5,8 @@ Each function takes an `HourResult`, or a stored hour from `load_hour`, and rais
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ from geocal.report.diagnostics import gwr_diagnostics
 from geocal.report.drawing import HALF
 from geocal.report.fit_plots import residuals
 from geocal.report.view import Hour, HourView, NotAvailable, view_of
-from geocal.result import STATIONS_ONLY_NEIGHBOURS
+from geocal.result import stations_only
 from geocal.surface import Surface, idw
 
 # More cells than this along a side would be smaller than a panel's pixels.
@@ -96,16 +98,12 @@ def plot_surfaces(hour: Hour) -> Figure:
     estimate = view.rasters["estimate"]
     surfaces = {"The map": estimate}
     if view.tables:
-        settings = view.summary["idw"]
         points = view.tables.points.dropna(subset="global_value")
         if len(points):
-            surfaces = {
-                "Global calibration": _spread(points, "global_value", estimate, **settings),
-                **surfaces,
-            }
-        surfaces["Stations only"] = _spread(
-            view.tables.stations, "value", estimate, 2, STATIONS_ONLY_NEIGHBOURS
-        )
+            plain = partial(idw, **view.summary["idw"])
+            calibrated = _spread(plain, points, "global_value", estimate)
+            surfaces = {"Global calibration": calibrated, **surfaces}
+        surfaces["Stations only"] = _spread(stations_only, view.tables.stations, "value", estimate)
     titles = [*surfaces, "Width of 90% interval"]
     heights = [drawing.map_height(view, HALF)] * math.ceil(len(titles) / 2)
     figure, panels = drawing.panels(titles, view.summary, heights, HALF)
@@ -158,15 +156,13 @@ def _maps_and_histograms(
     return figure
 
 
-def _spread(
-    table: pd.DataFrame, column: str, like: Surface, power: float, neighbours: int
-) -> Surface:
-    """Plain IDW of a column over the cells of `like`, thinned if they are too many to see."""
+def _spread(interpolate: Callable, table: pd.DataFrame, column: str, like: Surface) -> Surface:
+    """A column interpolated over the cells of `like`, thinned if they are too many to see."""
     step = math.ceil(max(like.values.shape) / MOST_CELLS_ACROSS)
     values = like.values[::step, ::step].copy()
     side = like.transform.a * step
     transform = Affine(side, 0, like.transform.c, 0, -side, like.transform.f)
     mapped = np.nonzero(np.isfinite(values))
     cells = np.column_stack(xy(transform, *mapped))
-    values[mapped] = idw(positions(table), table[column].to_numpy(), cells, power, neighbours)
-    return Surface(np.maximum(values, 0), transform, like.crs)
+    values[mapped] = interpolate(positions(table), table[column].to_numpy(), cells)
+    return Surface(values, transform, like.crs)

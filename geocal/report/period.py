@@ -20,11 +20,14 @@ ESTIMATES = {
 }
 NOT_RUN = "Never run, or no reason was recorded."
 DAMAGED = "Its summary.json is missing or damaged."
+TABLE_HOURS = 24
+# Flags that say nothing against the instrument.
+BLAMELESS = [Flag.OK, Flag.MISSING, Flag.OUTSIDE_REGION, Flag.INDOOR]
 ATTENTION = ["source", "id", "problem", "gain", "trust", "hours_listed", "last_listed"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Period:
+class PeriodView:
     """What the public summaries of an output folder say, taken together.
 
     Attributes
@@ -59,7 +62,7 @@ class Period:
         return min([first, *self.gaps["start"]]), max([last + HOUR, *ends])
 
 
-def load_period(folder: Folder) -> Period:
+def load_period(folder: Folder) -> PeriodView:
     """Read every hour's `summary.json`, and the gaps. No raster is opened."""
     folder, starts = published(folder)
     rows, missing = {}, folder.gaps()
@@ -77,7 +80,9 @@ def load_period(folder: Folder) -> Period:
         credits |= dict.fromkeys(attributions(summary))
         for kind, count in counts.items():
             count.update(summary["counts"][kind])
-        for entry in summary["attention"]:
+        # Reading tables is slow, so it is done for the latest hours only.
+        recent = start > starts[-1] - TABLE_HOURS * HOUR
+        for entry in attention_in(folder, summary) if recent else summary["attention"]:
             key = entry.get("source") or "", entry["id"]
             hours = listed[key]["hours_listed"] + 1 if key in listed else 1
             listed[key] = entry | {"hours_listed": hours, "last_listed": start}
@@ -87,7 +92,7 @@ def load_period(folder: Folder) -> Period:
     attention = _still_public(attention, folder, max(rows), latest).sort_values(
         ["last_listed", "hours_listed", "trust", "id"], ascending=[False, False, True, True]
     )
-    return Period(
+    return PeriodView(
         latest | {"simulated": simulated},
         pd.DataFrame.from_dict(rows, orient="index"),
         _runs(missing, list(rows)),
@@ -97,8 +102,18 @@ def load_period(folder: Folder) -> Period:
     )
 
 
+def attention_in(folder: OutputFolder, summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """An hour's sensors to visit. The published method lists none, so its flags stand in."""
+    start = pd.Timestamp(summary["start"])
+    if summary["method"] != "paper" or not (folder.hour(start) / "sensors.csv").exists():
+        return summary["attention"]
+    sensors = stored.read_sensors(folder, start)
+    faulty = sensors[~sensors["flag"].isin(BLAMELESS)].rename(columns={"flag": "problem"})
+    return faulty.filter(["source", "id", "problem"]).to_dict("records")
+
+
 def hour_row(summary: dict[str, Any]) -> dict[str, Any]:
-    """One row of `Period.hours`."""
+    """One row of `PeriodView.hours`."""
     scores = summary["scores"]
     numbers = {
         f"{test}.{estimate}.{name}": scores[test][estimate][name]

@@ -8,7 +8,7 @@ from geocal.htmlreport import Block, Facts, Section, Table
 from geocal.publish.atomic import write_text
 from geocal.report import blocks
 from geocal.report.blocks import MOST_ROWS, counted, local, plot
-from geocal.report.period import Period, load_period
+from geocal.report.period import TABLE_HOURS, PeriodView, load_period
 from geocal.report.period_plots import plot_period_accuracy, plot_period_network, step_of
 from geocal.report.view import Folder, output_folder
 
@@ -34,18 +34,18 @@ def write_period_report(folder: Folder) -> Path:
     return path
 
 
-def _summary(period: Period) -> list[Block]:
+def _summary(period: PeriodView) -> list[Block]:
     facts, verdict = blocks.accuracy(period.hours, period.summary["unit"])
     mapped, missing = len(period.hours), int(period.gaps["hours"].sum())
     facts |= {
-        "Hours mapped": f"{mapped:,} of {mapped + missing:,}",
+        f"Hours mapped, of {mapped + missing:,}": f"{mapped:,}",
         "Usable sensors, median": f"{period.hours['sensors'].median():,.0f}",
         "Usable stations, median": f"{period.hours['stations'].median():,.0f}",
     }
     return [verdict, Facts(facts)]
 
 
-def _accuracy(period: Period) -> list[Block]:
+def _accuracy(period: PeriodView) -> list[Block]:
     hours, summary = period.hours, period.summary
     worst = hours.dropna(subset="held_out.map.rmse").nlargest(WORST_HOURS, "held_out.map.rmse")
     rows = pd.DataFrame(
@@ -58,7 +58,7 @@ def _accuracy(period: Period) -> list[Block]:
     )
     caption = f"The hours with the largest held-out RMSE, in {summary['unit']}"
     return [
-        blocks.HOW_SCORED,
+        blocks.how_scored(summary),
         blocks.score_table(hours, summary["unit"]),
         plot(
             plot_period_accuracy,
@@ -67,17 +67,17 @@ def _accuracy(period: Period) -> list[Block]:
             "no gain from the sensors, no bias, and the 90% that the interval should cover. With "
             "few stations, single points scatter widely.",
         ),
-        *[Table(rows, caption)] * (len(hours) > WORST_HOURS and len(rows) > 0),
+        *[Table(rows, caption, {"n": ","})] * (len(hours) > WORST_HOURS and len(rows) > 0),
     ]
 
 
-def _instruments(period: Period) -> list[Block]:
+def _instruments(period: PeriodView) -> list[Block]:
     shaded = " Hours without a map are shaded." * (not period.gaps.empty)
     caption = f"Instruments that passed screening, by {step_of(period)}.{shaded}"
     return [plot(plot_period_network, period, caption), blocks.flag_table(period.counts)]
 
 
-def _gaps(period: Period) -> list[Block]:
+def _gaps(period: PeriodView) -> list[Block]:
     gaps = period.gaps
     if gaps.empty:
         return ["Every hour of the period has a map."]
@@ -98,18 +98,21 @@ def _gaps(period: Period) -> list[Block]:
     ]
 
 
-def _attention(period: Period) -> list[Block]:
+def _attention(period: PeriodView) -> list[Block]:
     listed, summary = period.attention, period.summary
-    current = int((listed["last_listed"] == period.hours.index[-1]).sum())
-    listed = listed.assign(last_listed=[local(time, summary) for time in listed["last_listed"]])
+    current = listed["last_listed"] == period.hours.index[-1]
+    times = listed["last_listed"].map(lambda time: local(time, summary))
+    listed = listed.assign(last_listed=times.mask(current, "Still"))
     order = (
-        f"Those still listed in the latest hour ({current:,}) come first, the longest-standing at "
-        "the top."
+        f"Those still listed in the latest hour ({current.sum():,}) come first, the "
+        "longest-standing at the top."
     )
+    if summary["method"] == "paper":
+        order += f" The list covers the last {TABLE_HOURS} hours."
     return [*blocks.attention_blocks(listed, summary), *[order] * (not listed.empty)]
 
 
-def _about(period: Period) -> list[Block]:
+def _about(period: PeriodView) -> list[Block]:
     fits = period.hours.value_counts(["method", "model"]).rename("hours").reset_index()
     fits["method"] = fits["method"].map(blocks.METHODS)
     return [

@@ -71,7 +71,7 @@ def test_every_hour_without_a_map_is_accounted_for(fill):
         (9, 1, "No sensors."),
     ]
     text = words(report.write_period_report(folder))
-    assert "Hours mapped 2 of 11" in text
+    assert "Hours mapped, of 11 2" in text
     assert "2025-03-01 03:00 1 <b>Down." in text
 
 
@@ -93,6 +93,15 @@ def test_sensors_still_in_trouble_come_first(fill):
     ]
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_the_published_method_lists_the_faults_that_it_can_see(results, network, tmp_path):
+    result = results["paper"]
+    folder = publish(result, tmp_path)
+    plain = network.faults[network.faults.isin(["saturated", "misplaced"])]
+    assert set(report.load_period(folder).attention["id"]) == set(plain.index)
+    assert plain.index[0] in words(report.write_hour_report(folder, result.start))
+
+
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata"])
 def test_lines_break_at_gaps(fill, zone):
     period = report.load_period(fill({hour: {"timezone": zone} for hour in (0, 1, 3)}))
@@ -105,8 +114,10 @@ def test_lines_break_at_gaps(fill, zone):
     )
 
 
-@pytest.mark.parametrize(("hours", "step"), [(1500, "day"), (6500, "week")])
+@pytest.mark.parametrize(("hours", "step"), [(4700, "day"), (6500, "week")])
 def test_a_long_period_across_clock_changes_stays_short(fill, hours, step):
+    """Santiago repeats an hour in April, and skips the midnight of 7 September."""
+
     def changes(hour):
         listed = {"id": f"s{hour}", "problem": "stuck", "gain": None, "trust": 0}
         return {"timezone": "America/Santiago", "attention": [listed]}
