@@ -9,7 +9,7 @@ from geocal.colocation.campaign import Campaign
 from geocal.colocation.catalogue import MODELS
 from geocal.colocation.estimators import Alphasense, Estimator, Unchanged
 from geocal.colocation.features import Features
-from geocal.colocation.roles import sensor_columns
+from geocal.colocation.roles import PARTICLES, sensor_columns
 from geocal.colocation.zeros import Zeros
 from geocal.errors import InputError
 
@@ -33,7 +33,7 @@ class Calibration:
     ) -> np.ndarray:
         """Concentrations at `rows`, or NaN where inputs are missing.
 
-        `inputs` is indexed by time, in rising order. Its other rows serve as the recent past.
+        `inputs` is indexed by time, in any order. Its other rows serve as the recent past.
         """
         matrix = self.features.matrix(self.levelled(inputs, devices), devices)[rows]
         known = np.isfinite(matrix)
@@ -80,7 +80,8 @@ def train(
 
 def _zeros(campaign: Campaign, features: Features, rows: np.ndarray) -> Zeros | None:
     signals = sensor_columns(features.columns, campaign.roles)
-    if not (campaign.side_by_side and signals):
+    # Optical counters read zero in clean air: they differ in gain.
+    if not (campaign.side_by_side and signals) or campaign.pollutant in PARTICLES:
         return None
     inputs = campaign.inputs[features.columns].iloc[rows]
     zeros = Zeros.of(inputs, campaign.devices[rows], signals)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from geocal.colocation.estimators.alphasense import FACTORS, Cell
 from geocal.colocation.roles import (
+    PARTICLES,
     POLLUTANT_PATTERNS,
     UNIT_PATTERNS,
     conversion,
@@ -216,7 +217,7 @@ def _quantity(
     if unit is not None and unit_in(unit) is None:
         raise InputError(f"--unit {unit!r} is not one of {', '.join(UNIT_PATTERNS)}.")
     unit = unit_in(unit or reference)
-    if pollutant in ("pm25", "pm10"):
+    if pollutant in PARTICLES:
         if unit and not conversion(pollutant, unit, "µg/m³"):
             raise InputError(f"Particles are not measured in {unit}. Check --pollutant and --unit.")
         unit = unit or "µg/m³"

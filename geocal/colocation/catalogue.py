@@ -9,6 +9,7 @@ import numpy as np
 
 from geocal.colocation import estimators as es
 from geocal.colocation.campaign import Campaign
+from geocal.colocation.estimators.blend import WILD, usual_range
 from geocal.colocation.features import Features, Term, half_lives_for, mixes_devices
 from geocal.colocation.roles import AUXILIARIES, conversion, sensor_columns
 from geocal.errors import InputError
@@ -96,7 +97,10 @@ def _auto(campaign: Campaign) -> Design:
     terms = tuple(_augmented(campaign))
     # Rows of several unnamed devices have no past of their own.
     mixed = mixes_devices(campaign.times, campaign.devices)
-    return Features(terms, () if mixed else half_lives_for(campaign.step)), es.Blend(len(terms))
+    present = Features(terms).matrix(campaign.inputs, campaign.devices)[campaign.complete]
+    believable = tuple(zip(*(ends.tolist() for ends in usual_range(present, WILD)), strict=True))
+    half_lives_s = () if mixed else half_lives_for(campaign.step)
+    return Features(terms, half_lives_s, believable), es.Blend(len(terms))
 
 
 def _hybrid(campaign: Campaign) -> Design:

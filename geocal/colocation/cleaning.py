@@ -26,6 +26,12 @@ def placeholders(values: pd.Series, usual: tuple[float, float] | None = None) ->
     return suspect & ~values.between(low - margin, high + margin)
 
 
+def without_placeholders(inputs: pd.DataFrame, seen: Ranges) -> pd.DataFrame:
+    """New readings with placeholders blanked. A few rows alone may not show what is usual."""
+    found = {name: placeholders(v) & placeholders(v, seen[name]) for name, v in inputs.items()}
+    return inputs.mask(pd.DataFrame(found))
+
+
 def within(campaign: Campaign, ranges: Ranges) -> Campaign:
     """Blank the values outside each named column's range, whose ends are allowed."""
     table = campaign.columns

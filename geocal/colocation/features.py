@@ -24,11 +24,13 @@ class Features:
     """The terms, then for each half-life each term's departure from its own running mean.
 
     A running mean uses only the same device's rows up to the present one, so a first row, like
-    one with no time, has departed by nothing.
+    one with no time, has departed by nothing. Values outside a term's `believable` range stay out
+    of it, so that one spike does not echo for hours.
     """
 
     terms: tuple[Term, ...]
     half_lives_s: tuple[int, ...] = ()
+    believable: tuple[tuple[float, float], ...] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -40,16 +42,19 @@ class Features:
         return pd.Timedelta(seconds=HALF_LIVES_BACK * max(self.half_lives_s, default=0))
 
     def matrix(self, inputs: pd.DataFrame, devices: np.ndarray) -> np.ndarray:
-        """One row for each of `inputs`, which is indexed by time, in rising order."""
+        """One row for each of `inputs`, which is indexed by time."""
         values = [inputs[a] - inputs[b] if b else inputs[a] for a, b in self.terms]
         present = np.column_stack(values)
         departures = np.zeros((len(self.half_lives_s), *present.shape))
-        dated = np.flatnonzero(inputs.index.notna())
-        if len(dated):
-            by_device = pd.DataFrame(present[dated]).groupby(devices[dated])
+        dated = np.argsort(inputs.index.to_numpy(), kind="stable")[: inputs.index.notna().sum()]
+        if len(dated) and self.half_lives_s:
+            low, high = np.array(self.believable or [(-np.inf, np.inf)]).T
+            believed = np.where((present >= low) & (present <= high), present, np.nan)
+            by_device = pd.DataFrame(believed[dated]).groupby(devices[dated])
             for departure, seconds in zip(departures, self.half_lives_s, strict=True):
                 running = by_device.ewm(halflife=f"{seconds}s", times=inputs.index[dated]).mean()
                 departure[dated] = present[dated] - running.droplevel(0).sort_index()
+            departures[np.isnan(departures) & np.isfinite(present)] = 0
         return np.hstack([present, *departures])
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from geocal.colocation.alignment import DAY, NO_TIME, align, averaged, duration, in_words
 from geocal.colocation.campaign import Campaign, clock_times, usual_step
-from geocal.colocation.cleaning import placeholders
+from geocal.colocation.cleaning import placeholders, without_placeholders
 from geocal.colocation.model import Model
 from geocal.errors import InputError
 from geocal.flags import Flag
@@ -123,7 +123,7 @@ def read_campaign(
     borrowed = [name for name in inputs if not files[0].has(name) and others[0].has(name)]
     own = dict.fromkeys([name for name in inputs if name not in borrowed], "--inputs")
     theirs = {header: "--reference"} | dict.fromkeys(borrowed, "--inputs")
-    if not own or reference in inputs:
+    if not own or (others is files and header in [files[0].header(n, "--inputs") for n in own]):
         raise InputError(f"--inputs must name the sensor's columns, and not {reference!r}.")
 
     notes: list[str] = []
@@ -132,7 +132,7 @@ def read_campaign(
     if not paired:
         # In one table each device has its own reference beside it; a separate one is for all.
         shared = None if others is files else _joined(others, theirs, notes)
-        joined = {}
+        joined: dict[str, pd.DataFrame] = {}
         for group in [table] if shared is not None else dict(list(table.groupby(DEVICE))).values():
             truth = _one_reference((group if shared is None else shared)[[TIME, *theirs]])
             sensors = {id: rows.set_index(TIME)[list(own)] for id, rows in group.groupby(DEVICE)}
@@ -165,9 +165,7 @@ def calibrate_files(
     files = _read(data, options, time, id, remembered=layout, timed=bool(model.lookback))
     needed = dict.fromkeys(model.inputs, "the file: the model needs that input")
     table = _stacked(files, needed, known=model.description.devices)
-    for name in model.inputs:
-        values, seen = table[name], model.description.ranges[name]
-        table[name] = values.mask(placeholders(values) & placeholders(values, seen))
+    table[model.inputs] = without_placeholders(table[model.inputs], model.description.ranges)
     added = model.apply(table, TIME, DEVICE)
     if any(file.cells.columns.has_duplicates for file in files[1:]):
         raise InputError("Files with a repeated header cannot be joined. Apply them one by one.")

@@ -19,7 +19,7 @@ class Interval:
     Attributes
     ----------
     zero_error : float
-        What is added, in quadrature, for a device whose zero has to be estimated.
+        What is added, in quadrature, for a device whose zero is not known.
     """
 
     constant: float
@@ -41,9 +41,9 @@ class Interval:
         share = ALLOWANCE * max(_upper_quantile(trial) for trial in relative)
         return cls(float(share * typical), share, zero_error)
 
-    def half_width(self, estimate: np.ndarray, zero_estimated: np.ndarray) -> np.ndarray:
+    def half_width(self, estimate: np.ndarray, unknown_zero: np.ndarray) -> np.ndarray:
         own = self.constant + self.share * np.maximum(estimate, 0)
-        return np.hypot(own, self.zero_error * zero_estimated)
+        return np.hypot(own, self.zero_error * unknown_zero)
 
 
 def _upper_quantile(errors: np.ndarray) -> float:

@@ -14,10 +14,11 @@ from geocal.colocation.features import mixes_devices
 from geocal.colocation.intervals import COVERAGE, Interval
 from geocal.colocation.metrics import Scores, all_scores
 from geocal.colocation.splits import TRAINING_SHARE, split
+from geocal.colocation.zeros import Zeros
 from geocal.errors import InputError
 
-# Each trial trains on this share of the campaign and tests on the 30% that follows.
-TRIAL_SHARES = (0.4, TRAINING_SHARE)
+# Each trial trains up to the first share of the campaign, and tests from there to the second.
+TRIALS = ((0.4, TRAINING_SHARE), (TRAINING_SHARE, 1.0))
 # How much of a device's past is enough to find its cleanest air.
 ZERO_LOOKBACK = pd.Timedelta(hours=72)
 
@@ -78,7 +79,9 @@ class Model:
     @property
     def lookback(self) -> pd.Timedelta:
         """How far back a device's earlier readings bear on an estimate."""
-        return ZERO_LOOKBACK if self.calibration.zeros else self.calibration.features.lookback
+        zeros = self.calibration.zeros
+        estimates_zeros = zeros is not None and zeros.baseline is not None
+        return ZERO_LOOKBACK if estimates_zeros else self.calibration.features.lookback
 
     def apply(self, table: pd.DataFrame, time: str = "time", id: str | None = None) -> pd.DataFrame:
         """Calibrate every row of a table that has a column of times and the model's inputs.
@@ -89,16 +92,14 @@ class Model:
             With the table's index: `calibrated`; `calibrated_lower` and `calibrated_upper`, the
             90% interval; `outside_training`, true where an input is beyond the range seen in
             training; and `calibrated_flag`, which is `ok`, `missing_input`, `no_time`,
-            `outside_training` or `zero_estimated`.
+            `outside_training` or `unknown_zero`.
         """
         require_columns(table, [time, *self.inputs, *([id] if id else [])])
         times, devices = clock_times(table[time]), device_ids(table, id)
         inputs = finite(table[self.inputs]).set_axis(times)
         if self.calibration.features.half_lives_s:
             _refuse_mixed_devices(inputs, devices)
-        order = np.argsort(times.to_numpy(), kind="stable")
-        estimate = np.empty(len(table))
-        estimate[order] = self.calibration.estimate(inputs.iloc[order], devices[order])
+        estimate = self.calibration.estimate(inputs, devices)
         level = self.calibration.levelled(inputs, devices).to_numpy()
         lowest, highest = np.array([self.description.ranges[name] for name in self.inputs]).T
         outside = ((level < lowest) | (level > highest)).any(axis=1)
@@ -108,7 +109,7 @@ class Model:
         flags = {
             "missing_input": inputs.isna().any(axis=1).to_numpy(),
             "outside_training": outside,
-            "zero_estimated": guessed,
+            "unknown_zero": guessed,
             "no_time": times.isna() & bool(self.calibration.features.half_lives_s),
         }
         added = {
@@ -137,14 +138,13 @@ def fit(campaign: Campaign, model: str = "auto") -> Model:
     name = model_name(model)
     campaign.check()
     trials = []
-    for share in TRIAL_SHARES:
-        training = split(campaign, share=share).train
-        test = np.setdiff1d(split(campaign, share=share + 1.0001 - TRAINING_SHARE).train, training)
-        trials.append(
-            (campaign.reference[test], train(campaign, name, training).at(campaign, test))
-        )
+    for start, end in TRIALS:
+        training = split(campaign, share=start).train
+        test = np.setdiff1d(split(campaign, share=end).train, training)
+        estimate = train(campaign, name, training).at(campaign, test)
+        trials.append((campaign.reference[test], estimate))
     rows = campaign.complete
-    calibration = train(campaign, name, rows)
+    calibration, zero_error = _ready_for_strangers(campaign, train(campaign, name, rows))
     seen = calibration.levelled(campaign.inputs, campaign.devices).iloc[rows]
     description = Description(
         model=name,
@@ -162,14 +162,22 @@ def fit(campaign: Campaign, model: str = "auto") -> Model:
         layout=campaign.layout,
         notes=list(campaign.notes),
     )
-    return Model(description, calibration, Interval.of(trials, _zero_error(campaign, calibration)))
+    return Model(description, calibration, Interval.of(trials, zero_error))
 
 
-def _zero_error(campaign: Campaign, calibration: Calibration) -> float:
-    """How far estimates move when each device's zero is found from the last 30% alone."""
-    if calibration.zeros is None:
-        return 0.0
+def _ready_for_strangers(campaign: Campaign, calibration: Calibration) -> tuple[Calibration, float]:
+    """Choose whether to estimate a new device's zero or leave it, and say what error that adds.
+
+    Both ways are tried on the known devices' last 30%, as if they were new.
+    """
+    if (zeros := calibration.zeros) is None:
+        return calibration, 0.0
     late = campaign.take(split(campaign).test)
-    as_strangers = replace(calibration, zeros=replace(calibration.zeros, offsets={}))
-    moved = as_strangers.at(late, late.complete) - calibration.at(late, late.complete)
-    return float(np.quantile(abs(moved), COVERAGE))
+    known = calibration.at(late, late.complete)
+
+    def error(choice: Zeros) -> float:
+        stranger = replace(calibration, zeros=replace(choice, offsets={}))
+        return float(np.quantile(abs(stranger.at(late, late.complete) - known), COVERAGE))
+
+    best = min(zeros, replace(zeros, baseline=None), key=error)
+    return replace(calibration, zeros=best), error(best)

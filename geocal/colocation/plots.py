@@ -81,7 +81,7 @@ def _mark_models(axes: Axes, comparison: Comparison, x: str, y: str) -> None:
     table, shown = comparison.table.set_index("model")[[x, y]].astype(float), leaders(comparison)
     axes.scatter(table[x], table[y], 12, PLAIN, lw=0)
     for name, colour in shown.items():
-        axes.scatter(*table.loc[name], 36, colour, label=name, zorder=3)
+        axes.scatter(table.loc[name, x], table.loc[name, y], 36, colour, label=name, zorder=3)
 
 
 def model_diagrams(comparison: Comparison) -> Figure:

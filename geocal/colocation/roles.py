@@ -26,6 +26,7 @@ WEATHER_PATTERNS = {
     "pressure": r"press|hpa",
     "dew_point": r"^dp(?![a-z])|dew",
 }
+PARTICLES = ("pm25", "pm10")
 AUXILIARY = r"op2|aux|(?<![a-z])ae(?![a-z])"
 AUXILIARIES = {gas: f"{gas}_aux" for gas in ("no2", "o3", "so2", "no", "co")}
 ROLES = ("signal", *POLLUTANT_PATTERNS, *AUXILIARIES.values(), "reference_o3", *WEATHER_PATTERNS)

@@ -138,7 +138,7 @@ def epa_targets(
     means = trial.means(target.period, target.unit) if target else {}
     if target is None or not means:
         return []
-    together = pd.concat({id: rows["estimate"] for id, rows in means.items()}, axis="columns")
+    together = pd.concat({id: rows["estimate"] for id, rows in means.items()}, axis=1, sort=True)
     compared = trial.campaign.side_by_side and len(means) > 1 and len(together.dropna())
     agreement = between_devices(together) if compared else {}
     verdicts = []

@@ -107,11 +107,15 @@ def _model(text: str, arrays: list[np.ndarray]) -> Model:
         return node
 
     content = json.loads(text, object_hook=revive)
-    terms, half_lives_s = content["features"]["terms"], content["features"]["half_lives_s"]
+    features = content["features"]
     model = Model(
         Description.model_validate(content["description"]),
         Calibration(
-            Features(tuple(Term(*term) for term in terms), tuple(half_lives_s)),
+            Features(
+                tuple(Term(*term) for term in features["terms"]),
+                tuple(features["half_lives_s"]),
+                tuple(map(tuple, features["believable"])),
+            ),
             content["estimator"],
             content["zeros"] and Zeros(**content["zeros"]),
         ),

@@ -139,7 +139,7 @@ def sensor_share(campaign: Campaign, kind: str = "forward") -> pd.DataFrame:
     """van Ratingen's check that the sensor does the work, and not the weather beside it.
 
     For each of the eight regressions that the inputs allow: held-out `r2`, `r2_without_sensor`,
-    and their difference, `sensor_share`.
+    and their difference, `sensor_share`, in which an R² below 0 counts as 0.
     """
     rows, found = split(campaign, kind), []
     for model in (f"ratingen-{number}" for number in range(1, 9)):
@@ -154,7 +154,8 @@ def sensor_share(campaign: Campaign, kind: str = "forward") -> pd.DataFrame:
         full = _scores_on(calibration, campaign, rows.test)["r2"]
         found.append({"model": model, "r2": full, "r2_without_sensor": without})
     table = pd.DataFrame(found).astype({"r2": float, "r2_without_sensor": float})
-    return table.assign(sensor_share=table["r2"] - table["r2_without_sensor"])
+    explained = table[["r2", "r2_without_sensor"]].clip(lower=0)
+    return table.assign(sensor_share=explained["r2"] - explained["r2_without_sensor"])
 
 
 def shared_models(campaign: Campaign, model: str, kind: str = "forward") -> pd.DataFrame:

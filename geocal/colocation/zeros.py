@@ -24,15 +24,16 @@ class Zeros:
         For each device that stood with the others, its offset in each signal.
     slopes : ndarray
         The typical device's change in each signal (columns) with the weather (rows).
-    baseline : ndarray
-        Its signals in clean air, with the weather's part taken out.
+    baseline : ndarray or None
+        Its signals in clean air, with the weather's part taken out. None if other devices are
+        better left as they are.
     """
 
     signals: list[str]
     weather: list[str]
     offsets: dict[str, np.ndarray]
     slopes: np.ndarray
-    baseline: np.ndarray
+    baseline: np.ndarray | None
 
     @classmethod
     def of(cls, inputs: pd.DataFrame, devices: np.ndarray, signals: list[str]) -> Self:
@@ -58,15 +59,15 @@ class Zeros:
         """`inputs` as the typical device would have read them.
 
         A device that never stood with the others is levelled by its own cleanest air, which
-        assumes that this is as clean as the co-location's. With under 24 readings it is left alone.
+        assumes that this is as clean as the co-location's. That takes at least 24 readings.
         """
         signals = inputs[self.signals].to_numpy()
-        rest = pd.DataFrame(signals - inputs[self.weather].to_numpy() @ self.slopes).groupby(
-            devices
-        )
-        offsets = (rest.quantile(CLEAN_AIR) - self.baseline).where(
-            rest.count() >= FEWEST_READINGS, 0
-        )
+        offsets = pd.DataFrame(0.0, index=pd.unique(devices), columns=range(len(self.signals)))
+        if self.baseline is not None:
+            weather = inputs[self.weather].to_numpy() @ self.slopes
+            rest = pd.DataFrame(signals - weather).groupby(devices)
+            enough = rest.count() >= FEWEST_READINGS
+            offsets = (rest.quantile(CLEAN_AIR) - self.baseline).where(enough, 0)
         for device in offsets.index.intersection(list(self.offsets)):
             offsets.loc[device] = self.offsets[device]
         level = signals - offsets.loc[devices].to_numpy()

@@ -13,6 +13,8 @@ FOLDS = 5
 VALIDATION_ROWS, FINAL_ROWS = 3000, 10_000
 # A candidate's weight falls as this power of its mean squared error: by half for 4% more RMSE.
 SHARPNESS = 8
+# A value this many times its column's usual range beyond that range is off the scale.
+WILD = 5
 
 
 class Floored(Estimator):
@@ -128,8 +130,7 @@ class Blend(Estimator):
         return weights / weights.sum()
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        # Beyond what training saw, only the straight line carries on. This also keeps one
-        # spike from echoing through the hours after it.
+        # Beyond what training saw, only the straight line carries on.
         seen = np.clip(X, self.lowest_, self.highest_)
         line, present = self.members_[0], slice(self.inputs_)
         beyond = line.predict(X[:, present]) - line.predict(seen[:, present])
@@ -142,13 +143,20 @@ def _thinned(X: np.ndarray, y: np.ndarray, most: int) -> tuple[np.ndarray, np.nd
     return X[rows], y[rows]
 
 
+def usual_range(table: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's middle 96%, widened on both sides by `margin` times itself."""
+    low, high = np.quantile(table, [0.02, 0.98], axis=0)
+    # A column that is nearly always the same, such as rain, says nothing of what is too much.
+    span = np.where(high > low, high - low, np.ptp(table, axis=0))
+    return low - margin * span, high + margin * span
+
+
 def _glitches(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Rows where one instrument is far off its scale and the other saw nothing unusual.
 
     Smoke moves both, and stays.
     """
     table = np.c_[X, y]
-    low, high = np.quantile(table, [0.02, 0.98], axis=0)
-    excess = np.maximum(low - table, table - high) / np.where(high > low, high - low, np.inf)
-    sensor, reference = excess[:, :-1].max(axis=1), excess[:, -1]
-    return (np.maximum(sensor, reference) > 5) & (np.minimum(sensor, reference) <= 0)
+    unusual, wild = (table != np.clip(table, *usual_range(table, margin)) for margin in (0, WILD))
+    sensor_alone = wild[:, :-1].any(axis=1) & ~unusual[:, -1]
+    return sensor_alone | (wild[:, -1] & ~unusual[:, :-1].any(axis=1))

@@ -1,5 +1,8 @@
 """Means of the most similar training rows."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -8,7 +11,7 @@ from geocal.colocation.estimators.metric import learn_metric
 
 
 def neighbour_means(
-    rows: np.ndarray, values: np.ndarray, queries: np.ndarray, counts: list[int], weighted: bool
+    rows: np.ndarray, values: np.ndarray, queries: np.ndarray, counts: Sequence[int], weighted: bool
 ) -> list[np.ndarray]:
     """For each count, the mean value of that many nearest rows, by 1/distance if `weighted`."""
     ranks = np.arange(min(max(counts), len(rows))) + 1
@@ -36,7 +39,7 @@ class Neighbours(Estimator):
         self.metric_ = learn_metric(X, y) if self.learnt else np.eye(X.shape[1])
         self.rows_, self.values_ = X @ self.metric_.T, y
         self.count_ = tune(
-            COUNTS, lambda *part: neighbour_means(*part, list(COUNTS), self.weighted), self.rows_, y
+            COUNTS, partial(neighbour_means, counts=COUNTS, weighted=self.weighted), self.rows_, y
         )
 
     def _predict(self, X: np.ndarray) -> np.ndarray:

@@ -66,10 +66,11 @@ class Forest(Trees):
 
 
 class Hybrid(Trees):
-    """Malings' hybrid: a forest, and a line where it says over 90% of the training maximum.
+    """Malings' hybrid: a forest, and a line where the forest's estimate is high.
 
-    The line is fitted on the highest 15% of the rows. The forest has 100 trees and the
-    defaults of the MATLAB routine that the paper names.
+    The line is fitted on the highest 15% of the rows, and takes over at the 90th percentile.
+    The paper's methods say 90% of the maximum, which a forest may never reach; its results, with
+    the forest in use nine times in ten, fit the percentile. The forest has 100 trees.
 
     Parameters
     ----------
@@ -87,7 +88,7 @@ class Hybrid(Trees):
         self._keep(forest.fit(X, y).estimators_, 1 / 100)
         high = y >= np.quantile(y, 0.85)
         self.line_ = Polynomial().fit(X[high][:, self.line_columns or slice(None)], y[high])
-        self.switch_ = 0.9 * y.max()
+        self.switch_ = np.quantile(y, 0.9)
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         forest = super()._predict(X)

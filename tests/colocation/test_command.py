@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from geocal.colocation import load_model, save_model
+from geocal.errors import InputError
+from tests.colocation.campaigns import FLAGS, INPUTS
+
+LINEAR = [*FLAGS, "--model", "linear", "--out", "model"]
+
+
+def test_apply_keeps_every_row_and_cell_in_order(table, auto, colocate):
+    rows = table[700:760].drop(columns="no2_ppb").iloc[::-1].assign(code="007", remark="=1+1")
+    rows.loc[710, "rh"] = -999
+    save_model(auto, "model")
+    done = colocate("apply", "model", rows, "--out", "out.csv")
+    found = pd.read_csv("out.csv", dtype={"code": str}, parse_dates=["time"]).set_axis(rows.index)
+    pd.testing.assert_frame_equal(found[list(rows)], rows.assign(remark="'=1+1"))
+    assert_allclose(found.calibrated, auto.apply(rows.replace(-999, None)).calibrated)
+    assert "59 of 60 rows" in done.output
+
+
+def test_a_european_export_gives_the_same_model(table, colocate):
+    colocate("fit", table, *LINEAR)
+    expected = load_model("model").apply(table).calibrated
+    clocks = {
+        "Date": table.time.dt.strftime("%d/%m/%Y"),
+        "Time": table.time.dt.strftime("%H.%M.%S"),
+    }
+    table.drop(columns="time").assign(**clocks).to_csv("eu.csv", sep=";", decimal=",", index=False)
+    colocate("fit", "eu.csv", *LINEAR, "--time", "Time")
+    colocate("apply", "model", "eu.csv", "--out", "out.csv")
+    assert_allclose(pd.read_csv("out.csv")[["calibrated", "rh"]].T, [expected, table.rh])
+
+
+def test_apply_remembers_an_unusual_time_column(table, colocate):
+    rows = table[:60].rename(columns={"time": "when"})
+    colocate("fit", rows, *FLAGS, "--time", "when", "--out", "model")
+    assert "60 of 60" in colocate("apply", "model", rows, "--out", "out.csv").output
+
+
+def test_cleaning_flags(table, colocate):
+    flags = ["--range", "rh=:95", "--detection-limit", 8, "--sahu-ranges"]
+    colocate("fit", table, *LINEAR, *flags, "--exclude", "unit-1=2025-03-01/2025-03-02T23:00")
+    kept = table[48:].query("rh <= 95 and no2_ppb >= 8 and temperature >= 1")
+    assert load_model("model").description.rows == len(kept)
+
+
+def test_compare_ranks_every_model_that_suits_a_tiny_campaign(table, colocate):
+    done = colocate("compare", table[:30], *FLAGS, "--json", "scores.json")
+    stored = json.loads(Path("scores.json").read_text("utf-8"))
+    errors = [row["rmse"] for row in stored["models"]]
+    assert errors == sorted(errors)
+    assert len(errors) > 25
+    assert "--role no2_aux=" in stored["skipped"]["as1"]
+    assert f" {stored['models'][0]['model']} " in done.stdout
+    assert "Comparing 1/" in done.stderr
+    assert "Co-location report" in Path("colocation.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        (lambda t: t[:10], [], "Too few rows: 10"),
+        (lambda t: t.assign(rh=55), [], "'rh' is constant"),
+        (lambda t: t.assign(rh=55.1), ["--average", "2h"], "'rh' is constant"),
+        (lambda t: t.assign(no2_ppb=1), [], "'no2_ppb' is constant"),
+        (lambda t: t.assign(rh="wet"), [], "'rh' holds no readings"),
+        (lambda t: t.assign(time=t.time[0]), [], "Too few times"),
+        (lambda t: t.drop(columns="rh"), [], "no column 'rh'"),
+        (None, ["--inputs", "no2_ppb,rh"], "and not 'no2_ppb'"),
+        (None, ["--inputs", "NO2 ppb,rh"], "and not 'no2_ppb'"),
+        (None, ["--model", "forrest"], "Did you mean forest"),
+        (None, ["--model", "ratingen-4"], "--role reference_o3="),
+        (None, ["--role", "wet=rh"], "not a role"),
+        (None, ["--unit", "furlongs"], "--unit 'furlongs'"),
+        (None, ["--average", "1min"], "shorter than"),
+        (None, ["--range", "rh=5"], "LOW:HIGH"),
+        (None, ["--cell", "no2=1,2"], "--cell no2"),
+        (None, ["--exclude", "2025-03-01"], "START/END"),
+        (None, ["--out", "table1.csv"], "would be overwritten"),
+    ],
+)
+def test_bad_input_is_named(table, colocate, change, flags, message):
+    with pytest.raises(InputError, match=message):
+        colocate("fit", change(table[:200]) if change else table[:200], *LINEAR, *flags)
+    assert not Path("model").exists()
+
+
+def test_no_overlap_in_time(table, colocate):
+    sensor, reference = table[["time", *INPUTS]][:200], table[["time", "no2_ppb"]][600:]
+    with pytest.raises(InputError, match=r"do not overlap in time.*2025-03-26"):
+        colocate("fit", sensor, *LINEAR, "--reference-file", reference)
+
+
+def test_apply_loses_nothing(table, auto, colocate):
+    save_model(auto, "model")
+    with pytest.raises(InputError, match="already has a column 'calibrated'"):
+        colocate("apply", "model", table.assign(calibrated=1), "--out", "out.csv")
+    with pytest.raises(InputError, match="would be overwritten"):
+        colocate("apply", "model", table, "--out", "model")

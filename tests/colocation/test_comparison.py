@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from geocal.colocation import compare, simulate_colocation, studies
+from geocal.colocation.report import report
+from geocal.colocation.splits import split
+from tests.colocation.campaigns import campaign_of
+
+
+def test_random_splits_flatter_and_say_so(table):
+    forward, random = (compare(campaign_of(table), ["knn-d"], k) for k in ("forward", "random"))
+    assert random.table.rmse[0] < forward.table.rmse[0]
+    assert "These scores flatter" in report(random)
+    assert "flatter" not in forward.basis
+
+
+def test_every_study_reaches_the_json_and_the_page():
+    fleet = simulate_colocation(48, devices=3).replace("unit-1", "<b>$x$")
+    comparison = compare(campaign_of(fleet), ["linear", "quadratic", "ratingen-1"]).with_studies()
+    stored = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))
+    assert [row["model"] for row in stored["models"]] == ["quadratic", "linear", "ratingen-1"]
+    assert stored["models"][0]["beats"] == ["linear", "ratingen-1"]
+    assert set(stored["studies"]) == {
+        "model", "weekly", "weather_bins", "hours_of_day", "sensor_share", "averaging", "volume",
+        "months", "shared_models",
+    }  # fmt: skip
+    page = report(comparison)
+    assert "&lt;b&gt;$x$" in page
+    assert "<b>" not in page
+    assert page.count("<img") == 17
+
+
+def test_shared_models_show_what_levelling_gains():
+    fleet = simulate_colocation(20, devices=4)
+    scores = studies.shared_models(campaign_of(fleet), "quadratic", "blocks")
+    error = scores.groupby("approach").rmse.mean()
+    assert error.levelled < 1.2 * error.individual
+    assert max(error.levelled, error.stranger) < 0.6 * min(error.general, error.best)
+
+
+def test_drift_shows_by_week_and_between_months():
+    table = simulate_colocation(61)
+    table.loc[table.time >= "2025-04-01", "no2_mv"] += 10  # 20 ppb
+    campaign = campaign_of(table)
+    matrix = studies.transfer(studies.periods(campaign), "linear").set_index(["trained", "tested"])
+    assert matrix.bias["2025-03", "2025-04"] > 10 > -10 > matrix.bias["2025-04", "2025-03"]
+    assert matrix.in_sample.tolist() == [True, False, False, True]
+    weeks = studies.weekly(studies.try_model(campaign, "linear", split(campaign, share=0.3)))
+    assert abs(weeks.bias[weeks.week < "2025-03-31"]).max() < 3 < weeks.bias.iloc[-1]
+
+
+def test_a_sensor_that_adds_nothing_has_no_share(table):
+    noise = np.random.default_rng(0).normal(size=len(table))
+    weather = np.random.default_rng(1).normal(size=len(table))
+    for signal, share in (noise[::-1], 0), (noise, 0.8):
+        rows = table.assign(no2_mv=signal, temperature=weather, no2_ppb=2 * noise + weather)
+        found = studies.sensor_share(campaign_of(rows), "random").set_index("model")
+        assert found.sensor_share["ratingen-2"] == pytest.approx(share, abs=0.05)
+
+
+def test_averaging_volume_and_bins_account_for_their_rows():
+    campaign = campaign_of(simulate_colocation(10, step="15min"))
+    means = studies.averaging(campaign, "linear")
+    assert dict(zip(means.period, means.n, strict=True)) == {
+        "15 min": 288,
+        "30 min": 144,
+        "1 h": 72,
+    }
+    volume = studies.volume(campaign, "quadratic")
+    assert volume.training_rows.tolist() == [67, 168, 336, 672]
+    assert "67" in volume.beats.iloc[-1]
+    comparison = compare(campaign, ["linear"])
+    bins = studies.weather_bins(comparison.trials["linear"], comparison.training)
+    assert (bins.training_rows.sum(), bins.test_rows.sum()) == (672, 288)
+    assert (bins.mae * bins.test_rows).sum() / 288 == pytest.approx(comparison.table.mae[0])
+
+
+def test_testing_on_another_campaign_trains_on_all_of_the_first(table):
+    other = table.assign(time=table.time + pd.Timedelta(days=365), no2_ppb=table.no2_ppb + 5)
+    comparison = compare(campaign_of(table), ["linear"], test=campaign_of(other))
+    assert comparison.table.bias[0] == pytest.approx(-5)

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from geocal.colocation import cleaning, read_campaign, simulate_colocation
+from geocal.colocation.alignment import duration, period_means
+from geocal.errors import InputError
+from tests.colocation.campaigns import INPUTS, campaign_of
+
+FINE = simulate_colocation(12, step="10min")
+SENSOR, REFERENCE = FINE[["time", *INPUTS]], FINE[["time", "no2_ppb"]]
+HOURLY = REFERENCE.resample("h", on="time").mean().reset_index()
+
+
+def read(data, reference_file=None, **given):
+    columns = {"reference": "no2_ppb", "inputs": INPUTS}
+    return read_campaign(data, reference_file=reference_file, **columns | given)
+
+
+def later(table, by):
+    return table.assign(time=table.time + pd.Timedelta(by))
+
+
+@pytest.mark.parametrize("offset", ["0min", "10min", "-40min", "330min", "-8h"])
+@pytest.mark.parametrize("reference", [REFERENCE, HOURLY], ids=["same rate", "hourly"])
+def test_a_clock_offset_is_found_and_undone(reference, offset):
+    campaign = read(SENSOR, later(reference, offset))
+    assert_allclose(campaign.reference, reference.no2_ppb)
+    assert any("stamped" in note for note in campaign.notes) == (offset != "0min")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_offset_is_invented_for_a_sensor_that_shows_nothing(seed):
+    noise = np.random.default_rng(seed).normal(size=(len(SENSOR), 4))
+    campaign = read(SENSOR.assign(**dict(zip(INPUTS, noise.T, strict=True))), HOURLY)
+    assert not any("stamped" in note for note in campaign.notes)
+
+
+def test_a_given_offset_is_believed():
+    assert_allclose(read(SENSOR, REFERENCE, offset="10min").reference[:-1], FINE.no2_ppb[1:])
+
+
+def test_rates_are_matched_in_one_table_as_in_two():
+    expected = SENSOR.resample("h", on="time").mean()
+    for campaign in read(SENSOR, HOURLY), read(SENSOR.merge(HOURLY, how="left")):
+        assert_allclose(campaign.inputs, expected)
+    assert_allclose(read(FINE, average="1h").inputs, expected)
+
+
+def test_a_mean_needs_three_quarters_of_its_period():
+    minutes = pd.DataFrame({"x": 1.0}, pd.date_range("2025", periods=120, freq="min"))
+    means = period_means(minutes.iloc[np.r_[0:45, 60:104]], pd.Timedelta("1h"))
+    assert_allclose(means.x, [1, np.nan])
+
+
+def test_inputs_can_come_from_the_reference_and_share_its_name():
+    sensor = SENSOR.drop(columns="rh").rename(columns={"no2_mv": "no2_ppb"})
+    campaign = read(sensor, REFERENCE.assign(rh=FINE.rh), inputs=["no2_ppb", "rh"])
+    assert_allclose(campaign.columns, FINE[["no2_mv", "rh", "no2_ppb"]])
+    assert (campaign.pollutant, campaign.unit) == ("no2", "ppb")
+
+
+def test_files_are_devices_only_if_they_overlap(tmp_path):
+    for name, rows in {"a": FINE[:900], "b": FINE[890:], "c": FINE[:800]}.items():
+        rows.drop(columns="id").to_csv(tmp_path / f"{name}.csv", index=False)
+    consecutive = read([tmp_path / "a.csv", tmp_path / "b.csv"])
+    assert (consecutive.ids, len(consecutive.complete)) == ([""], len(FINE))
+    assert read([tmp_path / "a.csv", tmp_path / "c.csv"]).ids == ["a", "c"]
+
+
+def test_an_id_that_numbers_the_rows_is_no_device():
+    assert read(FINE.assign(id=FINE.index)).ids == [""]
+
+
+def test_placeholders_are_told_from_true_readings():
+    assert cleaning.placeholders(pd.Series([3, 50, -200, 999, 9999])).tolist() == [0, 0, 1, 1, 1]
+    assert not cleaning.placeholders(pd.Series([-230, -200, 650, 999, 1400])).any()
+
+
+def test_filters_blank_what_they_should():
+    table = FINE[:100].copy()
+    table.loc[5, "temperature"], table.loc[9, "no2_ppb"], table.loc[20, "no2_mv"] = 51, 0.1, 300
+    campaign = campaign_of(table)
+
+    def lost(cleaned):
+        return np.setdiff1d(campaign.complete, cleaned.complete).tolist()
+
+    assert lost(cleaning.within(campaign, cleaning.sahu_ranges(campaign))) == [5]
+    assert lost(cleaning.above_detection_limit(campaign, 0.4)) == [9]
+    assert lost(cleaning.within_sigmas(campaign, 6)) == [5, 20]
+    assert lost(cleaning.without_period(campaign, *table.time[[30, 32]], "unit-1")) == [30, 31, 32]
+
+
+@pytest.mark.parametrize("text", ["10", "soon", "nan", "", "1e99h"])
+def test_a_length_of_time_needs_a_unit(text):
+    with pytest.raises(InputError, match="--average"):
+        duration(text, "--average")

@@ -1,0 +1,72 @@
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
+
+from geocal.colocation import MODELS, estimators, fit, load_model, save_model, storage
+from geocal.errors import InputError
+from tests.colocation.campaigns import with_every_role
+
+# Written by release 0.1 from simulated data. Never write these again: add a folder for format 2.
+FORMAT_1 = Path(__file__).parent / "format1"
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "forest"])
+def test_every_model_survives_its_file(name, tmp_path):
+    gas = {"airify-1": "co", "airify-2": "co", "airify-co": "co"}.get(name, "no2")
+    table, campaign = with_every_role("o3" if name[-2:] in ("-5", "-6", "o3") else gas, days=3)
+    model = fit(campaign, name)
+    save_model(model, tmp_path / "model")
+    loaded = load_model(tmp_path / "model")
+    pd.testing.assert_frame_equal(loaded.apply(table), model.apply(table))
+    assert loaded.description == model.description
+    assert np.isfinite(loaded.apply(table).calibrated).all()
+
+
+def test_files_of_format_1_still_give_the_same_values():
+    expected, kinds = pd.read_csv(FORMAT_1 / "expected.csv", parse_dates=["time"]), set()
+    for path in FORMAT_1.glob("*.skops"):
+        model = load_model(path)
+        assert_allclose(model.apply(expected, id="id").calibrated, expected[path.stem], rtol=1e-6)
+        estimator = model.calibration.estimator
+        kinds |= {type(each).__name__ for each in (estimator, *getattr(estimator, "members_", ()))}
+    assert kinds == set(estimators.__all__) - {"Estimator"}
+
+
+def test_a_newer_format_is_refused(auto, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", 2)
+        save_model(auto, tmp_path / "model")
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        load_model(tmp_path / "model")
+
+
+def test_other_files_are_refused(auto, tmp_path):
+    save_model(auto, tmp_path / "whole")
+    (tmp_path / "cut").write_bytes((tmp_path / "whole").read_bytes()[:2000])
+    (tmp_path / "pickled").write_bytes(pickle.dumps(LinearRegression()))
+    (tmp_path / "text").write_text("time,value\n")
+    zipfile.ZipFile(tmp_path / "empty", "w").close()
+    stored = skops.io.load(tmp_path / "whole")
+    skops.io.dump(stored | {"arrays": stored["arrays"][::-1]}, tmp_path / "muddled")
+    content = json.loads(stored["geocal_model"])
+    content["estimator"]["$estimator"] = "Path"
+    skops.io.dump(stored | {"geocal_model": json.dumps(content)}, tmp_path / "unknown")
+    for name in "cut", "pickled", "text", "empty", "muddled", "unknown":
+        with pytest.raises(InputError, match="not a geocal model file"):
+            load_model(tmp_path / name)
+
+
+def test_types_that_skops_would_trust_are_not_trusted(auto, tmp_path):
+    save_model(auto, tmp_path / "model")
+    stored = skops.io.load(tmp_path / "model")
+    skops.io.dump(stored | {"more": LinearRegression()}, tmp_path / "model")
+    with pytest.raises(InputError, match="untrusted type"):
+        load_model(tmp_path / "model")
