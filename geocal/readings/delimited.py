@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
-import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -35,10 +34,14 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: s
     """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
     with open_bytes() as file:
         sample = file.read(ENCODING_SAMPLE_BYTES)
+    if sample.isascii() and b"\0" not in sample:  # Most files: spare them a tenth of a second.
+        return io.TextIOWrapper(open_bytes(), encoding or "utf-8")
+    import chardet
+
     guess = chardet.detect(
         sample,
         max_bytes=ENCODING_SAMPLE_BYTES,
-        include_encodings=["ascii", *UNICODE, WESTERN, BIG5],
+        include_encodings=[*UNICODE, WESTERN, BIG5],
         compat_names=False,
     )
     if guess["encoding"] in UNICODE:

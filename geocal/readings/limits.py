@@ -8,4 +8,4 @@ MOST_ROWS_IN_MEMORY = 50_000_000
 # A wide table of 30,000 sensors with six quantities each has lines of about 3 million.
 MOST_LINE_CHARACTERS = 16_000_000
 
-CHUNK_ROWS = 500_000
+CHUNK_ROWS = 250_000

@@ -82,14 +82,12 @@ def stack_instruments(rows: Rows, ids: Collection[str], pollutant: Pollutant) ->
         columns[quantity] = as_text(pd.Series(cells.to_numpy().ravel("F"))).array
     places = np.tile(np.arange(len(table)), len(instruments))
     stacked = pd.DataFrame(columns, index=table.index[places])
-    # A wide table has a cell for every instrument at every time, whether it reported or not.
-    reported = (stacked.iloc[:, 1:] != "").any(axis="columns").to_numpy()
     for name, header in shared.items():
         stacked[name] = table[header].array[places]
     if "parameter" in shared:
         stacked = stacked.rename(columns={pollutant.label: "value"})
     own_columns = options.model_copy(update={"columns": {}})
-    return Rows(stacked[reported], times.iloc[places[reported]], own_columns)
+    return Rows(stacked, times.iloc[places], own_columns)
 
 
 def _hour_columns(table: pd.DataFrame) -> dict[str, int]:

@@ -25,13 +25,14 @@ def test_krakow_is_wide_with_several_quantities(networks):
     found = read(raw / "january-2017_first_48_hours.csv", positions=raw / "sensor_locations.csv")
     expected = tidied(networks / "krakow/sensors.csv.gz", found["time"])
     assert found["time"].nunique() == 48
+    found = found.dropna(subset=["value", "rh", "temperature"], how="all")
     assert_same(found, expected, ["id", "time", "lon", "lat", "value", "rh", "temperature"])
 
 
 def test_los_angeles_is_a_folder_with_its_positions(networks):
     found = read(networks / "los-angeles/raw")
     assert found["time"].nunique() == 24
-    assert_same(found, tidied(networks / "los-angeles/sensors.csv.gz", found["time"]).dropna())
+    assert_same(found, tidied(networks / "los-angeles/sensors.csv.gz", found["time"]))
 
 
 @pytest.mark.parametrize("encoding", [None, "big5"])
