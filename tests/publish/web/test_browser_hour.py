@@ -12,7 +12,7 @@ from pyproj import Geod
 from rasterio.warp import transform
 
 import geocal
-from geocal.pollutants import PM25
+from geocal.pollutants import PM25, POLLUTANTS
 from geocal.publish.web import hour_map
 from geocal.scales import official_scale
 from tests.publish.web import hours
@@ -183,6 +183,18 @@ def test_a_sensor_that_was_left_out_says_why_and_how_old(visit, tmp_path):
     assert "33.0 µg/m³" in text
     assert "12:15 · 24 hours ago" in text
     assert "Calibrated" not in text
+
+
+def test_a_gas_map_whose_sensors_may_not_be_shown(visit, tmp_path):
+    source = {"name": "own", "role": "sensors", "attribution": "Ours", "publish_sensors": False}
+    summary = hour_in().summary | {"sources": [source], "pollutant": "no2"}
+    result = replace(painted(hour_in(), 60), pollutant=POLLUTANTS["no2"], summary=summary)
+    result = replace(result, sensors=result.sensors.assign(source="own"))
+    page = page_of(tmp_path, result, pollutant="no2", timezone="Europe/Amsterdam")
+    assert "sensor-0" not in page.read_text(encoding="utf-8")
+    visitor = visit(page)
+    assert re.search(r"NO₂ here\s+60.0 µg/m³\s+Moderate", visitor.tap(121.5, 25))
+    assert "150 sensors may not be shown" in visitor.text("#about")
 
 
 def test_the_hour_that_clocks_repeat_is_not_ambiguous(visit, tmp_path):

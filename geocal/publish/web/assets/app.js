@@ -12,22 +12,26 @@ const CHOICES = {
   language: languages,
 };
 
-/** Take the choices and the view from the address. Returns the hour that it names, if any. */
+/** The hour that the address names, until it has been looked for. */
+let wanted = null;
+
+/** Take the choices, the hour and the view from the address. */
 function readAddress(map) {
   const fields = new URLSearchParams(location.hash.slice(1));
+  [wanted, state.pinned] = [fields.get("hour"), false];
   for (const [key, choices] of Object.entries(CHOICES)) {
     state[key] = choices.includes(fields.get(key)) ? fields.get(key) : DEFAULTS[key];
   }
   state.show = new Set((fields.get("show") ?? DEFAULTS.show).split(","));
   const view = fields.get("map")?.split("/").map(parseFloat);
+  map.invalidateSize({ pan: false });
   if (view?.length === 3 && view.every(Number.isFinite)) map.setView(view.slice(1), view[0], { animate: false });
   else showRegion(map);
-  return fields.get("hour");
 }
 
 function writeAddress(map) {
   // A notebook's frame has no address to write to.
-  if (!/^(https?|file):$/.test(location.protocol)) return;
+  if (wanted || !/^(https?|file):$/.test(location.protocol)) return;
   const { lat, lng } = map.getCenter();
   const fields = [`map=${map.getZoom()}/${lat.toFixed(5)}/${lng.toFixed(5)}`];
   if (state.pinned) fields.push(`hour=${state.entry.stamp}`);
@@ -44,7 +48,7 @@ function showRegion(map) {
   const area = (box) => (box.getEast() - box.getWest()) * (box.getNorth() - box.getSouth());
   const largest = Math.max(...boxes.map(area));
   const main = boxes.filter((box) => area(box) >= largest / 50).reduce((all, box) => all.extend(box));
-  map.invalidateSize().fitBounds(main, { padding: [14, 14], animate: false });
+  map.fitBounds(main, { padding: [14, 14], animate: false });
 }
 
 function addControls(map, tap, report) {
@@ -88,7 +92,7 @@ async function start({ map, surface, tiles }) {
   byId("waiting").remove();
   byId("heading").after(map.getContainer());
   document.body.classList.add("started");
-  let wanted = readAddress(map);
+  readAddress(map);
   state.entry = hours.at(-1);
   // OpenStreetMap answers a page on disk, which can send no referrer, with error tiles.
   const tilesLeftOut = tiles && settings.tiles_need_referrer && location.protocol === "file:";
@@ -137,7 +141,7 @@ async function start({ map, surface, tiles }) {
   /** Learn of new and revised hours, and show the one that is `wanted`, pinned or newest. */
   async function refresh({ redraw } = {}) {
     // Asked twice, since the visitor may move the slider while the list loads.
-    const stamp = () => wanted ?? (state.pinned && state.entry.stamp);
+    const stamp = () => wanted || (state.pinned && state.entry.stamp);
     if (isPublicMap()) await refreshHours(stamp());
     const kept = hours.find((entry) => entry.stamp === stamp());
     const missing = wanted && !kept;
@@ -165,9 +169,9 @@ async function start({ map, surface, tiles }) {
   if (tiles && !tilesLeftOut) tiles.addTo(map);
   new ResizeObserver(() => map.invalidateSize({ pan: false })).observe(map.getContainer());
   map.on("moveend resize", () => (writeAddress(map), shown.cells && draw()));
-  addEventListener("hashchange", async () => {
-    [wanted, state.pinned] = [readAddress(map), false];
-    await refresh({ redraw: true });
+  addEventListener("hashchange", () => {
+    readAddress(map);
+    refresh({ redraw: true });
   });
   await refresh({ redraw: true });
   setInterval(() => document.hidden || refresh(), REFRESH_MS);

@@ -35,7 +35,7 @@ function instrumentCard(instrument, entry) {
   );
 }
 
-/** Bars for the hours up to a day either side of the one shown. A missing hour leaves a gap. */
+/** Bars for a day of hours that holds the one shown. A missing hour leaves a gap. */
 async function chart(entry, place) {
   const offset = (other) => (Date.parse(other.start) - Date.parse(entry.start)) / HOUR_MS;
   const last = Math.max(...hours.map(offset).filter((ahead) => ahead <= 12));

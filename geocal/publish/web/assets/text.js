@@ -3,7 +3,7 @@
 const HOUR_MS = 3600e3;
 const languages = Object.keys(settings.words.language);
 
-/** What the visitor has chosen. All but `entry` is kept in the address. */
+/** What the visitor has chosen. The address keeps it, and keeps the hour if that is `pinned`. */
 const state = { entry: null, pinned: false, layer: null, show: null, palette: null, language: null };
 
 function preferredLanguage() {
