@@ -140,7 +140,7 @@ def _described(
         f"The readings of {name} are one snapshot, made at {iso(made_at)}, not a mean of this hour."
         for name, made_at in snapshots.items()
     ]
-    added = {
+    added: dict[str, Any] = {
         "notes": [*result.summary["notes"], *notes],
         "sources": sources,
         "fingerprint": fingerprint,

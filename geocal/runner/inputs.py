@@ -1,7 +1,7 @@
 """A region's readings and its grid, read and checked against each other."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,8 @@ from geocal.runner.first_steps import saved_model
 from geocal.runner.intake import Intake, clock_of, file_marks, joined_places
 from geocal.runner.loading import Loader
 from geocal.runner.schedule import held_hours
-from geocal.runner.sources import ROLES, sources_of
-from geocal.settings import FileSource, Region
+from geocal.runner.sources import ROLES, Source, sources_of
+from geocal.settings import Region
 from geocal.surface import Grid
 from geocal.times import HOUR
 
@@ -59,7 +59,7 @@ class Inputs:
         area: Area | None = None,
     ) -> None:
         self.region, self.pollutant = region, POLLUTANTS[region.pollutant]
-        self.sources = sources_of(region, folder and folder.private / "archive")
+        self.sources = sources_of(region, folder.private / "archive" if folder else None)
         self._tables = tables or {}
         self.timezone = region.timezone or ("UTC" if region.has_feeds else None)
         self.span: set[pd.Timestamp] = set()
@@ -109,18 +109,21 @@ class Inputs:
 
     def read_files(
         self,
+        sources: Sequence[Source],
         start: pd.Timestamp | None = None,
         end: pd.Timestamp | None = None,
         scratch: Path | None = None,
         clock: Clock | None = None,
     ) -> None:
-        """Archive what the file sources hold from `start`, with its history, up to `end`.
+        """Archive what some file sources hold from `start`, with its history, up to `end`.
 
         Nothing is archived unless all of it can be read and fits together.
         """
-        sources = [source for source in self.sources if isinstance(source.settings, FileSource)]
+        # A watch comes here every few minutes, and most often nothing has changed.
+        before = {s.name: self._marks.pop(s.name, None) for s in sources}
         marks = {s.name: file_marks(s) for s in sources if s.name not in self._tables}
-        if self.span and marks == self._marks:
+        if marks == before:
+            self._marks |= marks
             return
         clock = clock or Clock()
         intakes = [Intake(s, self.pollutant, self._tables.get(s.name)) for s in sources]
@@ -141,7 +144,7 @@ class Inputs:
         for intake in intakes:
             intake.commit(clock)
         self.span = {pick(intake.hours) for intake in intakes for pick in (min, max)}
-        self._marks = marks
+        self._marks |= marks
 
     def warn_of_shift(self) -> None:
         """Warn if the sensors' and the stations' clocks seem whole hours apart."""

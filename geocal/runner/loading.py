@@ -28,7 +28,15 @@ BATCH_ROWS = 250_000
 # How many rows of means a source keeps in memory.
 KEPT_ROWS = 400_000
 KEPT_HOURS = 4 * BATCH_HOURS
-_NO_READINGS = {"id": [], "time": [], "lon": [], "lat": [], "value": [], "flag": [], "coverage": []}
+_NO_READINGS: dict[str, list[float]] = {
+    "id": [],
+    "time": [],
+    "lon": [],
+    "lat": [],
+    "value": [],
+    "flag": [],
+    "coverage": [],
+}
 
 
 class Loader:
@@ -140,7 +148,8 @@ class _SourceMeans:
         self, first: pd.Timestamp, most: int = BATCH_HOURS
     ) -> Iterator[tuple[pd.Timestamp, pd.DataFrame]]:
         """The means of an hour and of some that follow it. No hour's depend on which those are."""
-        tables, rows = [], 0
+        tables: list[pa.Table] = []
+        rows = 0
         for hour in pd.date_range(first, periods=1 if self.model else most, freq="h"):
             rows += self._rows_held(hour)
             if tables and (rows > BATCH_ROWS or hour in self._kept):

@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from geocal.area import transformer
-from geocal.errors import InputError
-from geocal.feeds import Batch, Clock, FeedError, LiveFeed
+from geocal.errors import GeocalError, InputError
+from geocal.feeds import Batch, Clock, LiveFeed
 from geocal.publish.atomic import staging
 from geocal.runner.archive import FILING, Slot
-from geocal.runner.claims import locked
+from geocal.runner.claims import Busy, locked
 from geocal.runner.inputs import Inputs
 from geocal.runner.retention import drop_readings
 from geocal.runner.schedule import FOLLOWED
@@ -47,50 +47,57 @@ class Poller:
 
     def poll(self) -> None:
         """Fetch the latest readings if they are due, then any that were missed or revised."""
-        feed, archive, now = self.live.feed, self.source.archive, self.clock.now()
-        with self._attempt():
-            record = archive.record()
+        archive = self.source.archive
+        with self._holding():
+            record, now = archive.record(), self.clock.now()
             polled, reviewed, complete = (
                 pd.Timestamp(record.get(key)) for key in ("polled", "reviewed", "complete")
             )
+            self.source.error = None
             # Comparisons with NaT are false, so whatever has never been done is due.
-            if not record.get("error") and polled <= now < polled + self.interval - EARLY:
+            if polled <= now < polled + self.interval - EARLY:
                 return
-            self._store(self.live.latest())
-            archive.update_record(polled=iso(now), error=None)
-            if feed.history is None or feed.costly_history:
-                return
-            missed = now - complete > SILENCE
-            pause = max(feed.revised_for / REVIEWS, HOUR) - EARLY
-            if missed or (feed.revised_for and not reviewed <= now < reviewed + pause):
-                since = (complete if missed else now) - feed.revised_for - 2 * HOUR
-                for batch in self.live.history(max(since, now - FOLLOWED), now):
-                    self._store(batch)
-                archive.update_record(reviewed=iso(now))
-            archive.update_record(complete=iso(now))
+            with self._attempt():
+                self._store(self.live.latest())
+                archive.update_record(polled=iso(now))
+                self._catch_up(reviewed, complete, now)
+                archive.update_record(complete=iso(now))
 
     def backfill(self, hours: pd.DatetimeIndex) -> None:
         """Fetch the history of some hours. What is slow or paid for is fetched only once."""
         feed, archive = self.live.feed, self.source.archive
-        if feed.history is None or hours.empty:
+        if feed.history is None:
             return
+        fetched = archive.record().get("fetched", [])
+        wanted = [not (feed.costly_history and self._has(hour, fetched)) for hour in hours]
+        runs = groupby(zip(hours, wanted, strict=True), lambda pair: pair[1])
+        spans = [[hour for hour, _ in run] for is_wanted, run in runs if is_wanted]
         with self._attempt():
-            fetched = archive.record().get("fetched", [])
-            wanted = [not (feed.costly_history and self._has(hour, fetched)) for hour in hours]
-            for is_wanted, run in groupby(zip(hours, wanted, strict=True), lambda pair: pair[1]):
-                span = [hour for hour, _ in run]
-                start, end = span[0], span[-1] + HOUR
-                if is_wanted:
-                    for batch in self.live.history(start, end):
+            for start, end in ((span[0], span[-1] + HOUR) for span in spans):
+                for batch in self.live.history(start, end):
+                    with self._holding():
                         self._store(batch)
+                if feed.costly_history:
                     final = min(end, self.clock.now() - feed.revised_for - HOUR)
-                    if feed.costly_history:
-                        fetched.append([iso(start), iso(final)])
-                    archive.update_record(fetched=fetched, error=None)
+                    fetched.append([iso(start), iso(final)])
+                    with self._holding():
+                        archive.update_record(fetched=fetched)
 
     def drop_before(self, time: pd.Timestamp) -> None:
         with locked(self.source.archive.root, self.clock):
             drop_readings(self.source, time)
+
+    def _catch_up(self, reviewed: pd.Timestamp, complete: pd.Timestamp, now: pd.Timestamp) -> None:
+        feed = self.live.feed
+        if feed.history is None or feed.costly_history:
+            return
+        missed = now - complete > SILENCE
+        pause = max(feed.revised_for / REVIEWS, HOUR) - EARLY
+        if missed or (feed.revised_for and not reviewed <= now < reviewed + pause):
+            since = (complete if missed else now) - feed.revised_for - 2 * HOUR
+            for batch in self.live.history(max(since, now - FOLLOWED), now):
+                self._store(batch)
+            self.source.archive.update_record(reviewed=iso(now))
 
     def _has(self, hour: pd.Timestamp, fetched: list[list[str]]) -> bool:
         part = self.source.archive.part(Slot(hour))
@@ -98,16 +105,22 @@ class Poller:
         return bool(part and (part.polled or done))
 
     @contextmanager
+    def _holding(self) -> Iterator[None]:
+        """Each feed has a lock of its own, so that a long backfill never costs a poll."""
+        with locked(self.source.archive.root, self.clock), staging(self.source.archive.root):
+            yield
+
+    @contextmanager
     def _attempt(self) -> Iterator[None]:
-        """Each feed has its own lock, so that a long backfill of maps never costs a poll."""
-        archive = self.source.archive
-        archive.record()  # a newer format stops the run; it is not a fault of the service
-        with locked(archive.root, self.clock), staging(archive.root):
-            try:
-                yield
-            except (FeedError, InputError) as error:
-                log.warning("%s: %s", self.source.name, error)
-                archive.update_record(error=str(error))
+        try:
+            yield
+        except (Busy, OSError):
+            raise  # trouble on this machine, not at the service
+        except Exception as error:
+            # Only geocal's own messages are known to hold no key.
+            known = isinstance(error, GeocalError)
+            self.source.error = str(error) if known else f"Reading failed ({type(error).__name__})."
+            log.warning("%s: %s", self.source.name, self.source.error)
 
     def _store(self, batch: Batch) -> None:
         archive = self.source.archive
@@ -133,7 +146,7 @@ class Poller:
 
 def pollers_of(inputs: Inputs, cache: Path, clock: Clock) -> list[Poller]:
     """A poller for each feed. A missing key is refused if it leaves a role with no source."""
-    feeds = (source for source in inputs.sources if isinstance(source.settings, FeedSource))
+    feeds = (source for source in inputs.sources if source.is_feed)
     pollers = [Poller(source, inputs, cache, clock) for source in feeds]
     for role in ROLES:
         keyless = []

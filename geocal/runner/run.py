@@ -31,9 +31,8 @@ from geocal.runner.schedule import (
     with_gaps,
 )
 from geocal.runner.snapshots import hour_of
-from geocal.runner.sources import ROLES
+from geocal.runner.sources import ROLES, Source
 from geocal.runner.workers import check_workers, map_hours
-from geocal.settings import FeedSource
 from geocal.times import HOUR, iso
 
 log = logging.getLogger(__name__)
@@ -93,6 +92,8 @@ class Run:
 
     def once(self, wait_s: float = claims.LOCK_WAIT_S) -> Outcome:
         """Do what is due. If another run holds the folder, wait up to `wait_s` for it."""
+        # Closed to other users, in case the public folder's parent is served too.
+        self.folder.private.mkdir(0o700, parents=True, exist_ok=True)
         self._fetch()
         outcome = Outcome()
         with claims.claimed(self.folder, self.clock, wait_s) as scratch:
@@ -152,13 +153,11 @@ class Run:
         if self._pollers:
             current = hour_of(now, inputs.timezone)
             start, end = start or current - FOLLOWED, min(end or current, current)
-        archived = [
-            s for s in self._sources if self.from_archive or isinstance(s.settings, FeedSource)
-        ]
-        if len(archived) < len(self._sources) and not self._read_files(start, scratch):
-            archived = self._sources
-        for source in archived:
-            source.recall(start and start - inputs.longest_window, self.end)
+        files = [s for s in self._sources if not (s.is_feed or self.from_archive)]
+        read = self._read_files(files, start, scratch)
+        for source in self._sources:
+            if source.name not in read:
+                source.recall(start and start - inputs.longest_window, self.end)
         if inputs.timezone is None:
             stations = sorted(held_hours(self._sources, "stations"))
             inputs.timezone = clock_of(pd.Series(pd.to_datetime(stations, utc=True)))
@@ -176,28 +175,29 @@ class Run:
             hours = [hour for hour in hours if hour >= now - days * DAY]
         return hours
 
-    def _read_files(self, start: pd.Timestamp | None, scratch: Path) -> bool:
-        """Beside live feeds, files that cannot be read are one more dead source."""
-        inputs, files = (
-            self.inputs,
-            [s for s in self._sources if not isinstance(s.settings, FeedSource)],
-        )
-        first_reading = not inputs.span
-        try:
-            inputs.read_files(start, self.end, scratch, self.clock)
-        except InputError as error:
-            if not self._live:
-                raise
-            log.warning("%s", error)
+    def _read_files(
+        self, files: list[Source], start: pd.Timestamp | None, scratch: Path
+    ) -> set[str]:
+        """Archive the file sources, and give the names of those that could be read."""
+        inputs, days = self.inputs, self._region.operation.keep_readings_days
+        if self._live:
+            # Beside live feeds, files that cannot be read are just one more dead source.
             for source in files:
-                source.error = "The files could not be read. See the log."
-            return False
-        if first_reading and not self._live:
-            inputs.warn_of_shift()
-        if self._open_ended and (days := self._region.operation.keep_readings_days):
-            for source in files:
+                try:
+                    inputs.read_files([source], start, self.end, scratch, self.clock)
+                except InputError as error:
+                    log.warning("%s: %s", source.name, error)
+                    source.error = "The files could not be read. See the log."
+        elif files:
+            first_time = not inputs.span
+            inputs.read_files(files, start, self.end, scratch, self.clock)
+            if first_time:
+                inputs.warn_of_shift()
+        read = [source for source in files if not source.error]
+        if self._open_ended and days:
+            for source in read:
                 retention.drop_readings(source, self.clock.now() - days * DAY)
-        return True
+        return {source.name for source in read}
 
     def _publish(
         self,
@@ -209,7 +209,8 @@ class Run:
     ) -> None:
         inputs, region, folder = self.inputs, self._region, self.folder
         claims.remember(folder, area=inputs.grid.area.to_dict())
-        stations, mappable = held_hours(self._sources, "stations"), mappable_hours(self._sources)
+        sensors, stations = (held_hours(self._sources, role) for role in ROLES)
+        mappable = mappable_hours(self._sources)
         patience = now - (1 + region.operation.wait_hours) * HOUR
         outcome.waiting = [h for h in hours if patience < h <= now and h not in stations]
 
@@ -224,7 +225,8 @@ class Run:
         for hour in sorted(set(hours) - set(outcome.waiting)):
             fingerprint = fingerprints(hour)
             if hour not in mappable:
-                record(Done(hour, "gap", reason="No sensor or station readings."))
+                lacking = "station" if hour in sensors else "sensor or station"
+                record(Done(hour, "gap", reason=f"No {lacking} readings."))
             elif done := already_mapped(folder.hour(hour), fingerprint, region) or gaps.known(
                 hour, fingerprint
             ):
@@ -253,7 +255,8 @@ class Run:
                     record(done)
         except Stopped:
             gaps.save()
-            refresh_site(folder, region)
+            if not self.scheduler:  # whose workers may still be writing an hour
+                refresh_site(folder, region)
             raise
         gaps.save()
         outcome.mapped.sort()

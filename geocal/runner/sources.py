@@ -45,6 +45,10 @@ class Source:
         return self.settings.name
 
     @property
+    def is_feed(self) -> bool:
+        return isinstance(self.settings, FeedSource)
+
+    @property
     def feeds(self) -> list[Feed]:
         return [feed_named(name) for name in self.feed_names]
 
@@ -55,7 +59,6 @@ class Source:
         self.feed_names = sorted({*self.feed_names, *record.get("feeds", [])})
         self.credits = record.get("credits", [])
         self.newest = pd.Timestamp(record["newest"]) if record.get("newest") else None
-        self.error = record.get("error", self.error)
 
     def during(self, start: pd.Timestamp, end: pd.Timestamp) -> Self:
         """A copy that holds only some hours, to send to a worker."""

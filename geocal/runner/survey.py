@@ -92,7 +92,7 @@ def _untried(source: Source, inputs: Inputs) -> str:
 
 def _tried(source: Source, inputs: Inputs, clock: Clock | None, seen: Mapping[Role, _Seen]) -> str:
     pieces: Iterable[tuple[pd.DataFrame, Batch | None]]
-    if isinstance(source.settings, FeedSource):
+    if source.is_feed:
         batch = Poller(source, inputs, None, clock or Clock()).live.latest()
         if batch.readings.empty:
             raise FeedError("It answered, but has no instrument in the region. Check boundary.")

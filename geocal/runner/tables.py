@@ -34,7 +34,7 @@ def open_tables(sensors: Any, stations: Any, region: Region, area: Area | None =
     hours that have both sensors and stations. `area` replaces the region's boundary.
     """
     inputs = _inputs(sensors, stations, region, None, area)
-    inputs.read_files()
+    inputs.read_files(inputs.sources)
     return inputs
 
 
@@ -42,7 +42,8 @@ def _inputs(
     sensors: Any, stations: Any, region: Region, folder: OutputFolder | None, area: Area | None
 ) -> Inputs:
     """The tables take the place of the files of each role's first source, if it has one."""
-    sources, tables = {}, {}
+    sources: dict[str, Any] = {}
+    tables = {}
     for role, table in zip(ROLES, (sensors, stations), strict=True):
         given = [source for source in getattr(region, role) if isinstance(source, FileSource)]
         source = given[0] if given else FileSource(name=role, files=(role,))

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 # also what a slow worker holds up.
 LONGEST_BLOCK_HOURS = 480
 # How long to wait for a scheduler, and then for a worker to join it. [s]
-CONNECT_S = 10
+CONNECT_S = 20
 WORKERLESS_S = 300
 TICK_S = 0.2
 # Prepared outlines and the limit on BLAS threads are shared by all the threads of a process.
@@ -127,8 +127,11 @@ def _processes(count: int) -> Iterator[_Pool]:
 
     # A fork would inherit the lock, and the threads of Arrow and GDAL in an unknown state.
     with ProcessPoolExecutor(count, get_context("spawn"), _follow_parent) as executor:
-        submit = partial(executor.submit, _work, version=__version__)
-        yield _Pool(submit, lambda: count, BrokenProcessPool)
+        yield _Pool(
+            lambda block: executor.submit(_work, block, __version__),
+            lambda: count,
+            BrokenProcessPool,
+        )
 
 
 def _follow_parent() -> None:
@@ -145,11 +148,18 @@ def _follow_parent() -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[_Pool]:
+    import asyncio
     from concurrent.futures import CancelledError
 
-    from distributed import Client, KilledWorker
+    from distributed import Client, KilledWorker, Security
+    from distributed.comm import connect
+
+    async def greet() -> None:
+        await (await connect(address, **Security().get_connection_args("client"))).close()
 
     try:
+        # A client waits for ever on a port that is open but silent.
+        asyncio.run(asyncio.wait_for(greet(), CONNECT_S))
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
     except ValueError:
         raise InputError(f"--scheduler {address} is not an address like tcp://host:8786.") from None

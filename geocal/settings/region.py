@@ -52,7 +52,7 @@ class Region(Settings):
     boundary: Path | str | None = None
     timezone: TimeZone | None = None
     crs: str | None = None
-    resolution: float = Field(default=2000, gt=0, le=1_000_000)
+    resolution: float = Field(default=2000, gt=0, le=1_000_000, strict=True)
     pollutant: PollutantName = "pm25"
     simulated: bool = False
     out: Path | None = None

@@ -1,0 +1,67 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from geocal.publish import atomic
+
+# Dies at the given call of a function that changes a name, while it replaces the folder `hour`.
+KILLED = """
+import importlib.util, os, pathlib, signal, sys
+
+module, root, fatal, swaps = sys.argv[1], pathlib.Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+spec = importlib.util.spec_from_file_location("atomic", module)  # the package is slow to import
+atomic = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(atomic)
+if swaps == "False":
+    atomic._renameat2 = None
+steps = []
+
+def count(event, _):
+    if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir"):
+        steps.append(event)
+        if len(steps) == fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+with atomic.staging(root):
+    sys.addaudithook(count)
+    with atomic.replacing(root / "hours/hour") as path:
+        path.mkdir()
+        for name in "ab":
+            (path / name).write_text("new")
+"""
+
+
+def texts(folder):
+    return [path.read_text() for path in sorted(folder.iterdir())]
+
+
+@pytest.mark.parametrize("swaps", [sys.platform == "linux", False])
+def test_a_kill_at_any_step_leaves_the_old_folder_or_the_new(tmp_path, swaps):
+    seen = set()
+    for fatal in range(1, 50):
+        root = tmp_path / str(fatal)
+        hour = root / "hours/hour"
+        for name in "ab":
+            atomic.write_text(hour / name, "old")
+        line = [sys.executable, "-S", "-c", KILLED, atomic.__file__, root, str(fatal), str(swaps)]
+        status = subprocess.run(line, check=False).returncode
+        assert hour.is_dir() or not swaps
+        with atomic.staging(root):
+            pass
+        assert [path.name for path in root.iterdir()] == ["hours"]
+        assert list(hour.parent.iterdir()) == [hour]
+        seen.add(tuple(texts(hour)))
+        if status != -signal.SIGKILL:
+            break
+    assert status == 0
+    assert seen == {("old", "old"), ("new", "new")}
+
+
+def test_an_error_leaves_the_old_file_and_no_litter(tmp_path):
+    atomic.write_text(tmp_path / "a", "old")
+    with pytest.raises(RuntimeError), atomic.replacing(tmp_path / "a") as path:
+        path.write_text("half")
+        raise RuntimeError
+    assert texts(tmp_path) == ["old"]

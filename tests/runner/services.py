@@ -1,0 +1,79 @@
+"""AirBox and MOENV on loopback, answering for whatever time a fake clock shows."""
+
+import pandas as pd
+
+from tests.feeds.replies import AIRBOX_PATH, KEY
+from tests.runner import town
+from tests.runner.town import HOUR, START
+
+MINUTE = pd.Timedelta(minutes=1)
+STATIONS_PATH = "/aqx_p_4.*"
+PUBLISHED_AFTER = 15 * MINUTE
+
+
+class Services:
+    """A sensor's reading in a snapshot is its hour's value plus the minute, so means are known."""
+
+    def __init__(self, server, clock, home, count=8):
+        self.server, self.clock, self.home = server, clock, home
+        self.sensors, self.stations = town.tables(count)
+        self.stations["id"] = self.stations["id"].str[-1]
+        self.silent_since = {}  # by device
+        self.withheld = set()  # station hours
+        server.route(AIRBOX_PATH, self._snapshot)
+        server.route(STATIONS_PATH, self._hourly)
+
+    def job(self, options=None, **settings):
+        reach = {"url": self.server.url, "timeout_s": 5, "attempts": 2}
+        sources = {
+            "sensors": [{"feed": "airbox", **reach}],
+            "stations": [{"feed": "moenv", **reach}],
+        }
+        return town.job(
+            self.home, "maps", {"clock": self.clock, **(options or {})}, **sources | settings
+        )
+
+    def run_at(self, minutes, **settings):
+        """One run from cron, this many minutes after the start."""
+        self.clock.time = START + minutes * MINUTE
+        return self.job(**settings).once()
+
+    def _snapshot(self, _):
+        now = self.clock.now().floor("s")
+        rows = self.sensors[self.sensors["time"] == now.floor("h")]
+        devices = [
+            {
+                "device_id": row.id,
+                "timestamp": f"{self.silent_since.get(row.id, now):%FT%TZ}",
+                "gps_lon": row.lon,
+                "gps_lat": row.lat,
+                "s_d0": row.pm25 + now.minute / 10,
+                "SiteAddr": "12 Private Lane",
+                "hidden": "Y" if row.id == "sensor-0039" else "N",
+            }
+            for row in rows.itertuples()
+        ]
+        return {"version": f"{now:%FT%TZ}", "feeds": devices}
+
+    def _hourly(self, request):
+        time = self.stations["time"]
+        out = (time + HOUR + PUBLISHED_AFTER <= self.clock.now()) & ~time.isin(self.withheld)
+        rows = self.stations[out]
+        if request.path.endswith("432"):
+            rows = rows[rows["time"] == rows["time"].max()]
+        records = [
+            {
+                "sitename": f"site {row.id}",
+                "siteid": row.id,
+                "pm2.5": str(row.pm25),
+                "datacreationdate": f"{row.time + 9 * HOUR:%F %R}",
+                "longitude": str(row.lon),
+                "latitude": str(row.lat),
+            }
+            for row in rows.itertuples()
+        ]
+        return {
+            "records": records,
+            "__extras": {"api_key": KEY},
+            "_links": {"start": request.target},
+        }
