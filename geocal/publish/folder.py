@@ -1,14 +1,13 @@
 """Where things are in an output folder."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.publish.atomic import replacing, to_json
+from geocal.publish.atomic import to_json, write_bytes
 from geocal.times import STAMP_FORMAT, stamp
 
 # The layout of an output folder and of the files in it.
@@ -67,8 +66,5 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
-    """Replace one of geocal's own JSON files. It reaches the disk first, so no crash tears it."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write(to_json({"format": FORMAT} | record))
-        file.flush()
-        os.fsync(file.fileno())
+    """Replace one of geocal's own JSON files."""
+    write_bytes(path, to_json({"format": FORMAT} | record).encode(), durable=True)

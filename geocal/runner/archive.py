@@ -1,9 +1,9 @@
 """One source's readings as they arrived, in a Parquet file for each hour."""
 
 import hashlib
+import io
 import json
 import logging
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from geocal.publish.atomic import replacing
+from geocal.publish.atomic import write_bytes
 from geocal.publish.folder import read_record, write_record
 from geocal.times import HOUR, STAMP_FORMAT, stamp
 
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 # Rows on their way into the archive carry these two columns, which together name their file.
 FILING = ["hour", "snapshot"]
+FOOTER_KEY = b"geocal"
 TIMES = ("time", "observed_at", "made_at", "hour")
 YES_OR_NO = ("indoor", "hidden", "snapshot")
 TEXT = ("id", "flag", "name", "site_type", "sensor_type")
@@ -85,7 +86,8 @@ class Archive:
         return read_record(self.root / "source.json")
 
     def update_record(self, **facts: Any) -> None:
-        write_record(self.root / "source.json", self.record() | facts)
+        if (known := self.record()) != known | facts:
+            write_record(self.root / "source.json", known | facts)
 
     def path(self, slot: Slot) -> Path:
         name = stamp(slot.hour)
@@ -106,8 +108,7 @@ class Archive:
         return {slot: part for slot in wanted if (part := self.part(slot))}
 
     def days(self) -> list[str]:
-        names = os.listdir(self.root) if self.root.is_dir() else []  # noqa: PTH208 (names only)
-        return [name for name in names if name[0].isdigit()]
+        return [path.name for path in self.root.glob("????-??-??")]
 
     def part(self, slot: Slot) -> Part | None:
         """The file's footer, or None if there is no sound file."""
@@ -115,7 +116,7 @@ class Archive:
         if not path.exists():
             return None
         try:
-            return Part(**json.loads(pq.read_metadata(path).metadata[b"geocal"]))
+            return Part(**json.loads(pq.read_metadata(path).metadata[FOOTER_KEY]))
         except (pa.ArrowInvalid, KeyError, TypeError):
             # Set aside, so that neither is it overwritten nor does it hold up the other hours.
             kept = path.replace(path.with_suffix(".damaged"))
@@ -139,12 +140,8 @@ class Archive:
         self.path(slot).unlink(missing_ok=True)
 
     def _put(self, slot: Slot, part: Part, table: pa.Table) -> None:
-        footer = table.replace_schema_metadata({"geocal": json.dumps(part._asdict())})
-        with replacing(self.path(slot)) as path, path.open("wb") as file:
-            pq.write_table(footer, file, compression="zstd", write_statistics=False)
-            if self.durable:
-                file.flush()
-                os.fsync(file.fileno())
+        content = parquet_bytes(table, json.dumps(part._asdict()))
+        write_bytes(self.path(slot), content, self.durable)
 
 
 class MemoryArchive(Archive):
@@ -171,6 +168,14 @@ class MemoryArchive(Archive):
 
     def _put(self, slot: Slot, part: Part, table: pa.Table) -> None:
         self._tables[slot] = table
+
+
+def parquet_bytes(table: pa.Table, footer: str) -> bytes:
+    """A Parquet file that has `footer` under `FOOTER_KEY`."""
+    noted = table.replace_schema_metadata({**(table.schema.metadata or {}), FOOTER_KEY: footer})
+    file = io.BytesIO()
+    pq.write_table(noted, file, compression="zstd", write_statistics=False)
+    return file.getvalue()
 
 
 def within(hour: pd.Timestamp, start: pd.Timestamp | None, end: pd.Timestamp | None) -> bool:

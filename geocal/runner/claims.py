@@ -107,7 +107,8 @@ def recall(folder: OutputFolder) -> dict[str, Any]:
 
 
 def remember(folder: OutputFolder, **facts: Any) -> None:
-    write_record(folder.private / "folder.json", recall(folder) | facts)
+    if (known := recall(folder)) != known | facts:
+        write_record(folder.private / "folder.json", known | facts)
 
 
 def kept_area(folder: OutputFolder) -> Area | None:

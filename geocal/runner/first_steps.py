@@ -39,6 +39,7 @@ class SavedModel:
 
     def __init__(self, path: Path, pollutant: str) -> None:
         from geocal.colocation import load_model
+        from geocal.colocation.roles import PARTICLES
 
         self.model = load_model(path)
         if self.model.pollutant not in (None, pollutant):
@@ -48,7 +49,7 @@ class SavedModel:
             )
         self.digest = hashlib.sha256(path.read_bytes()).hexdigest()
         self.lookback_hours = math.ceil(pd.Timedelta(self.model.lookback) / HOUR)
-        usual = ("temperature", "rh", *(["signal"] if pollutant.startswith("pm") else []))
+        usual = ("temperature", "rh", *(["signal"] if pollutant in PARTICLES else []))
         found = {self.model.description.roles.get(role) for role in usual}
         self.further_inputs = [name for name in self.model.inputs if name not in found]
 
@@ -57,7 +58,7 @@ class SavedModel:
         from geocal.colocation.first_step import apply_model
 
         together = pd.concat([*earlier, readings], ignore_index=True)
-        corrected = np.asarray(apply_model(self.model, together))[-len(readings) :]
+        corrected = apply_model(self.model, together, last=len(readings))
         if "value" not in readings or readings["value"].isna().all():
             # A gas sensor may report only voltages, and then has no raw concentration.
             readings = readings.assign(value=corrected)

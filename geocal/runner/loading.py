@@ -1,7 +1,7 @@
 """From the archive to the hourly means that the method asks for."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from geocal import __version__
 from geocal.hour import HourReadings
 from geocal.pollutants import Pollutant
-from geocal.publish.atomic import replacing
+from geocal.publish.atomic import write_bytes
 from geocal.readings import hourly_means
-from geocal.runner.archive import Slot, typed
+from geocal.runner.archive import FOOTER_KEY, Slot, parquet_bytes, typed
 from geocal.runner.first_steps import MODEL_COLUMN, humidity_corrected, saved_model
 from geocal.runner.snapshots import hour_rows
 from geocal.runner.sources import ROLES, Source
@@ -114,7 +114,8 @@ class _SourceMeans:
     def of(self, hour: pd.Timestamp) -> pd.DataFrame | None:
         if hour not in self._kept and self._rows_held(hour):
             self._make_room()
-            for start, means in self._cached(hour) if self.cache else self._averaged(hour):
+            found = self._cached(hour) if self.cache else self._averaged(hour)
+            for start, means in found:
                 self._kept[start] = means
                 self._kept_rows += len(means)
         return self._kept.get(hour)
@@ -127,22 +128,18 @@ class _SourceMeans:
         while self._kept_rows > KEPT_ROWS or len(self._kept) > KEPT_HOURS:
             self._kept_rows -= len(self._kept.pop(next(iter(self._kept))))
 
-    def _cached(self, hour: pd.Timestamp) -> Iterator[tuple[pd.Timestamp, pd.DataFrame]]:
+    def _cached(self, hour: pd.Timestamp) -> Iterable[tuple[pd.Timestamp, pd.DataFrame]]:
         assert self.cache is not None
         hours = [hour - age * HOUR for age in range(self.lookback_hours + 1)]
         parts = [self.source.holdings.get(Slot(h, kind)) for h in hours for kind in (False, True)]
-        key = hashlib.sha256(repr((self.recipe, parts)).encode()).hexdigest().encode()
+        key = hashlib.sha256(repr((self.recipe, parts)).encode()).hexdigest()
         path = self.cache / f"{stamp(hour)}.parquet"
         with suppress(OSError, pa.ArrowInvalid), pq.ParquetFile(path) as file:
-            if file.metadata.metadata.get(b"key") == key:
-                return iter([(hour, file.read(use_threads=False).to_pandas())])
+            if file.metadata.metadata.get(FOOTER_KEY) == key.encode():
+                return [(hour, file.read(use_threads=False).to_pandas())]
         [(_, means)] = self._averaged(hour, 1)
-        table = pa.Table.from_pandas(means, preserve_index=False)
-        with replacing(path) as draft:
-            pq.write_table(
-                table.replace_schema_metadata({**table.schema.metadata, b"key": key}), draft
-            )
-        return iter([(hour, means)])
+        write_bytes(path, parquet_bytes(pa.Table.from_pandas(means, preserve_index=False), key))
+        return [(hour, means)]
 
     def _averaged(
         self, first: pd.Timestamp, most: int = BATCH_HOURS

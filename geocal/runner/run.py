@@ -307,12 +307,14 @@ class Run:
         newest = max([*outcome.mapped, *outcome.unchanged], default=None)
         if newest is None:
             if outcome.gaps:
-                return f"Nothing could be mapped. {outcome.gaps[max(outcome.gaps)]}"
-            if outcome.waiting:
-                return "Nothing could be mapped yet: the stations have not reported."
-            span = self.inputs.span
-            covered = f" The files run from {iso(min(span))} to {iso(max(span))}." if span else ""
-            return f"Nothing could be mapped: no hour that is due has readings.{covered}"
+                reason = outcome.gaps[max(outcome.gaps)]
+            elif outcome.waiting:
+                reason = "The stations have not reported yet."
+            else:
+                reason = "No hour that is due has readings."
+            if span := self.inputs.span:
+                reason += f" The files run from {iso(min(span))} to {iso(max(span))}."
+            return f"Nothing could be mapped. {reason}"
         if not self._live:
             return None
         # Times label the start of an hour, and its age counts from its end.

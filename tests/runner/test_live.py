@@ -62,6 +62,15 @@ def test_a_provisional_map_fills_the_wait_and_stays_out_of_the_hours(services):
     assert services.run_at(140).provisional == START + 2 * HOUR
 
 
+def test_the_public_folder_has_no_hidden_device_address_or_exact_position(services):
+    services.run_at(80, products="raster,points,map,catalog")
+    published = b"".join(town.contents(services.home / "maps").values())
+    assert b"sensor-0038" in published
+    assert b"AirBox owners" in published
+    for private in "sensor-0039", "Private Lane", str(services.sensors["lon"][0]):
+        assert private.encode() not in published
+
+
 def test_a_feed_is_polled_only_when_it_is_due(services):
     services.run_at(80)
     asked = len(services.server.requests)
@@ -192,7 +201,6 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
         "sensors": [{"feed": "airbox", **reach}],
         "stations": [{"feed": "moenv", **reach}],
         "method": method,
-        **POINTS,
     }
     trouble = cycle(
         [
@@ -239,7 +247,6 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     stored = b"".join([*town.contents(services.home).values(), *map(str.encode, archived)])
     assert secret.encode() not in stored
     assert b"Private Lane" not in stored
-    assert b"sensor-0039" not in b"".join(town.contents(public).values())
 
     watched = town.rasters(public)
     shutil.rmtree(public)

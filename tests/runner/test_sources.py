@@ -106,6 +106,35 @@ def test_a_published_first_step_is_applied(home, step, expected):
     np.testing.assert_allclose(means[["value", "corrected"]], [[20, expected]] * 40, rtol=1e-4)
 
 
+def test_a_saved_model_turns_voltages_into_a_first_step(home):
+    from geocal.colocation import Campaign, fit, save_model
+
+    def fitted(gain):
+        volts = np.linspace(0, 99, 100)
+        table = pd.DataFrame({"time": hours(*range(100)), "mv": volts, "no2_ppb": gain * volts})
+        campaign = Campaign.from_table(table, time="time", reference="no2_ppb", inputs=["mv"])
+        save_model(fit(campaign, "linear"), home / "cell.model")
+
+    sensors, stations = town.tables(2)
+    town.save(
+        home, sensors.rename(columns={"pm25": "mv"}), stations.rename(columns={"pm25": "no2"})
+    )
+    source = {
+        "files": str(home / "sensors.csv"),
+        "first_step": "model",
+        "model": home / "cell.model",
+    }
+    fitted(0.5)
+    means = loader(home, sensors=source, pollutant="no2")(START).sensors
+    np.testing.assert_allclose(means["corrected"], 1.9125 * 0.5 * sensors["pm25"][:40], rtol=1e-4)
+    assert set(means["flag"]) == {"ok"}
+    town.run(home, sensors=source, pollutant="no2")
+    fitted(0.6)
+    assert town.run(home, sensors=source, pollutant="no2").mapped == hours(0, 1)
+    with pytest.raises(InputError, match="gives no2, but the region maps pm25"):
+        loader(home, sensors=source)
+
+
 def test_a_stamp_at_the_end_pairs_with_the_hour_before(home):
     sensors, stations = town.tables(3)
     minutes = {59: 30, 0: 10, 60: 99, -1: 99}
