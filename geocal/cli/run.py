@@ -25,7 +25,7 @@ FILES_HELP = "a file, folder, pattern or saved reply. May be repeated."
 @with_file_flags("sensor", "station")
 def run(
     region_file: Annotated[
-        Path | None, Argument(metavar="[REGION.toml]", help="Settings, which the flags override.")
+        Path | None, Argument(metavar="REGION.toml", help="Settings, which the flags override.")
     ] = None,
     sensors: Annotated[
         Files, Option(metavar="FILE", help=f"Low-cost sensors: {FILES_HELP}")

@@ -178,3 +178,8 @@ def _cluster(address: str) -> Iterator[_Pool]:
             yield _Pool(submit, size, KilledWorker)
         except CancelledError:
             raise GeocalError(f"The scheduler at {address} went away. Run again.") from None
+        except (RuntimeError, ImportError) as error:
+            raise GeocalError(
+                f"The cluster cannot run geocal. Install the same version for its scheduler and "
+                f"every worker. It said: {error}"
+            ) from None

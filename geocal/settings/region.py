@@ -3,9 +3,9 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from geocal.errors import InputError
 from geocal.pollutants import PollutantName
@@ -28,6 +28,16 @@ LARGEST_FILE_BYTES = 5_000_000
 PATH_KEYS = ("boundary", "out", "private", "files", "positions", "model")
 
 
+def _not_yes_or_no(given: Any) -> Any:
+    """`keep_maps_days = true` would otherwise mean one day, and delete the rest."""
+    if isinstance(given, bool):
+        raise ValueError("give a number, or leave the key out")
+    return given
+
+
+_NUMBER = BeforeValidator(_not_yes_or_no)
+
+
 class OperationSettings(Settings):
     """The `[operation]` table of a region file.
 
@@ -40,8 +50,8 @@ class OperationSettings(Settings):
     """
 
     wait_hours: float = Field(default=2, ge=0, le=72)
-    keep_readings_days: int | None = Field(default=None, ge=1, le=36_500, strict=True)
-    keep_maps_days: int | None = Field(default=None, ge=1, le=36_500, strict=True)
+    keep_readings_days: Annotated[int | None, _NUMBER] = Field(default=None, ge=1, le=36_500)
+    keep_maps_days: Annotated[int | None, _NUMBER] = Field(default=None, ge=1, le=36_500)
 
 
 class Region(Settings):
@@ -52,7 +62,7 @@ class Region(Settings):
     boundary: Path | str | None = None
     timezone: TimeZone | None = None
     crs: str | None = None
-    resolution: float = Field(default=2000, gt=0, le=1_000_000, strict=True)
+    resolution: Annotated[float, _NUMBER] = Field(default=2000, gt=0, le=1_000_000)
     pollutant: PollutantName = "pm25"
     simulated: bool = False
     out: Path | None = None

@@ -48,6 +48,7 @@ def test_short_forms_and_a_notepad_file_are_read(tmp_path):
         ('products = ["raster", "pdf"]', "products.1:"),
         ("[method]\nidw_power = 0", "method.idw_power:"),
         ("[operation]\nkeep_maps_days = 0", "operation.keep_maps_days:"),
+        ("[operation]\nkeep_maps_days = true", "operation.keep_maps_days:"),
         ("format = 2\nnovelty = 1", "Upgrade geocal"),
         ("name = Taiwan", "line 1"),
         ("sensors = 3", "sensors.0: a source needs either"),
