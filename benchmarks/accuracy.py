@@ -69,6 +69,7 @@ INGREDIENTS = {
     ),
     "no humidity": ({}, {"geocal.calibration.pooled.COVARIATE_DOUBT": (1e-6, 1e-6)}),
     "no kernel regression": ({}, {f"{AUTO}.contest.SPATIAL_STATIONS": np.inf}),
+    "no full height for peaks": ({}, {f"{AUTO}.contest.PEAK_IN_NOISES": 1e9}),
     "no raw candidate": ({}, {f"{AUTO}.contest.PRIOR_ODDS": np.array([0, 0.3, 0.5, 1])}),
     "no sensors (kriging alone)": ({}, {f"{AUTO}.contest.PRIOR_ODDS": np.array([0, 1, 0, 0])}),
     "no anchoring": (

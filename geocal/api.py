@@ -1,5 +1,6 @@
 """The hourly job as one call on tables."""
 
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -7,43 +8,113 @@ from typing import Any
 import pandas as pd
 
 from geocal.area import Area
-from geocal.errors import InputError
-from geocal.hour import HourReadings, Mapper
-from geocal.pollutants import POLLUTANTS
-from geocal.readings import hourly_means, read_boundary, read_readings
+from geocal.feeds import Clock
+from geocal.hour import Mapper
+from geocal.publish import OutputFolder, refresh_site, write_hour
+from geocal.readings import read_boundary
 from geocal.result import HourResult
-from geocal.settings import FileOptions, Region
-from geocal.surface import Grid
+from geocal.runner import Outcome, claims, map_tables, open_tables
+from geocal.settings import Region
 from geocal.times import parse_time
+
+Table = pd.DataFrame | str | Path
+Time = str | datetime
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MappedHour(HourResult):
+    """An `HourResult` that can write itself, and that shows as its map in a notebook."""
+
+    region: Region
+
+    def write(self, out: str | Path) -> Path:
+        """Add this hour to an output folder, as `geocal run` would. Returns the hour's folder."""
+        folder = OutputFolder(out)
+        claims.check_claim(folder, self.region)
+        with claims.claimed(folder, Clock(), claims.LOCK_WAIT_S):
+            path = write_hour(self, folder, self.region)
+            refresh_site(folder, self.region, [self.start])
+        return path
+
+    def scores(self) -> pd.DataFrame:
+        """The errors at held-out stations: of the map, the raw sensors and the stations alone."""
+        held_out = self.summary["scores"]["held_out"]
+        rows = {name: held_out[name] for name in ("map", "raw_sensors", "stations_only")}
+        return pd.DataFrame(rows.values(), pd.Index(rows, name="held out"))
+
+    def _repr_html_(self) -> str:
+        from geocal.publish.web import hour_map
+
+        return hour_map(self, self.region)._repr_html_() + self.scores().round(2).to_html()
 
 
 def run_hour(
-    sensors: pd.DataFrame | str | Path,
-    stations: pd.DataFrame | str | Path,
-    hour: str | datetime | None = None,
+    sensors: Table,
+    stations: Table,
+    hour: Time | None = None,
     *,
     boundary: Any = None,
-    method: str | dict[str, Any] = "auto",
     **settings: Any,
-) -> HourResult:
-    """Map one hour: by default the latest that both tables hold."""
-    chosen = {"name": method} if isinstance(method, str) else method
-    region = Region.checked({"method": chosen, **settings})
-    pollutant, options = POLLUTANTS[region.pollutant], FileOptions(timezone=region.timezone)
-    tables = [
-        hourly_means(read_readings(table, options, pollutant), pollutant, region.timezone)
-        for table in (sensors, stations)
-    ]
-    shared = set(tables[0]["time"].unique()) & set(tables[1]["time"].unique())
-    if not shared:
-        raise InputError("The sensors and the stations share no hours. Check their time zones.")
-    if boundary is None:
-        area = Area.around(tables[0], tables[1], region.crs)
-    else:
-        area = Area.within(read_boundary(boundary), region.crs)
+) -> MappedHour:
+    """Map one hour, writing nothing. The hours before it serve as history.
 
-    def load(start: pd.Timestamp) -> HourReadings:
-        return HourReadings(*(table[table["time"] == start] for table in tables))
+    Parameters
+    ----------
+    sensors, stations : DataFrame, GeoDataFrame or path
+        Readings in any form that `geocal run` takes. [µg/m³]
+    hour : str or datetime, optional
+        The start of the hour. By default, the latest that both tables hold.
+    boundary : path, GeoDataFrame, shapely geometry or "W,S,E,N", optional
+        By default, the area around the instruments.
+    **settings
+        Keys of the region file, such as ``method="paper"``, ``resolution=1000`` [m],
+        ``timezone="Asia/Taipei"`` or ``method={"idw_neighbours": 12}``.
 
-    mapper = Mapper(load, Grid(area, region.resolution), region.method, pollutant)
-    return mapper.map(max(shared) if hour is None else parse_time(hour, region.timezone))
+    Raises
+    ------
+    InputError
+        A table or a setting cannot be used.
+    NothingToMap
+        The hour lacks usable sensors or stations.
+
+    Examples
+    --------
+    >>> from geocal import simulate
+    >>> network = simulate(sensors=300, stations=20, hours=2)
+    >>> result = run_hour(network.sensors, network.stations, boundary=network.boundary)
+    >>> result.summary["start"], result.surface.crs
+    ('2025-01-15T01:00:00Z', 'EPSG:32651')
+    """
+    region, area = _region_and_area(boundary, settings)
+    inputs = open_tables(sensors, stations, region, area)
+    start = inputs.shared_hours[-1] if hour is None else parse_time(hour, region.timezone)
+    result = Mapper(inputs.loader(), inputs.grid, region.method, inputs.pollutant).map(start)
+    # The sources' terms decide what may be published.
+    sources = [source.described() for source in inputs.sources]
+    result = replace(result, summary=result.summary | {"sources": sources})
+    return MappedHour(**vars(result), region=region)
+
+
+def run_hours(
+    sensors: Table,
+    stations: Table,
+    out: str | Path,
+    start: Time | None = None,
+    end: Time | None = None,
+    *,
+    boundary: Any = None,
+    **settings: Any,
+) -> Outcome:
+    """Map every hour from `start` up to, but not including, `end` into the folder `out`.
+
+    This is `geocal run`, and the other arguments are those of `run_hour`. The outcome lists the
+    hours that were `mapped` or `unchanged`, and gives the reason for each of the `gaps`.
+    """
+    region, area = _region_and_area(boundary, settings)
+    first, last = (parse_time(time, region.timezone) if time else None for time in (start, end))
+    return map_tables(sensors, stations, OutputFolder(out), region, first, last, area=area)
+
+
+def _region_and_area(boundary: Any, settings: dict[str, Any]) -> tuple[Region, Area | None]:
+    region = Region.checked(settings)
+    return region, None if boundary is None else Area.within(read_boundary(boundary), region.crs)

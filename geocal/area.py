@@ -122,7 +122,7 @@ def fitting_crs(lon: np.ndarray, lat: np.ndarray) -> str:
     >>> fitting_crs(np.array([120.0, 122.0]), np.array([22.0, 25.0]))
     'EPSG:32651'
     """
-    points = _on_unit_sphere(lon, lat)
+    points = on_globe(np.column_stack([lon, lat]))
     x, y, z = (points.min(axis=0) + points.max(axis=0)) / 2
     centre_lon, centre_lat = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
     zone = int((centre_lon + 180) // 6) % 60 + 1
@@ -152,9 +152,11 @@ def _vertices(boundary: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
     return lon, lat
 
 
-def _on_unit_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    lon, lat = np.radians(lon), np.radians(lat)
-    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+def on_globe(degrees: np.ndarray) -> np.ndarray:
+    """Longitudes and latitudes, shaped (n, 2), as metres from the centre of a spherical Earth."""
+    lon, lat = np.radians(degrees).T
+    unit = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)
+    return EARTH_RADIUS_M * np.column_stack(unit)
 
 
 def _networked_positions(
@@ -168,7 +170,7 @@ def _networked_positions(
         degrees = table[["lon", "lat"]].drop_duplicates().to_numpy(dtype=float)
         kinds.append(np.unique(np.round(degrees[is_placed(*degrees.T)] * 25) / 25, axis=0))
     lon, lat = np.concatenate(kinds).T
-    tree = KDTree(_on_unit_sphere(lon, lat) * EARTH_RADIUS_M)
+    tree = KDTree(on_globe(np.column_stack([lon, lat])))
     links = tree.sparse_distance_matrix(tree, NETWORK_LINK_M, output_type="coo_matrix")
     cluster = connected_components(links, directed=False)[1]
     with_sensors, with_stations = np.split(cluster, [len(kinds[0])])

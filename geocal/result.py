@@ -11,12 +11,10 @@ from geocal.neighbours import positions
 from geocal.pollutants import Pollutant
 from geocal.surface import Grid, Surface, idw
 
-STATIONS_ONLY_NEIGHBOURS = 10
-
 
 def stations_only(xy: np.ndarray, value: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The map with no sensors, which is the yardstick: IDW, power 2, of the nearest stations."""
-    return np.maximum(idw(xy, value, targets, 2, STATIONS_ONLY_NEIGHBOURS), 0)
+    return np.maximum(idw(xy, value, targets, power=2, neighbours=10), 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

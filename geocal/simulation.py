@@ -1,7 +1,7 @@
 """A simulated network whose truth is known everywhere, for the demo, tests and benchmarks."""
 
 from dataclasses import dataclass
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from geocal.area import Area, transformer
+from geocal.readings import read_boundary
 from geocal.times import HOUR, parse_time
 
+# From Natural Earth (public domain).
+TAIWAN_OUTLINE = Path(__file__).parent / "data" / "taiwan.geojson"
 FAULTS = ("dead", "stuck", "saturated", "wild", "drifting", "misplaced")
 # Longitude, latitude and share of the instruments of Taiwan's larger towns.
 TAIWAN_TOWNS = np.array(
@@ -29,12 +32,6 @@ TAIWAN_TOWNS = np.array(
         [121.11, 22.78, 0.3],
     ]
 )
-
-
-def taiwan_outline() -> shapely.Geometry:
-    """Taiwan in longitude and latitude, from Natural Earth (public domain)."""
-    geojson = files("geocal").joinpath("data/taiwan.geojson").read_bytes()
-    return shapely.union_all(shapely.get_parts(shapely.from_geojson(geojson)))
 
 
 class _Waves:
@@ -118,7 +115,7 @@ def simulate(
     (400, 20)
     """
     random = np.random.default_rng(seed)
-    area = Area.within(taiwan_outline() if boundary is None else boundary)
+    area = Area.within(read_boundary(TAIWAN_OUTLINE if boundary is None else boundary))
     outline = area.outline(area.metric_crs)
     if boundary is None:
         towns, sizes = area.project(*TAIWAN_TOWNS[:, :2].T), TAIWAN_TOWNS[:, 2]

@@ -13,8 +13,8 @@ from geocal.surface import Grid
 from geocal.times import HOUR, iso
 from geocal.validation import scores
 
-# Sensor columns that serve the method and this summary, and are not part of the result.
-WORKING_COLUMNS = ["key", "vote", "problem", "hours", "usual_gain"]
+# Columns that serve the method and this summary, and are not part of the result.
+WORKING_COLUMNS = ["key", "vote", "witness", "problem", "hours", "usual_gain"]
 
 
 def summarise(
@@ -49,6 +49,10 @@ def summarise(
             "sensors": tally(sensors["flag"]),
             "stations": tally(stations["flag"]),
             "pairs": main["pairs"],
+            "left_out_of_means": {
+                role: int(np.nansum(table.numbers("n_left_out")[table.usable]))
+                for role, table in (("sensors", sensors), ("stations", stations))
+            },
         },
         "scores": _scores(stations),
         "calibrations": calibrations,

@@ -31,8 +31,8 @@ class Pools:
     ----------
     keys, xy, local_site : numpy.ndarray
         Which station it is, where, and whether it is roadside or industrial.
-    reference : numpy.ndarray
-        Its value. [µg/m³]
+    reference, witness : numpy.ndarray
+        Its value, and that of a sensor beside it or NaN. [µg/m³]
     terms : numpy.ndarray
         The pooled sensors on the root scale, then the pooled covariates.
     spacing_m : numpy.ndarray
@@ -43,6 +43,7 @@ class Pools:
     xy: np.ndarray
     local_site: np.ndarray
     reference: np.ndarray
+    witness: np.ndarray
     terms: np.ndarray
     spacing_m: np.ndarray
 

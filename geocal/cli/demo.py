@@ -6,26 +6,35 @@ from typing import Annotated
 import typer
 
 from geocal.cli.progress import track
+from geocal.errors import GeocalError
 
 
 def demo(
-    out: Annotated[Path, typer.Option(help="The output folder.")] = Path("demo"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder.")] = Path("demo"),
 ) -> None:
-    """Map a day of a simulated network in Taiwan, offline.
+    """Map a simulated day in Taiwan and report on it, offline.
 
     Example: geocal demo --out demo
     """
-    from importlib.resources import files
-
+    typer.echo("Simulating 3,000 sensors and 76 stations in Taiwan for a day.")
     from geocal.publish import OutputFolder
-    from geocal.readings import read_readings
-    from geocal.runner import map_tables
+    from geocal.report import write_hour_report, write_period_report
+    from geocal.runner import map_tables, telling
     from geocal.settings import Region
-    from geocal.simulation import simulate
+    from geocal.simulation import TAIWAN_OUTLINE, simulate
 
-    network = simulate()
-    boundary = str(files("geocal") / "data/taiwan.geojson")
-    region = Region(name="Taiwan", boundary=boundary, timezone="Asia/Taipei", simulated=True)
-    tables = read_readings(network.sensors), read_readings(network.stations)
-    outcome = map_tables(*tables, OutputFolder(out), region, track=track)
-    typer.echo(f"Mapped {len(outcome.mapped)} simulated hours. Open {out / 'index.html'}")
+    network, folder = simulate(), OutputFolder(out)
+    settings = {"name": "Taiwan", "timezone": "Asia/Taipei", "boundary": TAIWAN_OUTLINE}
+    region = Region.checked(settings | {"simulated": True, "out": out})
+    outcome = map_tables(network.sensors, network.stations, folder, region, track=track)
+    for line in telling.summary(outcome, region):
+        typer.echo(line)
+    if outcome.problem:
+        raise GeocalError(outcome.problem)
+
+    last = network.stations["time"].max()
+    reports = write_hour_report(folder, last), write_period_report(folder)
+    typer.echo(f"\nOpen in a browser:\n  {out / 'index.html'}")
+    for report in reports:
+        typer.echo(f"  {out / 'reports' / report.name}")
+    typer.echo(f"Or serve the map, with all its hours: geocal serve {out}")

@@ -95,7 +95,7 @@ def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.D
     xy = np.where(chosen[:, None], result.grid.area.project(*degrees.T), positions(sensors))
     xy[~np.isfinite(positions(sensors))] = np.nan
     changed = {"lon": degrees[:, 0], "lat": degrees[:, 1], "x": xy[:, 0], "y": xy[:, 1]}
-    changed |= _coarse_calibration(sensors, result.summary["method"])
+    changed |= _coarse_calibration(sensors)
     # An exact distance to a station would put the sensor on a circle, so measure anew.
     if "station_distance_m" in sensors:
         partners = _rows_of(sensors["station_id"], stations)
@@ -113,13 +113,13 @@ def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.D
     return sensors, stations
 
 
-def _coarse_calibration(sensors: pd.DataFrame, method: str) -> dict[str, np.ndarray]:
+def _coarse_calibration(sensors: pd.DataFrame) -> dict[str, np.ndarray]:
     """Coefficients vary smoothly with position, so their last digits would pinpoint a sensor.
 
     The intercept takes up the rounding of the rest, so the line still gives the value.
     """
     reading = sensors["raw"]
-    if method == "paper" and "corrected" in sensors:
+    if "corrected" in sensors:
         reading = sensors["corrected"].fillna(reading)
     terms = {"slope": (reading, 2)}
     for column in sensors.columns:

@@ -18,12 +18,18 @@ from geocal.times import STAMP_FORMAT, stamp
 
 
 def check_folder(folder: OutputFolder, region: Region) -> None:
-    """Refuse a folder in a newer format, or one whose hours another pollutant would overwrite."""
+    """Refuse a folder in a newer format, or one that holds another kind of map."""
     latest = summary_if_any(folder.public / "latest")
     if latest and latest["pollutant"] != region.pollutant:
         raise InputError(
             f"{folder.public} holds maps of {latest['pollutant']}, and a folder holds one "
             f"pollutant. Give {region.pollutant} another --out."
+        )
+    if latest and latest["simulated"] != region.simulated:
+        kind = "simulated" if latest["simulated"] else "real"
+        raise InputError(
+            f"{folder.public} holds {kind} maps, and simulated and real ones must not mix. "
+            "Give another --out."
         )
 
 

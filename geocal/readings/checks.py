@@ -5,10 +5,9 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from geocal.area import NETWORK_LINK_M, is_placed
+from geocal.area import NETWORK_LINK_M, is_placed, on_globe
 from geocal.errors import InputError
 from geocal.flags import Flag
-from geocal.readings.vectors import on_globe
 from geocal.times import HOUR, iso
 
 # Zones run from 12 hours behind UTC to 14 ahead.

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from geocal.area import is_placed
+from geocal.area import is_placed, on_globe
 from geocal.flags import Flag
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings.vectors import on_globe
 from geocal.readings.vocabulary import DESCRIPTIVE_COLUMNS, INPUT_PREFIX, MEASURED_COLUMNS
 from geocal.times import HOUR, hour_starts
 

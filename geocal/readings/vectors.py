@@ -107,10 +107,3 @@ def frame_features(frame: Any) -> Features:
     """The features of a GeoDataFrame or GeoSeries."""
     attributes = pd.DataFrame(frame).select_dtypes(exclude="geometry").reset_index(drop=True)
     return Features(attributes, frame.geometry.to_numpy(), frame.crs)
-
-
-def on_globe(degrees: np.ndarray) -> np.ndarray:
-    """Longitudes and latitudes, shaped (n, 2), as metres from the centre of the Earth."""
-    geocentric = transformer("EPSG:4326", "EPSG:4978")
-    lon, lat = degrees.T
-    return np.column_stack(geocentric.transform(lon, lat, np.zeros_like(lon)))

@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from geocal.columns import Columns
-from geocal.neighbours import nearest_others
+from geocal.flags import Flag
+from geocal.neighbours import nearest, nearest_others, positions
 from geocal.screening.neighbourhood import MAD_TO_SD, level
 
 # Agencies' words for a roadside or industrial site.
@@ -17,8 +18,9 @@ LOCAL_SITE = re.compile(
 # The least factor by which a faulty station differs, in a network large enough to learn how
 # stations usually differ from sensors, and in a smaller one.
 LEAST_FACTOR = 2.5
-SMALL_NETWORK_FACTOR = 4
+SMALL_NETWORK_FACTOR = 3
 SMALL_NETWORK = 8
+WITNESS_M = 2000
 
 
 def is_local_site(stations: Columns) -> np.ndarray:
@@ -27,24 +29,43 @@ def is_local_site(stations: Columns) -> np.ndarray:
     return np.array([bool(LOCAL_SITE.search(str(kind))) for kind in kinds], dtype=bool)
 
 
+def with_witnesses(stations: Columns, sensors: Columns) -> Columns:
+    """Add `witness`: the reading of a sensor beside the station, even one that was outvoted.
+
+    A local source can reach just one station and one sensor; each then seems to be at fault.
+    """
+    heard = sensors.usable | (sensors["flag"] == Flag.OUTLIER.value)
+    witness, placed = np.full(stations.size, np.nan), stations.usable
+    if heard.any():
+        distance, index = nearest(positions(sensors)[heard], positions(stations)[placed])
+        beside = sensors["value"][heard][index[:, 0]]
+        witness[placed] = np.where(distance[:, 0] < WITNESS_M, beside, np.nan)
+    return stations.assign(witness=witness)
+
+
 def faulty_stations(
-    xy: np.ndarray, value: np.ndarray, pooled: np.ndarray, pool_distance_m: np.ndarray
+    xy: np.ndarray,
+    value: np.ndarray,
+    pooled: np.ndarray,
+    pool_distance_m: np.ndarray,
+    witness: np.ndarray,
 ) -> np.ndarray:
     """Stations far from both the sensors around them and each of the nearest other stations.
 
     Where sensors are distant the limit is up to twice as wide, since a lone station may be the
-    only one in the smoke.
+    only one in the smoke. A station is also cleared by its `witness`.
     """
     own = level(value)
     ratio = own - level(pooled)
-    # With two stations, the added zero sides with the one that the sensors agree with.
-    departure = ratio - np.median(np.append(ratio, 0))
+    # Two stations cannot outvote each other, so the sensors decide between them.
+    usual = np.median(ratio) if len(ratio) > 2 else ratio[np.argmin(abs(ratio))]
+    departure = ratio - usual
     if len(value) < SMALL_NETWORK:
         limit = np.log(SMALL_NETWORK_FACTOR)
     else:
         limit = max(np.log(LEAST_FACTOR), 5 * MAD_TO_SD * np.median(abs(departure)))
     limits = limit * (1 + pool_distance_m / (pool_distance_m + 10_000))
-    faulty = abs(departure) > limits
+    faulty = (abs(departure) > limits) & ~(abs(own - level(witness) - usual) < limit)
     if faulty.any():
         apart = (own[:, None] - own[nearest_others(xy, 3)[1]]) * np.sign(departure)[:, None]
         faulty &= (apart > 0.75 * limits[:, None]).all(axis=1)

@@ -76,8 +76,8 @@ class Kriging:
         self.doubt = self._doubt((correlation**2).sum(axis=1) - 1)
 
     def leave_one_out(self, values: np.ndarray) -> np.ndarray:
-        """Each station's value less what the others predict there. Needs two stations."""
-        return values @ self.precision / np.diag(self.precision)
+        """Each station's value less what the others predict there. Zero for a lone station."""
+        return values @ self.precision / np.maximum(np.diag(self.precision), 1e-6)
 
     def predict(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Spread layers of station values, shaped (layers, stations), over the targets.

@@ -49,6 +49,10 @@ class Voters:
         raw = np.maximum(column("raw"), 0)
         return cls(positions(sensors), raw, column("vote"), np.array(terms), settings)
 
+    @property
+    def level(self) -> float:
+        return float(np.average(self.terms[0], weights=self.votes))
+
     def pool(self, targets: np.ndarray, *more_layers: np.ndarray) -> Field:
         """The raw readings, the further layers and then the terms, at the targets."""
         layers = np.vstack([self.raw, *more_layers, self.terms])
@@ -58,9 +62,9 @@ class Voters:
     def around(self, stations: Columns) -> tuple[Pools, Field]:
         xy = positions(stations)
         field = self.pool(xy)
-        reference = stations.numbers("value")
-        keys, local_site = stations["key"], is_local_site(stations)
-        return Pools(keys, xy, local_site, reference, field.values[1:].T, field.spacing_m), field
+        who = stations["key"], xy, is_local_site(stations)
+        read = stations.numbers("value"), stations["witness"]
+        return Pools(*who, *read, field.values[1:].T, field.spacing_m), field
 
 
 def _excess(values: np.ndarray, most: float) -> np.ndarray:
@@ -81,7 +85,7 @@ class AutoCalibration:
     ) -> None:
         self._settings = settings
         voters = Voters.of(sensors, settings)
-        self._sensor_level = np.average(voters.terms[0], weights=voters.votes)
+        self._sensor_level = voters.level
         pools, field = voters.around(stations)
         paired = field.nearest_m <= settings.reach_m
         if not paired.any():
@@ -114,30 +118,24 @@ class AutoCalibration:
         contest, voters = self._contest, Voters.of(sensors, self._settings)
         factor = contest.factor(voters.xy)
         field = voters.pool(targets, factor)
-        factors = np.concatenate([factor, field.values[1]])
-        root, width = contest.predict(
-            np.concatenate([voters.xy, targets]),
-            np.concatenate([voters.terms, field.values[2:]], axis=1).T,
-            factors,
-            np.concatenate([np.zeros(len(factor)), field.spacing_m]),
-        )
         # Slopes across space are shrunk, but a change of the whole network since the stations
-        # reported is real, and counts in full.
-        root_slope = contest.shares[0] + factors * contest.slopes[0]
-        change = np.average(voters.terms[0], weights=voters.votes) - self._sensor_level
-        root += (contest.scale - root_slope) * change
+        # reported is real. It is taken out before the calibration and put back in full.
+        change = voters.level / self._sensor_level
+        own = contest.predict(voters.xy, voters.terms.T / change, factor, np.zeros(len(factor)))[0]
+        terms = field.values[2:].T / change
+        root, width = contest.predict(targets, terms, field.values[1], field.spacing_m)
         width *= np.sqrt(1 + age_hours / 2)
 
-        own, mapped = slice(len(factor)), slice(len(factor), None)
-        value = from_root(root[own])
-        slope = root_slope[own] * to_root(value) / voters.terms[0] / sensors["gain"]
+        value = from_root(own * change)
+        root_slope = contest.shares[0] + factor * contest.slopes[0]
+        slope = root_slope * to_root(value) / voters.terms[0] / sensors["gain"]
         table = {
             "value": value,
-            "intercept": value - slope * sensors["raw"],
+            "intercept": value - slope * sensors["value"],
             "slope": slope,
             "global_value": from_root(contest.intercept + contest.slopes @ voters.terms),
         }
-        layers = np.vstack([_with_interval(root[mapped], width[mapped]), field.values[0]])
+        layers = np.vstack([_with_interval(root * change, width), field.values[0]])
         estimate = Estimate(layers, field.support, field.nearest_m)
         return Columns(table), estimate
 

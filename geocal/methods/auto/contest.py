@@ -34,9 +34,10 @@ SPATIAL_STATIONS = 5
 # A station starts as if it had been as predictable as the rest for this many hours.
 STATION_BENEFIT_HOURS = 6
 # A roadside or industrial station's extra noise, as a share of the whole variance.
-LOCAL_SITE_NOISE = 0.5
-# How far a station's residual moves toward last hour's, since monitors' noise does not last.
-STEADYING = 0.2
+LOCAL_SITE_NOISE = 0.3
+OWN_STEADYING, COMMON_STEADYING = 0.2, 0.5
+# A peak of this many times the sensors' noise is half believed.
+PEAK_IN_NOISES = 2
 # Sensors farther than this from a place say half as much about it. [m]
 SENSOR_SAY_M = 10_000
 
@@ -58,7 +59,7 @@ class Lesson:
     squared_errors : numpy.ndarray
         Their mean square per candidate, relative to the hour's level.
     keys, habits : numpy.ndarray
-        Each station's relative squared error, and its residual.
+        Each station's relative squared error, its value and its pool's.
     """
 
     likelihoods: np.ndarray
@@ -97,7 +98,9 @@ class Contest:
         likelihoods: np.ndarray | None = None,
     ) -> None:
         pooled = from_root(pools.terms[:, 0])
-        self.faulty = faulty_stations(pools.xy, pools.reference, pooled, pools.spacing_m)
+        self.faulty = faulty_stations(
+            pools.xy, pools.reference, pooled, pools.spacing_m, pools.witness
+        )
         self.pools = pools = pools[~self.faulty]
         self._ages = ages = np.array([age for age, _ in past])
         self._lessons = lessons = [lesson for _, lesson in past]
@@ -114,7 +117,7 @@ class Contest:
         if likelihoods is None:
             likelihoods = covariance_likelihoods(pools.xy, root - terms @ prior)
         range_m, nugget = likely_covariance(likelihoods + self._recall("likelihoods", worth))
-        surprises, residuals = align(pools.keys, [(one.keys, one.habits) for one in lessons], 2)
+        surprises, *earlier = align(pools.keys, [(one.keys, one.habits) for one in lessons], 3)
         noise = nugget * _noisiness(surprises, ages) + LOCAL_SITE_NOISE * pools.local_site
         self.kriging = Kriging(pools.xy, range_m, nugget, noise)
 
@@ -124,8 +127,13 @@ class Contest:
         calibrated = terms @ self.slopes
         self._local = LocalSlopes(pools.xy, calibrated, root, variance)
         self.intercept = float(np.mean(root - calibrated))
-        residual = root - calibrated - self.intercept
-        self._anchors = np.array([root + _steadying(residual, residuals, ages), calibrated])
+        steadied = root
+        if lessons and ages[0] == 1:
+            root_then, pool_then = (hours[0] for hours in earlier)
+            steadied = root + _steadying(root - root_then - self.scale * (terms[:, 0] - pool_then))
+        self._anchors = np.array([steadied, calibrated, terms[:, 0]])
+        unshrunk = self.kriging.leave_one_out(root - self.scale * terms[:, 0])
+        self._sensor_noise = np.sqrt((unshrunk @ unshrunk + 2 * USUAL_ERROR**2) / (len(root) + 2))
 
         errors = self._leave_one_out(root, calibrated, bandwidths_m)
         squared = (errors**2).sum(axis=1) / len(pools) + (USUAL_ERROR / 10) ** 2
@@ -137,7 +145,7 @@ class Contest:
             errors / _spread(self.kriging.doubt, pools.spacing_m)[: errors.shape[1]],
             squared / root.mean() * (errors.size > 0),
             pools.keys,
-            np.array([surprise, residual]),
+            np.array([surprise, root, terms[:, 0]]),
         )
         self._judge(bandwidths_m, root.mean())
 
@@ -150,8 +158,13 @@ class Contest:
         self, xy: np.ndarray, terms: np.ndarray, factor: np.ndarray, spacing_m: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The estimate, and half its interval's width, on the root scale."""
-        (stations, expected), doubt = self.kriging.predict(self._anchors, xy)
-        root = stations + factor * (terms @ self.slopes - expected)
+        (stations, expected, expected_pool), doubt = self.kriging.predict(self._anchors, xy)
+        shrunk = factor * (terms @ self.slopes - expected)
+        # Slopes are shrunk because most of what sensors add is noise. A peak far above that
+        # noise is a real source that the stations missed, and is given its full height.
+        peak = self.scale * np.maximum(terms[:, 0] - expected_pool, 0)
+        belief = peak**4 / (peak**4 + (PEAK_IN_NOISES * self._sensor_noise) ** 4)
+        root = stations + shrunk + belief * np.maximum(self.shares[2:].sum() * peak - shrunk, 0)
         if self.shares[0]:
             # Even sensors that are best left alone give way to a station on its own ground.
             pools = self.pools
@@ -224,8 +237,11 @@ def _noisiness(surprises: np.ndarray, ages: np.ndarray) -> np.ndarray:
     return (weights @ np.nan_to_num(surprises) + STATION_BENEFIT_HOURS) / hours
 
 
-def _steadying(residual: np.ndarray, earlier: np.ndarray, ages: np.ndarray) -> np.ndarray:
-    if not len(ages) or ages[0] > 1:
-        return np.zeros(len(residual))
-    step = STEADYING * np.nan_to_num(earlier[0] - residual)
-    return step - step.mean()
+def _steadying(change: np.ndarray) -> np.ndarray:
+    """Take back part of each residual's change since the last hour; NaN where that is unknown.
+
+    A monitor's noise does not last. The fewer the stations, the more of it is in their mean too.
+    """
+    change = np.nan_to_num(change)
+    common = change.mean()
+    return -OWN_STEADYING * (change - common) - COMMON_STEADYING * common / np.sqrt(len(change))

@@ -20,6 +20,7 @@ from geocal.methods.base import Located, rows_by_type
 from geocal.neighbours import positions
 from geocal.screening.basic import with_flags
 from geocal.screening.neighbourhood import Neighbourhood, dead, duplicates, level
+from geocal.screening.stations import with_witnesses
 from geocal.screening.track_record import Trace, TrackRecord
 from geocal.settings import MethodSettings
 from geocal.validation.folds import Fold
@@ -76,7 +77,7 @@ class _Digest:
         # A station is stuck if it stays put while the sensors as a whole move.
         air = np.median(level(sensors["value"][usable])) if usable.any() else np.nan
         self.stations = _trace(stations, *np.full((stations.size, 2), [air, np.nan]).T)
-        stations = stations.rows(stations.usable)
+        stations = with_witnesses(stations.rows(stations.usable), sensors)
         self._pools = {
             name: Voters.of(sensors.rows(rows), settings).around(stations)[0]
             for name, rows in rows_by_type(sensors, usable).items()
@@ -113,7 +114,7 @@ class AutoMethod:
         stations = self._load(hour).stations
         stuck = TrackRecord([digest.stations for digest in digests], ages).stuck
         flags = with_flags(stations["flag"], {Flag.STUCK: stuck})
-        return Located(sensors, stations.assign(flag=flags))
+        return Located(sensors, with_witnesses(stations.assign(flag=flags), sensors))
 
     def calibrate(
         self, hour: pd.Timestamp, sensor_type: str, sensors: Columns, stations: Columns
@@ -123,7 +124,8 @@ class AutoMethod:
         def hold_contest(pools: Pools, fold: Fold) -> Contest:
             own, *lessons = (digest.lesson(sensor_type, fold) for digest in digests)
             past = [(age, one) for age, one in zip(ages[1:], lessons, strict=True) if one]
-            return Contest(pools, _bandwidths(self._settings), past, own and own.likelihoods)
+            likelihoods = own.likelihoods if own else None
+            return Contest(pools, _bandwidths(self._settings), past, likelihoods)
 
         return AutoCalibration(sensors, stations, self._settings, hold_contest)
 
