@@ -51,11 +51,14 @@ class Table:
     ----------
     formats : mapping
         A format specification by column, such as ``".0%"``. Other floats get two decimals.
+    folded : bool
+        Show only the caption until it is clicked.
     """
 
     rows: pd.DataFrame
     caption: str = ""
     formats: Mapping[str, str] = field(default_factory=dict)
+    folded: bool = False
 
     def is_numeric(self, column: str) -> bool:
         return column in self.formats or pd.api.types.is_numeric_dtype(self.rows[column])

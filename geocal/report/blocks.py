@@ -14,7 +14,7 @@ from geocal.pollutants import POLLUTANTS
 from geocal.report.period import ESTIMATES, pooled
 from geocal.report.view import NotAvailable
 
-MOST_ROWS = 30
+MOST_ROWS, MOST_SENSORS = 30, 1000
 METHODS = {"paper": "Chu, Ali and He (2020), as published", "auto": "geocal’s default (auto)"}
 TESTS = {"held_out": "Held-out", "in_sample": "In-sample"}
 ESTIMATE_NAMES = {
@@ -136,18 +136,19 @@ def attention_blocks(listed: pd.DataFrame, summary: dict[str, Any]) -> list[Bloc
             f"{n:,} {name}" for name, n in listed["problem"].value_counts().items()
         )
         rows = listed.drop(columns="source") if listed["source"].nunique() < 2 else listed
-        rows = rows.head(MOST_ROWS).astype({"gain": float, "trust": float})
+        rows = rows.head(MOST_SENSORS).astype({"gain": float, "trust": float})
         # A sensor that could never be compared with its neighbours still has its starting values.
         rows.loc[(rows["gain"] == 1) & (rows["trust"] == 1), ["gain", "trust"]] = None
         rows = rows.dropna(axis="columns", how="all")
         rows = rows.rename(columns={"id": "sensor"})
         rows = rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
-        caption = f"The first {MOST_ROWS}" if len(listed) > MOST_ROWS else ""
         formats = {"Gain": ".2f", "Trust": ".2f", "Hours listed": ","}
         found = [
             f"{counted(len(listed), 'sensor')} listed: {problems}.",
-            Table(rows, caption, formats),
+            Table(rows[:MOST_ROWS], formats=formats),
         ]
+        if len(more := rows[MOST_ROWS:]):
+            found.append(Table(more, f"Show the next {len(more):,}", formats, folded=True))
     if summary["method"] == "paper":
         found.append(
             "The published method does not compare sensors with their neighbours. It finds only "
@@ -156,8 +157,8 @@ def attention_blocks(listed: pd.DataFrame, summary: dict[str, Any]) -> list[Bloc
         )
     elif len(listed):
         found.append(
-            "Gain is what a sensor usually reads relative to its neighbours. Trust is its weight "
-            "in the map, from 0 to 1. Each hour’s summary.json has its whole list, as “attention”."
+            "Gain is what a sensor usually reads relative to its neighbours, with extremes capped. "
+            "Trust is its weight in the map, from 0 to 1, when its reading is used."
         )
     if summary["privacy"]["withheld"]:
         found.append("Hidden devices, and sensors whose source forbids it, are never named here.")

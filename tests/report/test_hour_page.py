@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import geocal
+from geocal.cli import app
 from geocal.errors import InputError
 from geocal.report import write_hour_report, write_period_report
 from geocal.times import HOUR, iso
@@ -128,8 +129,7 @@ def test_the_command_reports_on_real_data(command, shared, tmp_path):
     assert path.stat().st_size < 1_500_000
 
 
-def test_the_command_refuses_a_folder_with_no_hours(command, tmp_path):
-    done = command("report", tmp_path / "nowhere")
-    assert done.returncode == 2
-    assert "holds no mapped hours" in done.stderr
+def test_the_command_refuses_a_folder_with_no_hours(tmp_path):
+    with pytest.raises(InputError, match="holds no mapped hours"):
+        app(["report", str(tmp_path / "nowhere")], standalone_mode=False)
     assert not list(tmp_path.iterdir())

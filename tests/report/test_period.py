@@ -127,7 +127,9 @@ def test_a_long_period_across_clock_changes_stays_short(fill, hours, step):
     assert f"of one {step}" in text
     assert f"{hours // 10} sensors listed" in text
     assert f"in {hours // 10 - 1} gaps" in text
-    assert path.read_text(encoding="utf-8").count("<tr>") < 100
+    unfolded, folded = path.read_text(encoding="utf-8").split("<details>")
+    assert unfolded.count("<tr>") < 100
+    assert "<td>s0</td>" in folded
 
 
 @pytest.mark.usefixtures("undrawn")
