@@ -40,7 +40,7 @@ CAPTIONS: dict[Plotter, str] = {
         "was fitted to that station. Blue is held-out. (After figure 4 of Chu et al.)"
     ),
     fit_plots.plot_held_out: (
-        "The map and two simpler ones, at hidden stations. A bar is the map’s 90% interval: nine "
+        "The map beside simpler ones, at hidden stations. A bar is the map’s 90% interval: nine "
         "in ten should cross the line."
     ),
     map_plots.plot_raw: (
@@ -146,8 +146,9 @@ def _summary(view: HourView) -> list[Block]:
         found.append(
             f"The figures do not show {counted(withheld, 'sensor')} singly. Hidden devices are "
             "left out. Sensors whose source forbids it appear only as squares, "
-            f"each the mean of {SMALLEST_GROUP} or more. A station next to either has no in-sample "
-            "point. The map and the tables of scores draw on them all."
+            f"each the mean of {SMALLEST_GROUP} or more, and the global surface is made from "
+            "those. A station next to either kind has no in-sample point. The map and the tables "
+            "of scores draw on them all."
         )
     return found if view.tables else [*found, Notice(NO_TABLES)]
 
