@@ -184,10 +184,12 @@ def clock_times(times: pd.Series) -> pd.DatetimeIndex:
 
 
 def finite(columns: pd.DataFrame) -> pd.DataFrame:
+    """Floats, with NaN for infinities and for fill values such as NetCDF's 9.97e36."""
     try:
-        return columns.astype(float).replace([np.inf, -np.inf], np.nan)
+        numbers = columns.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"Inputs and the reference must be numbers: {error}.") from None
+    return numbers.where(abs(numbers) < 1e15)
 
 
 def device_ids(table: pd.DataFrame, id: str | None) -> np.ndarray:

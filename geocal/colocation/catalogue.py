@@ -45,6 +45,8 @@ def _playing(*roles: str, optional: tuple[str, ...] = (), only: str | None = Non
     def select(campaign: Campaign) -> list[Term]:
         if only and campaign.pollutant != only:
             raise InputError(f"it is for {only}; if the reference is that, give --pollutant {only}")
+        if len({_column(campaign, role) for role in roles}) < len(roles):
+            raise InputError(f"it needs a different input for each of {', '.join(roles)}")
         present = [role for role in optional if role in campaign.roles]
         return list(dict.fromkeys(_net(campaign, role) for role in (*roles, *present)))
 

@@ -89,4 +89,4 @@ def _blanked(campaign: Campaign, bad: pd.DataFrame, reason: str) -> Campaign:
     reference = table.pop(campaign.reference_name).to_numpy()
     cleaned = replace(campaign, inputs=table, reference=reference)
     lost = len(campaign.complete) - len(cleaned.complete)
-    return cleaned.noting(f"Left out {lost:,} rows with values {reason}.") if lost else cleaned
+    return cleaned.noting(f"Rows left out for values {reason}: {lost:,}.") if lost else cleaned

@@ -260,12 +260,12 @@ def _joined(files: list[_File], names: Mapping[str, str], notes: list[str]) -> p
     """Rows to learn from: dated, in order, each once, and without placeholders."""
     table = _stacked(files, names)
     if undated := table[TIME].isna().sum():
-        notes.append(f"Left out {undated:,} rows whose time cannot be read.")
+        notes.append(f"Rows left out because their time cannot be read: {undated:,}.")
     for name in names:
         found = placeholders(table[name])
         if found.any():
             markers = ", ".join(f"{value:g}" for value in table[name][found].unique())
-            notes.append(f"{markers} in {name} is taken as missing ({found.sum():,} rows).")
+            notes.append(f"{markers} in {name} is taken as missing: {found.sum():,} in all.")
         table[name] = table[name].mask(found)
         if table[name].isna().all():
             raise InputError(f"The column {name!r} holds no readings. Check {names[name]}.")

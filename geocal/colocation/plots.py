@@ -57,9 +57,9 @@ def time_series(comparison: Comparison) -> Figure:
 
 
 def scatters(comparison: Comparison) -> Figure:
-    """Estimates against the reference, with their orthogonal line, for three of the leaders."""
+    """Estimates against the reference, with the orthogonal line, for the best two and `linear`."""
     shown = leaders(comparison)
-    names = list(dict.fromkeys([*list(shown)[:2], list(shown)[-1]]))
+    names = list(dict.fromkeys([*list(shown)[:2], *shown.keys() & {"linear"}]))
     figure, all_axes = _panels(*names, height=3.4)
     for name, axes in zip(names, all_axes, strict=True):
         trial = comparison.trials[name]

@@ -30,7 +30,7 @@ def test_every_study_reaches_the_json_and_the_page():
     page = report(comparison)
     assert "&lt;b&gt;$x$" in page
     assert "<b>" not in page
-    assert page.count("<img") == 17
+    assert page.count("<img") == 16
 
 
 def test_shared_models_show_what_levelling_gains():

@@ -48,7 +48,7 @@ def test_the_lookback_is_enough(table, auto):
 def test_flags_and_that_a_spike_does_not_echo(table, auto):
     rows = table[300:340].copy()
     clean = auto.apply(rows)
-    rows.loc[310, "rh"], rows.loc[320, "no2_mv"], rows.loc[330, "time"] = np.nan, 5000, pd.NaT
+    rows.loc[310, "rh"], rows.loc[320, "no2_mv"], rows.loc[330, "time"] = 9.97e36, 5000, pd.NaT
     found = auto.apply(rows)
     assert found.calibrated_flag[lambda flags: flags != "ok"].to_dict() == {
         310: "missing_input", 320: "outside_training", 330: "no_time",

@@ -21,7 +21,9 @@ FORMAT_1 = Path(__file__).parent / "format1"
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "forest"])
 def test_every_model_survives_its_file(name, tmp_path):
     gas = {"airify-1": "co", "airify-2": "co", "airify-co": "co"}.get(name, "no2")
-    table, campaign = with_every_role("o3" if name[-2:] in ("-5", "-6", "o3") else gas, days=3)
+    table, campaign = with_every_role(
+        "o3" if name in ("airify-5", "airify-6", "airify-o3") else gas, days=3
+    )
     model = fit(campaign, name)
     save_model(model, tmp_path / "model")
     loaded = load_model(tmp_path / "model")
