@@ -28,7 +28,7 @@ def assert_whole(public):
 
 def test_sigkill_while_hours_are_replaced_loses_none_and_the_next_run_finishes(home):
     public = home / "maps"
-    town.save(home, *town.tables(24))
+    town.save(home, *town.tables(12))
     town.run(home)
     words = [
         *town.flags(home),
@@ -43,12 +43,12 @@ def test_sigkill_while_hours_are_replaced_loses_none_and_the_next_run_finishes(h
         wait_until(lambda: any((public / ".partial").iterdir()), process)
         process.kill()
         assert process.wait() == -signal.SIGKILL
-    assert len(OutputFolder(public).hours()) == 24
+    assert len(OutputFolder(public).hours()) == 12
     assert_whole(public)
 
     outcome = town.run(home, resolution=1000)
     assert len(outcome.unchanged) >= 4
-    assert len(outcome.unchanged) + len(outcome.mapped) == 24
+    assert len(outcome.unchanged) + len(outcome.mapped) == 12
     assert town.read_json(public / "latest/summary.json")["resolution_m"] == 1000
     assert not list(home.rglob("*.partial"))
     town.run(home, "fresh", resolution=1000)

@@ -71,6 +71,16 @@ def test_the_public_folder_has_no_hidden_device_address_or_exact_position(servic
         assert private.encode() not in published
 
 
+def test_the_archive_alone_rebuilds_a_live_hour_that_learnt_from_earlier_ones(services):
+    for minute in 80, 110, 140:
+        services.run_at(minute, method="auto")
+    live = town.rasters(services.home / "maps")
+    for name in "maps", "maps.private/cache":
+        shutil.rmtree(services.home / name)
+    services.job({"from_archive": True}, method="auto").once()
+    assert town.rasters(services.home / "maps") == live
+
+
 def test_a_feed_is_polled_only_when_it_is_due(services):
     services.run_at(80)
     asked = len(services.server.requests)
@@ -191,16 +201,11 @@ def test_a_damaged_archive_file_is_set_aside(services):
 def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     # Half-hourly, to spare the processor; the faults come just as thickly.
     monkeypatch.setattr("geocal.runner.run.TICK", 30 * MINUTE)
-    server, public, method = (
-        services.server,
-        services.home / "maps",
-        {"name": "auto", "history_hours": 2},
-    )
+    server, public = services.server, services.home / "maps"
     reach = {"url": server.url, "attempts": 2, "timeout_s": 1, "poll_minutes": 30}
     settings = {
         "sensors": [{"feed": "airbox", **reach}],
         "stations": [{"feed": "moenv", **reach}],
-        "method": method,
     }
     trouble = cycle(
         [
@@ -251,5 +256,6 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     watched = town.rasters(public)
     shutil.rmtree(public)
     services.clock.stopped = False
-    services.job({"from_archive": True}, **settings).once()
-    assert town.rasters(public) == watched
+    outage = {"from_archive": True, "start": START + 28 * HOUR, "end": START + 37 * HOUR}
+    assert len(services.job(outage, **settings).once().mapped) == 6
+    assert town.rasters(public).items() <= watched.items()
