@@ -69,7 +69,7 @@ def test_a_hidden_device_and_owners_details_appear_in_no_public_file(plain, tmp_
     stations = plain.stations.replace({"sensor_id": renamed})
     shown_id = sensors["id"][~hidden].iloc[0]
     ids = "SECRET-1", "SECRET-silent", shown_id
-    attention = [{"id": each, "source": None, "problem": "drifting"} for each in ids]
+    attention = [{"id": each, "source": "sensors", "problem": "drifting"} for each in ids]
     result = replace(
         plain, sensors=sensors, stations=stations, summary=plain.summary | {"attention": attention}
     )
@@ -169,8 +169,5 @@ def test_a_coarse_line_still_gives_the_value_after_a_first_step(network, method)
     result = Mapper(load, Grid(Area.within(network.boundary), 20_000), settings).map(hour)
     table = public(from_sources(result, np.ones(len(sensors), bool), round_positions=True)).sensors
     table = table[table["value"] > 0]
-    line = (
-        table["intercept"]
-        + table["slope"] * table["raw" if settings.name == "auto" else "corrected"]
-    )
+    line = table["intercept"] + table["slope"] * table["corrected"]
     np.testing.assert_allclose(line + table.get("slope_rh", 0) * table["rh"], table["value"])
