@@ -91,7 +91,9 @@ def run_hour(
     result = Mapper(inputs.loader(), inputs.grid, region.method, inputs.pollutant).map(start)
     # The sources' terms decide what may be published.
     sources = [source.described() for source in inputs.sources]
-    result = replace(result, summary=result.summary | {"sources": sources})
+    result = replace(
+        result, summary=result.summary | {"sources": sources, "simulated": region.simulated}
+    )
     return MappedHour(**vars(result), region=region)
 
 

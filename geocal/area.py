@@ -10,7 +10,6 @@ import shapely
 from numpy.typing import ArrayLike
 from pyproj import CRS, Proj, Transformer
 from pyproj.exceptions import CRSError
-from scipy.spatial import KDTree
 
 from geocal.errors import InputError
 
@@ -164,6 +163,7 @@ def _networked_positions(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rounded positions of the instruments in clusters that hold both kinds."""
     from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
 
     kinds = []
     for table in sensors, stations:

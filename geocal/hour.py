@@ -33,7 +33,7 @@ from geocal.validation.folds import folds
 # A calibration is applied to newer sensor readings for at most this long.
 CARRY_OVER_HOURS = 6
 METHODS: dict[str, Callable[..., Method]] = {"auto": AutoMethod, "paper": PaperMethod}
-_NO_READINGS = pd.DataFrame(columns=["id", "flag", "value"])
+_NO_READINGS = Columns(dict.fromkeys(("key", "flag", "x", "y", "value"), np.empty(0, object)))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,9 @@ class Mapper:
 
     def _locate(self, hour: pd.Timestamp) -> Located:
         def placed(table: pd.DataFrame) -> Columns:
-            columns = Columns.of(table if len(table) else _NO_READINGS)
+            if not len(table):
+                return _NO_READINGS
+            columns = Columns.of(table)
             columns["key"] = instrument_keys(columns)
             return located(columns, self.grid.area, self.settings.reach_m)
 

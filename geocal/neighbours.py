@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+
+# Half again as fast as SciPy's tree, and it spares an hourly run the import of SciPy.
+from pykdtree.kdtree import KDTree
 
 from geocal.columns import Columns
 
@@ -18,10 +20,26 @@ def nearest(
     points: np.ndarray | KDTree, targets: np.ndarray, count: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distances to, and indices of, the nearest points; both shaped (targets, count or fewer)."""
-    tree = points if isinstance(points, KDTree) else KDTree(points)
-    count = min(count, tree.n)
-    distance, index = tree.query(targets, k=count)
-    return distance.reshape(len(targets), count), index.reshape(len(targets), count)
+    tree = points if isinstance(points, KDTree) else tree_of(points)
+    shape = len(targets), min(count, tree.n)
+    distance, index = tree.query(np.ascontiguousarray(targets, dtype=float), k=shape[1])
+    return distance.reshape(shape), index.reshape(shape).astype(np.intp)
+
+
+def tree_of(points: np.ndarray) -> KDTree:
+    """For `nearest`, when the same points are searched many times."""
+    return KDTree(np.ascontiguousarray(points, dtype=float))
+
+
+def squared_distances(targets: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """From every target to every point, as one matrix product. [m²]"""
+    origin = points[:1].sum(axis=0)
+    a, b = targets - origin, points - origin
+    left = np.column_stack([a, (a * a).sum(axis=1), np.ones(len(a))])
+    right = np.column_stack([-2 * b, np.ones(len(b)), (b * b).sum(axis=1)])
+    squared = left @ right.T
+    # Rounding can leave a distance of zero a hair below it.
+    return np.abs(squared, out=squared)
 
 
 def nearest_others(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -32,21 +50,22 @@ def nearest_others(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
     return distance[:, 1:], index[:, 1:]
 
 
-def chunks(rows: int, columns: int, most_elements: int = 250_000) -> Iterator[slice]:
-    """Slices of rows, sized so that a rows-by-columns work array stays small."""
+def chunks(rows: int, columns: int, most_elements: int = 50_000) -> Iterator[slice]:
+    """Slices of rows, sized so that a rows-by-columns work array stays in the cache."""
     step = max(1, most_elements // max(1, columns))
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def compact_groups(points: np.ndarray, most: int) -> list[np.ndarray]:
     """Indices of the points, halved along the longer side until no group exceeds `most`."""
+    all_x, all_y = np.ascontiguousarray(points.T)
     groups, waiting = [], [np.arange(len(points))]
     while waiting:
         group = waiting.pop()
         if len(group) <= most:
             groups.append(group)
             continue
-        x, y = points[group].T
+        x, y = all_x[group], all_y[group]
         order = np.argpartition(x if np.ptp(x) > np.ptp(y) else y, len(group) // 2)
         waiting += np.split(group[order], [len(group) // 2])
     return groups

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import shapely
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from geocal.area import Area, transformer
+from geocal.neighbours import nearest, squared_distances
 from geocal.readings import read_boundary
 from geocal.times import HOUR, parse_time
 
@@ -60,7 +60,7 @@ class _Air:
         background = 20 * np.exp(
             0.4 * self._haze(xy, hour) + 0.17 * self._texture(xy, hour) + daily
         )
-        plumes = np.exp(-cdist(xy, self.hotspots, "sqeuclidean") / 5000**2).sum(axis=1)
+        plumes = np.exp(-squared_distances(xy, self.hotspots) / 5000**2).sum(axis=1)
         return background + 30 * plumes
 
     def rh(self, xy: np.ndarray, hour: float) -> np.ndarray:
@@ -200,9 +200,9 @@ def _scatter(
 def _hotspots(sensor_xy: np.ndarray, station_xy: np.ndarray, count: int = 4) -> np.ndarray:
     """Well-watched places that no station is near, and that are apart from each other."""
     candidates = sensor_xy[:1000]
-    watched = (cdist(candidates, sensor_xy) < 4000).sum(axis=1)
+    watched = (nearest(sensor_xy, candidates, 12)[0] < 4000).sum(axis=1)
     taken = station_xy
     for _ in range(count):
-        clearance = cdist(candidates, taken).min(axis=1, initial=12_000)
-        taken = np.concatenate([taken, [candidates[np.argmax(clearance**3 * watched.clip(0, 12))]]])
+        clearance = np.minimum(nearest(taken, candidates)[0][:, 0], 12_000)
+        taken = np.concatenate([taken, [candidates[np.argmax(clearance**3 * watched)]]])
     return taken[-count:]

@@ -5,10 +5,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 
 from geocal.calibration.linear import GlobalLinear
-from geocal.neighbours import chunks, positions
+from geocal.neighbours import chunks, positions, squared_distances
 
 # Pairs needed beyond the number of coefficients before a bandwidth can be cross-validated.
 SPARE_PAIRS = 4
@@ -17,6 +16,7 @@ REMOTE_BANDWIDTHS = 5
 # A local covariance determinant below this, on standardised columns, is singular.
 SINGULAR = 1e-10
 SEARCH_STEPS = 20
+FITS = np.array(["local", "singular", "remote", "few_pairs"], dtype=object)
 
 
 def gaussian_weights(squared_distance: np.ndarray, bandwidth_m: float) -> np.ndarray:
@@ -26,7 +26,8 @@ def gaussian_weights(squared_distance: np.ndarray, bandwidth_m: float) -> np.nda
     array([1.   , 0.368])
     """
     # The floor keeps weights out of the subnormal range, where arithmetic is very slow.
-    return np.exp(np.maximum(squared_distance * (-1 / bandwidth_m**2), -200))
+    exponent = squared_distance * (-1 / bandwidth_m**2)
+    return np.exp(np.maximum(exponent, -200, out=exponent), out=exponent)
 
 
 class GaussianGWR:
@@ -84,38 +85,52 @@ class GaussianGWR:
         `fit` is ``"local"``, or why the global line stands in: ``"remote"``, ``"singular"``
         or ``"few_pairs"``.
         """
-        values = np.tile(self.global_.coefficients_, (len(sensors), 1))
-        fit = np.full(len(sensors), "few_pairs", dtype=object)
-        if self.bandwidth_m_:
-            xy = positions(sensors)
-            for rows in chunks(len(xy), len(self._xy)):
-                squared = cdist(xy[rows], self._xy, "sqeuclidean")
-                closest = squared.min(axis=1)
-                local = self._local_fits(squared - closest[:, None], self.bandwidth_m_)
-                local[:, 1:] /= self._scale
-                local[:, 0] -= local[:, 1:] @ self._centre
-                remote = closest > (REMOTE_BANDWIDTHS * self.bandwidth_m_) ** 2
-                singular = np.isnan(local[:, 0])
-                fit[rows] = np.select([remote, singular], ["remote", "singular"], "local")
-                fitted = ~(remote | singular)
-                values[rows][np.ix_(fitted, self.global_.varying_)] = local[fitted]
-        return pd.DataFrame(values, columns=self.names_, index=sensors.index).assign(fit=fit)
+        return self.calibrate(sensors.assign(value=0.0)).drop(columns="value")
 
     def calibrate(self, sensors: pd.DataFrame) -> pd.DataFrame:
         """The coefficients, and the calibrated `value` that they give."""
-        table = self.coefficients(sensors)
-        terms = table.drop(columns="fit").to_numpy() * self.global_.design(sensors)
-        return table.assign(value=np.maximum(terms.sum(axis=1), 0))
+        values, fit = self._lines(sensors)
+        columns = dict(zip(self.names_, values.T, strict=True))
+        calibrated = self._apply(values, sensors)
+        return pd.DataFrame(columns | {"fit": FITS[fit], "value": calibrated}, sensors.index)
 
     def predict(self, sensors: pd.DataFrame) -> np.ndarray:
         """Calibrated values, never below zero. [µg/m³]"""
-        return self.calibrate(sensors)["value"].to_numpy()
+        return self._apply(self._lines(sensors)[0], sensors)
+
+    def _apply(self, lines: np.ndarray, sensors: pd.DataFrame) -> np.ndarray:
+        return np.maximum(np.einsum("sc,sc->s", lines, self.global_.design(sensors)), 0)
+
+    def _lines(self, sensors: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's coefficients, and the index into `FITS` of how they were found."""
+        values = np.tile(self.global_.coefficients_, (len(sensors), 1))
+        fit = np.full(len(sensors), len(FITS) - 1)
+        if self.bandwidth_m_:
+            xy = positions(sensors)
+            for rows in chunks(len(xy), len(self._xy)):
+                squared = squared_distances(xy[rows], self._xy)
+                closest = squared.min(axis=1)
+                squared -= closest[:, None]
+                local = self._local_fits(squared, self.bandwidth_m_)
+                local[:, 1:] /= self._scale
+                local[:, 0] -= local[:, 1:] @ self._centre
+                remote = closest > (REMOTE_BANDWIDTHS * self.bandwidth_m_) ** 2
+                fit[rows] = np.where(remote, 2, np.isnan(local[:, 0]))
+                fitted = fit[rows] == 0
+                values[rows][np.ix_(fitted, self.global_.varying_)] = local[fitted]
+        return values, fit
 
     def _local_fits(self, squared_distance: np.ndarray, bandwidth_m: float) -> np.ndarray:
         """Standardised coefficients for each row of distances; NaN where singular."""
         size = self._design.shape[1]
         sums = gaussian_weights(squared_distance, bandwidth_m) @ self._moments
         sums = (sums / sums[:, :1]).reshape(-1, size, size + 1)
+        if size == 2:
+            # The usual case has a closed form, many times faster than solving each system.
+            x, y, xx, xy = sums[:, 0, 1], sums[:, 0, 2], sums[:, 1, 1], sums[:, 1, 2]
+            variance = xx - x * x
+            slope = (xy - x * y) / np.where(variance > SINGULAR, variance, np.nan)
+            return np.column_stack([y - slope * x, slope])
         solvable = np.linalg.det(sums[:, :, :size]) > SINGULAR
         fits = np.full((len(sums), size), np.nan)
         good = sums[solvable]
@@ -126,7 +141,7 @@ class GaussianGWR:
         """Scan the whole range, since the curve often has several dips; then refine the best."""
         from scipy.optimize import minimize_scalar
 
-        squared = cdist(self._xy, self._xy, "sqeuclidean")
+        squared = squared_distances(self._xy, self._xy)
         widest = np.sqrt(squared.max())
         if widest == 0:
             return None

@@ -40,7 +40,8 @@ class GlobalLinear:
         """Learn from a table with `value`, `reference` and the covariates."""
         if pairs.empty:
             raise TooFewPairs.none_in_reach()
-        self._stand_ins = pairs.reindex(columns=self.covariates).mean().fillna(0).to_numpy()
+        means = [pairs[name].mean() if name in pairs else np.nan for name in self.covariates]
+        self._stand_ins = np.nan_to_num(means)
         design, reference = self.design(pairs), pairs["reference"].to_numpy(dtype=float)
         self.varying_ = np.ptp(design, axis=0) > 0
         self.varying_[0] = True

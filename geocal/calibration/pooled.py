@@ -7,10 +7,9 @@ level to the sensors', so a make of sensor that reads double is treated like any
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from geocal.calibration.kernel import gaussian_weights
-from geocal.neighbours import chunks
+from geocal.neighbours import chunks, squared_distances
 from geocal.surface.interval import USUAL_ERROR
 
 BANDWIDTHS_M = (15_000.0, 30_000.0, 60_000.0, 120_000.0)
@@ -104,13 +103,13 @@ class LocalSlopes:
         """The factor at each target."""
         factors = np.empty(len(targets))
         for rows in chunks(len(targets), len(self._xy)):
-            squared = cdist(targets[rows], self._xy, "sqeuclidean")
+            squared = squared_distances(targets[rows], self._xy)
             factors[rows] = self._factors(squared, bandwidth_m)
         return factors
 
     def leave_one_out(self, bandwidths_m: tuple[float, ...]) -> np.ndarray:
         """The factor at each station from the others alone, shaped (bandwidths, stations)."""
-        squared = cdist(self._xy, self._xy, "sqeuclidean")
+        squared = squared_distances(self._xy, self._xy)
         np.fill_diagonal(squared, np.inf)
         return np.array([self._factors(squared, bandwidth) for bandwidth in bandwidths_m])
 

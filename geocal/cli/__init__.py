@@ -1,36 +1,58 @@
 """The command line. Command modules import what they need when they run, not before."""
 
+import gc
 import logging
-import pkgutil
 import sys
-from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from geocal import __version__
+from geocal.cli import aggregate, check, colocate, demo, report, run, serve
 from geocal.errors import GeocalError
 
 app = typer.Typer(
-    help="Hourly air-quality maps from low-cost sensors.\n\nExample: geocal demo --out demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in pkgutil.iter_modules(__path__):
-    _command = getattr(import_module(f"{__name__}.{_module.name}"), _module.name, None)
-    if isinstance(_command, typer.Typer):
-        app.add_typer(_command, name=_module.name)
-    elif callable(_command):
-        app.command(_module.name)(_command)
+for command in demo.demo, run.run, check.check, serve.serve, report.report, aggregate.aggregate:
+    app.command()(command)
+app.add_typer(colocate.colocate, name="colocate")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"geocal {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _geocal(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Hourly air-quality maps from low-cost sensors.
+
+    Example: geocal demo --out demo
+    """
 
 
 def main() -> None:
+    """Run a command as a process of its own."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
     # Only geocal's own logger: HTTP libraries log addresses, which can hold keys.
     logging.getLogger("geocal").addHandler(handler)
+    # Searching the libraries' objects for garbage, as they load and again at exit, would take
+    # a fifth of an hourly run.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="geocal")
     except (GeocalError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(error.exit_status if isinstance(error, GeocalError) else 1)
+    finally:
+        gc.freeze()

@@ -31,6 +31,8 @@ def write_hour(result: HourResult, folder: OutputFolder, region: Region) -> Path
     revision = _next_revision(target)
     shown = _described(public(result), region, revision)
     mark_changed(folder, result.start)
+    # A report on the earlier revision could go on showing a device that is now hidden.
+    remove(folder.public / "reports" / f"{target.name}.html")
     if any(shown.summary["privacy"].values()):
         with replacing(kept) as path:
             path.mkdir()

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import shapely
-from scipy.spatial import KDTree
 
 from geocal.area import NETWORK_LINK_M, is_placed, on_globe
 from geocal.errors import InputError
 from geocal.flags import Flag
+from geocal.neighbours import nearest
 from geocal.times import HOUR, iso
 
 # Zones run from 12 hours behind UTC to 14 ahead.
@@ -110,10 +110,7 @@ def _distinct(table: pd.DataFrame, kind: str) -> np.ndarray:
 
 def _are_near(points: np.ndarray, others: np.ndarray) -> bool:
     points = points[abs(points[:, 1]) <= 90]
-    distance, _ = KDTree(on_globe(others)).query(
-        on_globe(points), distance_upper_bound=NETWORK_LINK_M
-    )
-    return bool(np.isfinite(distance).any())
+    return bool((nearest(on_globe(others), on_globe(points))[0] < NETWORK_LINK_M).any())
 
 
 def _apart(subject: str, places: dict[str, np.ndarray], swapped: bool) -> InputError:
@@ -141,9 +138,10 @@ def _paired_levels(sensors: pd.DataFrame, stations: pd.DataFrame) -> np.ndarray 
     if sensors.empty or stations["time"].nunique() < FEWEST_HOURS:
         return None
     sites, units = (table.groupby("id")[["lon", "lat"]].first() for table in (stations, sensors))
-    distance, nearest = KDTree(on_globe(sites.to_numpy())).query(on_globe(units.to_numpy()))
+    found = nearest(on_globe(sites.to_numpy()), on_globe(units.to_numpy()))
+    distance, site = (each[:, 0] for each in found)
     near = distance <= max(COMPARISON_RADIUS_M, np.quantile(distance, 0.1))
-    site_of = pd.Series(sites.index[nearest], units.index)[near]
+    site_of = pd.Series(sites.index[site], units.index)[near]
     margin = (LARGEST_SHIFT_HOURS + 1) * HOUR
     hours = pd.date_range(
         stations["time"].min() - margin, stations["time"].max() + margin, freq="h"

@@ -34,8 +34,9 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: s
     """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
     with open_bytes() as file:
         sample = file.read(ENCODING_SAMPLE_BYTES)
-    if sample.isascii() and b"\0" not in sample:  # Most files: spare them a tenth of a second.
-        return io.TextIOWrapper(open_bytes(), encoding or "utf-8")
+    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        # Most files are UTF-8. Spare them the tenth of a second that the detector takes.
+        return io.TextIOWrapper(open_bytes(), "utf-8-sig")
     import chardet
 
     guess = chardet.detect(

@@ -6,10 +6,10 @@ matter how a long record is cut into pieces.
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from geocal.area import is_placed, on_globe
 from geocal.flags import Flag
+from geocal.neighbours import nearest
 from geocal.pollutants import PM25, Pollutant
 from geocal.readings.vocabulary import DESCRIPTIVE_COLUMNS, INPUT_PREFIX, MEASURED_COLUMNS
 from geocal.times import HOUR, hour_starts
@@ -129,10 +129,11 @@ def _in_smoke(rows: pd.DataFrame, doubted: np.ndarray, good: np.ndarray) -> np.n
 
     # One witness to a place, so that no tie depends on what else is in the table.
     witnesses = witnesses.groupby(["hour", "lon", "lat"], as_index=False)["value"].median()
-    _, nearest = KDTree(in_space_and_time(witnesses)).query(
-        in_space_and_time(rows.iloc[doubted]), distance_upper_bound=SMOKE_RADIUS_M
-    )
-    return doubted[np.append(witnesses["value"], 0)[nearest] >= SMOKE_LEVEL]
+    if witnesses.empty:
+        return doubted[:0]
+    distance, index = nearest(in_space_and_time(witnesses), in_space_and_time(rows.iloc[doubted]))
+    smoky = (distance < SMOKE_RADIUS_M) & (witnesses["value"].to_numpy()[index] >= SMOKE_LEVEL)
+    return doubted[smoky[:, 0]]
 
 
 def _coverage(

@@ -81,7 +81,7 @@ class Loader:
 
     def _joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         if len(tables) < 2:
-            return (tables[0] if tables else self._empty).reset_index(drop=True)
+            return tables[0].reset_index(drop=True) if tables else self._empty
         joined = pd.concat(tables).sort_values(["id", "source"], ignore_index=True)
         marks = [name for name in ("indoor", "hidden") if name in joined]
         return joined.assign(**{name: joined[name].eq(True) for name in marks})

@@ -21,9 +21,10 @@ def map_tables(
     start: pd.Timestamp | None = None,
     end: pd.Timestamp | None = None,
     track: Track = iter,
+    area: Area | None = None,
 ) -> Outcome:
     """Map and publish the hours of two tables, each anything that `read_readings` takes."""
-    inputs = _inputs(sensors, stations, region, folder, None)
+    inputs = _inputs(sensors, stations, region, folder, area)
     return Run(inputs, folder, start, end, track=track).once()
 
 

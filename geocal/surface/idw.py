@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from geocal.neighbours import chunks, nearest
+from geocal.neighbours import chunks, nearest, tree_of
 
 # A target on top of a point takes that point's value, without dividing by zero.
 TOUCHING_M = 1e-3
@@ -72,16 +71,16 @@ def idw_field(
     points, no single one rules its surroundings: there are no bull's-eyes. Weights also taper to
     zero at the last neighbour, so the surface has no seams where the set of neighbours changes.
     """
-    tree, layers = KDTree(points), np.atleast_2d(values)
+    tree, layers = tree_of(points), np.atleast_2d(values)
     found = np.empty((len(layers) + 3, len(targets)))
     for rows in chunks(len(targets), neighbours):
         distance, index = nearest(tree, targets[rows], neighbours)
         spacing = distance[:, :4].mean(axis=1)
         if votes is None:
-            weights = np.maximum(distance, TOUCHING_M) ** -float(power)
+            weights = 1 / np.maximum(distance, TOUCHING_M) ** power
         else:
             softening = SOFTENING_M**2 + (SOFTENING_SPACINGS * spacing[:, None]) ** 2
-            weights = (distance**2 + softening) ** (-power / 2)
+            weights = 1 / (distance**2 + softening) ** (power / 2)
             if len(points) > neighbours:
                 weights -= 0.999 * weights[:, -1:]
             weights *= votes.take(index)

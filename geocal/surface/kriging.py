@@ -1,9 +1,8 @@
 """Anchoring to the stations: ordinary kriging, and a last pull close to each station."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from geocal.neighbours import compact_groups, nearest
+from geocal.neighbours import compact_groups, nearest, squared_distances
 
 # The covariances tried: (1 - nugget) exp(-d / range), plus the nugget at d = 0.
 RANGES_M = np.array([10_000.0, 30_000, 90_000])
@@ -21,8 +20,8 @@ def covariance_likelihoods(xy: np.ndarray, residual: np.ndarray) -> np.ndarray:
     """The restricted log-likelihood of each range and nugget, shaped (ranges, nuggets)."""
     total = np.zeros((len(RANGES_M), len(NUGGETS)))
     for patch in compact_groups(xy, PATCH_STATIONS):
-        count = len(patch)
-        decay = np.exp(-cdist(xy[patch], xy[patch]) / RANGES_M[:, None, None, None])
+        count, distance = len(patch), np.sqrt(squared_distances(xy[patch], xy[patch]))
+        decay = np.exp(-distance / RANGES_M[:, None, None, None])
         # Bordering each covariance with (1, residual) lets one batched factorisation whiten both.
         bordered = np.zeros((*total.shape, count + 2, count + 2))
         bordered[..., :count, :count] = decay * (1 - NUGGETS[:, None, None])
@@ -68,7 +67,7 @@ class Kriging:
 
     def __init__(self, xy: np.ndarray, range_m: float, nugget: float, noise: np.ndarray) -> None:
         self.xy, self.range_m, self.nugget = xy, range_m, nugget
-        correlation = self._correlation(cdist(xy, xy))
+        correlation = self._correlation(xy, xy)
         inverse = np.linalg.inv((1 - nugget) * correlation + np.diag(noise))
         totals = inverse.sum(axis=1)
         self._mean_weights = totals / totals.sum()
@@ -88,19 +87,21 @@ class Kriging:
         pulls = (1 - self.nugget) * values @ self.precision
         spread, closeness = np.empty((len(values), len(targets))), np.empty(len(targets))
         margin = FADED_RANGES * self.range_m
-        for tile in compact_groups(targets, 2500):
+        for tile in compact_groups(targets, 1000):
             here = targets[tile]
             near = (self.xy > here.min(axis=0) - margin) & (self.xy < here.max(axis=0) + margin)
             near = near.all(axis=1)
-            correlation = self._correlation(cdist(here, self.xy[near]))
+            correlation = self._correlation(here, self.xy[near])
             spread[:, tile] = pulls[:, near] @ correlation.T
             closeness[tile] = np.einsum("ts,ts->t", correlation, correlation)
         return spread + (values @ self._mean_weights)[:, None], self._doubt(closeness)
 
-    def _correlation(self, distance: np.ndarray) -> np.ndarray:
+    def _correlation(self, targets: np.ndarray, points: np.ndarray) -> np.ndarray:
+        work = squared_distances(targets, points)
+        np.sqrt(work, out=work)
+        work *= -1 / self.range_m
         # The floor keeps products out of the subnormal range, where arithmetic is very slow.
-        distance *= -1 / self.range_m
-        return np.exp(np.maximum(distance, -30, out=distance), out=distance)
+        return np.exp(np.maximum(work, -30, out=work), out=work)
 
     def _doubt(self, closeness: np.ndarray) -> np.ndarray:
         return self.nugget + (1 - self.nugget) / (1 + 2 * closeness)
