@@ -130,7 +130,8 @@ class Run:
                     known = isinstance(error, GeocalError | OSError)
                     log.error("%s", error if known else repr(error))
                 started, now = True, self.clock.now()
-                self.clock.sleep((now.floor(tick) + tick - now).total_seconds())
+                # Rounded up, since waking a moment early would repeat the pass.
+                self.clock.sleep((now.floor(tick) + tick - now).ceil("s").total_seconds())
 
     def _fetch(self) -> None:
         now = self.clock.now()
