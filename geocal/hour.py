@@ -23,7 +23,7 @@ from geocal.methods.paper import PaperMethod
 from geocal.neighbours import nearest, positions
 from geocal.pollutants import PM25, Pollutant
 from geocal.result import HourResult, stations_only
-from geocal.screening.basic import located
+from geocal.screening.basic import located, with_flags
 from geocal.settings import MethodSettings
 from geocal.summary import WORKING_COLUMNS, summarise, tally
 from geocal.surface import Grid
@@ -94,7 +94,8 @@ class Mapper:
         sensors = placed(readings.sensors)
         raw, corrected = sensors.numbers("value"), sensors.numbers("corrected")
         value = np.where(np.isnan(corrected), raw, corrected)
-        return Located(sensors.assign(raw=raw, value=value), placed(readings.stations))
+        flag = with_flags(sensors["flag"], {Flag.IMPOSSIBLE: value < self.pollutant.lowest_sensor})
+        return Located(sensors.assign(raw=raw, value=value, flag=flag), placed(readings.stations))
 
     def _map(self, hour: pd.Timestamp, calibrated_at: pd.Timestamp) -> HourResult:
         sensors, stations, calibrations = self._calibrate(calibrated_at)

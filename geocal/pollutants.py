@@ -34,6 +34,11 @@ class Pollutant:
     unit: str = "µg/m³"
 
     @property
+    def lowest_sensor(self) -> float:
+        """A particle sensor counts, so it cannot drift below zero as a gas cell can."""
+        return -1 if self.molar_mass is None else self.lowest
+
+    @property
     def per_ppb(self) -> float | None:
         """µg/m³ in one ppb, or None for particles.
 

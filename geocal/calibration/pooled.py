@@ -1,7 +1,7 @@
 """Regression of stations on pools of sensors, shrunk so that a few stations cannot mislead it.
 
-Everything here is on the root scale. Slopes are relative to `scale`, the ratio of the stations'
-level to the sensors', so a make of sensor that reads double is treated like any other.
+Everything here is on the root scale. The pools are first scaled to the stations' level, so a
+make of sensor that reads double is treated like any other.
 """
 
 from dataclasses import dataclass, fields
@@ -53,15 +53,20 @@ class Pools:
         return Pools(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
-def prior_slopes(evidence: np.ndarray, scale: float) -> np.ndarray:
+def prior_slopes(evidence: np.ndarray, terms: int) -> np.ndarray:
     """What to expect of this hour's slopes, given the summed evidence of earlier ones."""
-    start = np.zeros(len(evidence))
-    start[0] = PRIOR_SLOPE * scale
-    return _shrunk(evidence, start, scale, SLOPE_DOUBT[0], COVARIATE_DOUBT[0])
+    start = np.zeros(terms)
+    start[0] = PRIOR_SLOPE
+    return _shrunk(
+        np.broadcast_to(evidence, (terms, terms + 1)),
+        start,
+        SLOPE_DOUBT[0],
+        COVARIATE_DOUBT[0],
+    )
 
 
 def fit_slopes(
-    terms: np.ndarray, root: np.ndarray, precision: np.ndarray, prior: np.ndarray, scale: float
+    terms: np.ndarray, root: np.ndarray, precision: np.ndarray, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Generalised least squares, pulled toward `prior`.
 
@@ -71,13 +76,13 @@ def fit_slopes(
     residual = root - terms @ prior
     variance = float(residual @ precision @ residual + USUAL_ERROR**2) / (len(root) + 1)
     evidence = terms.T @ precision @ np.column_stack([terms, root]) / variance
-    return _shrunk(evidence, prior, scale, SLOPE_DOUBT[1], COVARIATE_DOUBT[1]), evidence, variance
+    return _shrunk(evidence, prior, SLOPE_DOUBT[1], COVARIATE_DOUBT[1]), evidence, variance
 
 
 def _shrunk(
-    evidence: np.ndarray, toward: np.ndarray, scale: float, slope_sd: float, covariate_sd: float
+    evidence: np.ndarray, toward: np.ndarray, slope_sd: float, covariate_sd: float
 ) -> np.ndarray:
-    firmness = (scale * np.array([slope_sd] + [covariate_sd] * (len(toward) - 1))) ** -2
+    firmness = np.array([slope_sd] + [covariate_sd] * (len(toward) - 1)) ** -2.0
     slopes = np.linalg.solve(
         evidence[:, :-1] + np.diag(firmness), evidence[:, -1] + firmness * toward
     )

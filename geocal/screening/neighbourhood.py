@@ -101,8 +101,17 @@ class Neighbourhood:
         remoteness = 1 + self._spacing / (self._spacing + 30_000)
         surprise = abs(own) / (OUTLIER_LIMIT * scatter * remoteness)
 
+        return np.where(self._in_plume(own, theirs), np.minimum(surprise, 0.5), surprise)
+
+    def _in_plume(self, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """High readings that neighbours confirm. Low ones get no such excuse: batches age together.
+
+        A core sensor is one that two of its three nearest agree with. A plume takes in those
+        that agree with a core, and close pairs that read alike.
+        """
         # A copy of a faulty reading at the same spot is no witness.
-        echo = np.where(self._distance > 0, theirs, 0) / np.where(own == 0, 1, own)[:, None]
-        agreed = ((echo[:, :6] > 0.5).sum(axis=1) >= 2) | (abs(echo[:, 0] - 1) < 0.2)
-        # Faults often read low together, as a batch ages; only high readings make a plume.
-        return np.where(agreed & (own > 0), np.minimum(surprise, 0.5), surprise)
+        agrees = (self._distance > 0) & (theirs > np.minimum(own / 2, own - 0.2)[:, None])
+        core = agrees[:, :3].sum(axis=1) >= 2
+        rim = (agrees & core[self._index])[:, :6].any(axis=1)
+        pair = agrees[:, 0] & (abs(theirs[:, 0] - own) < 0.25) & (self._distance[:, 0] < SAME_AIR_M)
+        return (own > 0) & (core | rim | pair)

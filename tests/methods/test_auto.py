@@ -65,6 +65,12 @@ def test_sensors_that_are_already_right_are_left_alone():
     assert error_against(result) < 2
 
 
+def test_fog_on_every_sensor_is_calibrated_away_within_the_hour():
+    sensors, stations = town(hours=6)
+    sensors.loc[sensors.time == sensors.time.max(), "pm25"] *= 3
+    assert error_against(mapped(sensors, stations)) < 1.5
+
+
 def test_sensors_that_read_noise_do_no_harm():
     random = np.random.default_rng(0)
     tables = town(read=lambda true: random.uniform(10, 70, len(true)), hours=12, stations=20)

@@ -24,6 +24,13 @@ def test_faults_in_a_reading_itself_are_flagged_not_dropped(method):
     assert result.sensors.value[:9].isna().all()
 
 
+def test_a_station_may_read_below_zero_but_a_particle_sensor_may_not():
+    sensors, stations = town(lambda *_: 1)
+    sensors.loc[0, "pm25"] = stations.loc[0, "pm25"] = -4
+    result = mapped(sensors, stations, method="paper")
+    assert (flags(result.sensors), flags(result.stations)) == ({"s000": "impossible"}, {})
+
+
 @pytest.mark.parametrize(
     ("a", "b", "flag"),
     [(200, 8, "channels_disagree"), (1, 3, "ok"), (200, 220, "ok"), (30, np.nan, "ok")],
@@ -49,6 +56,12 @@ def test_neighbours_expose_dead_wild_and_copied_sensors():
         "s901": "duplicate",
     }
     assert error_against(result) < 1.05 * clean
+
+
+def test_two_wild_neighbours_are_no_plume():
+    sensors, stations = town()
+    sensors.loc[[90, 91], "pm25"] = 500
+    assert flags(mapped(sensors, stations).sensors) == {"s090": "outlier", "s091": "outlier"}
 
 
 @pytest.mark.parametrize("width", [0.025, 0.06])

@@ -12,13 +12,12 @@ in x whose intercept varies with place, and so is their blend.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from geocal.calibration.pooled import LocalSlopes, Pools, fit_slopes, prior_slopes
-from geocal.memory import align, capped, fading
+from geocal.methods.auto.lessons import Lesson, Past
 from geocal.screening.stations import faulty_stations
 from geocal.surface.interval import USUAL_ERROR, from_root, half_width, to_root
 from geocal.surface.kriging import Kriging, covariance_likelihoods, likely_covariance, own_ground
@@ -26,49 +25,20 @@ from geocal.surface.kriging import Kriging, covariance_likelihoods, likely_covar
 CANDIDATES = ("raw", "stations_only", "global", "spatial")
 # Raw sensors are seldom close by chance, so when they do keep up they are probably right.
 PRIOR_ODDS = np.array([3, 0.3, 0.5, 1])
-# How many hours of independent evidence the whole window is worth.
-WORTH_HOURS = 4
+# How many hours of independent evidence a candidate's whole record is worth.
 RECORD_WORTH_HOURS = 3
 # Stations needed before the kernel regression takes part.
 SPATIAL_STATIONS = 5
-# A station starts as if it had been as predictable as the rest for this many hours.
-STATION_BENEFIT_HOURS = 6
 # A roadside or industrial station's extra noise, as a share of the whole variance.
 LOCAL_SITE_NOISE = 0.3
+# How much of a change in a station's residual, and in their mean, is taken for noise.
 OWN_STEADYING, COMMON_STEADYING = 0.2, 0.5
 # A peak of this many times the sensors' noise is half believed.
 PEAK_IN_NOISES = 2
+# The interval is never narrower than this many times the hour's own RMS error.
+ROUGH_HOUR = 1.4
 # Sensors farther than this from a place say half as much about it. [m]
 SENSOR_SAY_M = 10_000
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """What one hour, fitted with no memory, teaches later ones.
-
-    Attributes
-    ----------
-    likelihoods : numpy.ndarray
-        Of each covariance.
-    evidence : numpy.ndarray
-        On the slopes.
-    levels : numpy.ndarray
-        The stations' and the pools' weighted sums.
-    errors : numpy.ndarray
-        Leave-one-out, per candidate (the spatial one at each bandwidth) and station.
-    squared_errors : numpy.ndarray
-        Their mean square per candidate, relative to the hour's level.
-    keys, habits : numpy.ndarray
-        Each station's relative squared error, its value and its pool's.
-    """
-
-    likelihoods: np.ndarray
-    evidence: np.ndarray
-    levels: np.ndarray
-    errors: np.ndarray
-    squared_errors: np.ndarray
-    keys: np.ndarray
-    habits: np.ndarray
 
 
 class Contest:
@@ -76,7 +46,7 @@ class Contest:
 
     Parameters
     ----------
-    past : sequence of (age in hours, Lesson)
+    earlier : sequence of (age in hours, Lesson)
     likelihoods : numpy.ndarray, optional
         This hour's, if they have been worked out already.
 
@@ -94,7 +64,7 @@ class Contest:
         self,
         pools: Pools,
         bandwidths_m: tuple[float, ...],
-        past: Sequence[tuple[float, Lesson]] = (),
+        earlier: Sequence[tuple[float, Lesson]] = (),
         likelihoods: np.ndarray | None = None,
     ) -> None:
         pooled = from_root(pools.terms[:, 0])
@@ -102,50 +72,43 @@ class Contest:
             pools.xy, pools.reference, pooled, pools.spacing_m, pools.witness
         )
         self.pools = pools = pools[~self.faulty]
-        self._ages = ages = np.array([age for age, _ in past])
-        self._lessons = lessons = [lesson for _, lesson in past]
-        root, terms = to_root(pools.reference), pools.terms
+        self._past = past = Past(earlier, pools.keys)
+        root, pool = to_root(pools.reference), pools.terms[:, 0]
 
-        say = sensor_say(pools.spacing_m)
-        levels = np.array([say @ root, say @ terms[:, 0]])
-        station_level, pool_level = levels + self._recall("levels", fading(ages, 12))
-        self.scale = float(station_level / pool_level)
-        worth = capped(fading(ages), WORTH_HOURS)
-        blank = np.zeros((terms.shape[1], terms.shape[1] + 1))
-        prior = prior_slopes(blank + self._recall("evidence", worth), self.scale)
+        say = _sensor_say(pools.spacing_m)
+        self.scale = float(say @ root / (say @ pool))
+        terms = self.scale * pools.terms
+        prior = prior_slopes(past.evidence, terms.shape[1])
 
         if likelihoods is None:
             likelihoods = covariance_likelihoods(pools.xy, root - terms @ prior)
-        range_m, nugget = likely_covariance(likelihoods + self._recall("likelihoods", worth))
-        surprises, *earlier = align(pools.keys, [(one.keys, one.habits) for one in lessons], 3)
-        noise = nugget * _noisiness(surprises, ages) + LOCAL_SITE_NOISE * pools.local_site
-        self.kriging = Kriging(pools.xy, range_m, nugget, noise)
+        range_m, nugget = likely_covariance(likelihoods + past.likelihoods)
+        noise = nugget * past.noisiness + LOCAL_SITE_NOISE * pools.local_site
+        self.kriging = kriging = Kriging(pools.xy, range_m, nugget, noise)
 
-        self.slopes, evidence, variance = fit_slopes(
-            terms, root, self.kriging.precision, prior, self.scale
-        )
-        calibrated = terms @ self.slopes
-        self._local = LocalSlopes(pools.xy, calibrated, root, variance)
+        slopes, evidence, variance = fit_slopes(terms, root, kriging.precision, prior)
+        self.slopes, calibrated = self.scale * slopes, terms @ slopes
         self.intercept = float(np.mean(root - calibrated))
-        steadied = root
-        if lessons and ages[0] == 1:
-            root_then, pool_then = (hours[0] for hours in earlier)
-            steadied = root + _steadying(root - root_then - self.scale * (terms[:, 0] - pool_then))
-        self._anchors = np.array([steadied, calibrated, terms[:, 0]])
-        unshrunk = self.kriging.leave_one_out(root - self.scale * terms[:, 0])
+        self._local = LocalSlopes(pools.xy, calibrated, root, variance)
+
+        root_then, pool_then = past.last_hour
+        change = root - root_then - self.scale * (pool - pool_then)
+        steadied = root + _steadying(change, np.sqrt(variance))
+        self._anchors = np.array([steadied, calibrated, pool])
+        unshrunk = kriging.leave_one_out(root - self.scale * pool)
         self._sensor_noise = np.sqrt((unshrunk @ unshrunk + 2 * USUAL_ERROR**2) / (len(root) + 2))
 
         errors = self._leave_one_out(root, calibrated, bandwidths_m)
+        # The floor keeps candidates that are all but perfect from being told apart by chance.
         squared = (errors**2).sum(axis=1) / len(pools) + (USUAL_ERROR / 10) ** 2
         surprise = errors[2] ** 2 / squared[2] if errors.size else np.ones(len(pools))
         self.lesson = Lesson(
             likelihoods,
             evidence,
-            levels,
-            errors / _spread(self.kriging.doubt, pools.spacing_m)[: errors.shape[1]],
+            errors / _spread(kriging.doubt, pools.spacing_m),
             squared / root.mean() * (errors.size > 0),
             pools.keys,
-            np.array([surprise, root, terms[:, 0]]),
+            np.array([surprise, root, pool]),
         )
         self._judge(bandwidths_m, root.mean())
 
@@ -170,16 +133,13 @@ class Contest:
             pools = self.pools
             leftover = to_root(pools.reference) - pools.terms[:, 0]
             raw = terms[:, 0] + own_ground(pools.xy, leftover, pools.local_site, xy)
-            root += self.shares[0] * sensor_say(spacing_m / 2) * (raw - stations)
+            root += self.shares[0] * _sensor_say(spacing_m / 2) * (raw - stations)
         return root, self._half_width * _spread(doubt, spacing_m)
-
-    def _recall(self, name: str, weights: np.ndarray) -> np.ndarray:
-        """The weighted sum of one part of the lessons; zero when there are none."""
-        return np.array([getattr(lesson, name) for lesson in self._lessons]).T.dot(weights).T
 
     def _leave_one_out(
         self, root: np.ndarray, calibrated: np.ndarray, bandwidths_m: tuple[float, ...]
     ) -> np.ndarray:
+        """Each candidate's errors; none for a lone station, which leaves nobody to ask."""
         if len(root) < 2:
             return np.empty((3 + len(bandwidths_m), 0))
         unexplained, news = self.kriging.leave_one_out(np.array([root, calibrated]))
@@ -188,9 +148,8 @@ class Contest:
 
     def _judge(self, bandwidths_m: tuple[float, ...], level: float) -> None:
         """Choose the bandwidth, and share the map out among the candidates."""
-        count, weights = len(self.pools), fading(self._ages)
-        record = self.lesson.squared_errors + self._recall("squared_errors", weights)
-        hours = 1 + weights.sum()
+        count, hours = len(self.pools), 1 + self._past.hours
+        record = self.lesson.squared_errors + self._past.squared_errors
         best = int(np.argmin(record[3:]))
         self._rows = [0, 1, 2, 3 + best]
         self.bandwidth_m = bandwidths_m[best] if count >= SPATIAL_STATIONS else None
@@ -200,6 +159,7 @@ class Contest:
         if not record.any():
             self.shares = np.array([0, 0, 1.0, 0])
             return
+        # Each candidate's odds are its Gaussian likelihood. One hour cannot vouch for raw sensors.
         worth = min(hours, RECORD_WORTH_HOURS)
         odds = PRIOR_ODDS * [worth / RECORD_WORTH_HOURS, 1, 1, 1]
         odds *= (record[self._rows].min() / record[self._rows]) ** (worth * count / 2)
@@ -210,38 +170,30 @@ class Contest:
 
     @cached_property
     def _half_width(self) -> float:
-        """From the blend's errors over as few recent hours as give a steady quantile."""
-        errors = [self.lesson.errors, *(lesson.errors for lesson in self._lessons)]
-        weights = fading(np.append(0, self._ages), min(max(60 / len(self.pools), 1), 24))
-        recent = np.flatnonzero(weights > 0.01)
-        blended = (
-            self.shares @ np.concatenate([errors[hour] for hour in recent], axis=1)[self._rows]
-        )
-        weights = np.repeat(weights[recent], [errors[hour].shape[1] for hour in recent])
-        return half_width(blended, len(self.pools), weights)
+        errors, weights = self._past.recent_errors(self.lesson)
+        usual = half_width(self.shares @ errors[self._rows], len(self.pools), weights)
+        # A calm record must not hide that this hour is rough.
+        own = self.shares @ self.lesson.errors[self._rows]
+        return max(usual, ROUGH_HOUR * np.sqrt(own @ own / len(self.pools)))
 
 
-def sensor_say(spacing_m: np.ndarray) -> np.ndarray:
+def _sensor_say(spacing_m: np.ndarray) -> np.ndarray:
+    """0 to 1: how much sensors at this distance say about a place."""
     return 1 / (1 + (spacing_m / SENSOR_SAY_M) ** 2)
 
 
 def _spread(doubt: np.ndarray, spacing_m: np.ndarray) -> np.ndarray:
     """The relative size of errors, which grows away from stations and from sensors."""
-    return np.sqrt(doubt * (2 - sensor_say(spacing_m)))
+    return np.sqrt(doubt * (2 - _sensor_say(spacing_m)))
 
 
-def _noisiness(surprises: np.ndarray, ages: np.ndarray) -> np.ndarray:
-    """How hard each station has been to predict from the others; 1 is as usual."""
-    weights = fading(ages)
-    hours = weights @ np.isfinite(surprises) + STATION_BENEFIT_HOURS
-    return (weights @ np.nan_to_num(surprises) + STATION_BENEFIT_HOURS) / hours
-
-
-def _steadying(change: np.ndarray) -> np.ndarray:
+def _steadying(change: np.ndarray, noise: float) -> np.ndarray:
     """Take back part of each residual's change since the last hour; NaN where that is unknown.
 
     A monitor's noise does not last. The fewer the stations, the more of it is in their mean too.
+    A change far beyond the noise is real, such as fog on the sensors, and is left as it is.
     """
     change = np.nan_to_num(change)
     common = change.mean()
-    return -OWN_STEADYING * (change - common) - COMMON_STEADYING * common / np.sqrt(len(change))
+    own, common = (part / (1 + (part / (3 * noise)) ** 2) for part in (change - common, common))
+    return -OWN_STEADYING * own - COMMON_STEADYING * common / np.sqrt(len(change))

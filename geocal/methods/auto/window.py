@@ -15,7 +15,8 @@ from geocal.calibration.pooled import BANDWIDTHS_M, Pools
 from geocal.columns import Columns
 from geocal.flags import Flag
 from geocal.methods.auto.calibration import AutoCalibration, Voters
-from geocal.methods.auto.contest import Contest, Lesson
+from geocal.methods.auto.contest import Contest
+from geocal.methods.auto.lessons import Lesson
 from geocal.methods.base import Located, rows_by_type
 from geocal.neighbours import positions
 from geocal.screening.basic import with_flags
