@@ -14,7 +14,7 @@ from geocal.result import HourResult
 ROUNDED_DECIMALS = 3
 # Any other text about a sensor may be its owner's name or address.
 SENSOR_TEXT = ("id", "source", "sensor_type", "station_id", "flag", "fit")
-# Station columns that repeat the paired sensor's reading, or are a known function of it.
+# Station columns that repeat the paired sensors' readings, or are a known function of them.
 PAIRING = (
     "sensor_id",
     "sensor_distance_m",
@@ -47,7 +47,7 @@ def public(result: HourResult) -> HourResult:
     if rounded.any():
         sensors, stations = _rounded(result, rounded)
     if withheld.any():
-        stations = _unpaired(stations, result.sensors, withheld)
+        stations = _unpaired(stations, result, withheld)
         sensors = sensors[~withheld]
     if restricted or "hidden" in sensors:
         # The list can name a device that is silent this hour, so unknown ones are left out too.
@@ -107,7 +107,7 @@ def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.D
         if "sensor_id" in stations:
             partners = _rows_of(stations["sensor_id"], sensors)
         else:
-            partners = _nearest_rows(stations, sensors, _usable(sensors))
+            partners = _nearest_rows(stations, sensors, _usable(sensors))[:, 0]
             partners[stations["sensor_distance_m"].isna()] = -1
         stations = stations.assign(sensor_distance_m=_distances(positions(stations), xy, partners))
     return sensors, stations
@@ -150,26 +150,30 @@ def _usable(sensors: pd.DataFrame) -> np.ndarray:
     return (sensors["flag"] == Flag.OK).to_numpy()
 
 
-def _nearest_rows(stations: pd.DataFrame, sensors: pd.DataFrame, among: np.ndarray) -> np.ndarray:
-    """For each station, the row of the nearest of some sensors, or -1."""
-    xy, rows = positions(stations), np.full(len(stations), -1)
+def _nearest_rows(
+    stations: pd.DataFrame, sensors: pd.DataFrame, among: np.ndarray, count: int = 1
+) -> np.ndarray:
+    """For each station, the rows of the nearest `count` of some sensors, padded with -1."""
+    xy, rows = positions(stations), np.full((len(stations), count), -1)
     placed = np.isfinite(xy).all(axis=1)
     if among.any():
-        closest = nearest(positions(sensors)[among], xy[placed])[1][:, 0]
-        rows[placed] = np.flatnonzero(among)[closest]
+        closest = nearest(positions(sensors)[among], xy[placed], count)[1]
+        rows[placed, : closest.shape[1]] = np.flatnonzero(among)[closest]
     return rows
 
 
-def _unpaired(stations: pd.DataFrame, sensors: pd.DataFrame, withheld: np.ndarray) -> pd.DataFrame:
-    """Blank the pairing of each station whose partner, or nearest sensor of a type, is withheld.
+def _unpaired(stations: pd.DataFrame, result: HourResult, withheld: np.ndarray) -> pd.DataFrame:
+    """Blank the pairing of each station that has a withheld sensor as its partner or in a pool.
 
-    A pool of sensors is mostly its nearest one, and each type has its own pool.
+    Each type has its own pool. However small a sensor's share of one, its reading could be
+    solved for, since the others' are public.
     """
+    sensors, pool_size = result.sensors, result.summary["idw"]["neighbours"]
     exposed = np.zeros(len(stations), dtype=bool)
     types = sensors["sensor_type"].factorize()[0] if "sensor_type" in sensors else 0 * withheld
     for kind in np.unique(types[withheld]):
-        rows = _nearest_rows(stations, sensors, _usable(sensors) & (types == kind))
-        exposed |= withheld[rows] & (rows >= 0)
+        rows = _nearest_rows(stations, sensors, _usable(sensors) & (types == kind), pool_size)
+        exposed |= (withheld[rows] & (rows >= 0)).any(axis=1)
     if "sensor_id" in stations:
         exposed |= stations["sensor_id"].isin(sensors["id"][withheld]).to_numpy()
     return stations.assign(**{c: stations[c].mask(exposed) for c in PAIRING if c in stations})

@@ -184,6 +184,24 @@ def test_another_pollutant_does_not_overwrite_the_hours(tmp_path):
     assert read_summary(folder, START)["pollutant"] == "pm25"
 
 
+@pytest.mark.parametrize(("simulated", "held"), [(True, "simulated"), (False, "real")])
+def test_simulated_and_real_maps_do_not_mix(tmp_path, simulated, held):
+    folder = publish(tmp_path / "maps", [made_hour()], simulated=simulated)
+    with pytest.raises(InputError, match=f"holds {held} maps.*another --out"):
+        publish(folder.public, [made_hour(values=99.0)], simulated=not simulated)
+    assert np.nanmax(read_surface(folder, START).values) == 10
+
+
+def test_a_revised_hour_loses_its_report_and_no_other(tmp_path):
+    reports = publish(tmp_path / "maps", [made_hour()]).public / "reports"
+    reports.mkdir()
+    others = {"20250115T0100Z.html", "period.html"}
+    for name in "20250115T0000Z.html", *others:
+        (reports / name).touch()
+    publish(reports.parent, [made_hour(values=12.0)])
+    assert {path.name for path in reports.iterdir()} == others
+
+
 @pytest.mark.parametrize("method", ["paper", "auto"])
 def test_the_manual_names_every_column_key_and_flag(network, tmp_path, method):
     result = geocal.run_hour(network.sensors, network.stations, method=method, resolution=20_000)

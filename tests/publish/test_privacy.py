@@ -15,7 +15,7 @@ from geocal.publish.privacy import PAIRING, public
 from geocal.publish.stored import read_sensors, read_stations, read_summary
 from geocal.readings import hourly_means, read_readings
 from geocal.settings import MethodSettings, Region
-from geocal.surface import Grid
+from geocal.surface import Grid, idw
 from tests.publish.made import publish
 
 EVERYTHING = ("raster", "points", "map", "catalog", "polygons", "coefficients")
@@ -171,3 +171,17 @@ def test_a_coarse_line_still_gives_the_value_after_a_first_step(network, method)
     table = table[table["value"] > 0]
     line = table["intercept"] + table["slope"] * table["corrected"]
     np.testing.assert_allclose(line + table.get("slope_rh", 0) * table["rh"], table["value"])
+
+
+def test_no_published_pool_moves_with_a_hidden_reading(plain):
+    """The other sensors are public, so even a small share of a pool could be solved for."""
+    usable = plain.sensors[plain.sensors["flag"] == "ok"]
+    stations, settings = positions(plain.stations), plain.summary["idw"]
+    second_nearest = cdist(stations[:1], positions(usable))[0].argsort()[1]
+    its_share = idw(
+        positions(usable), 1.0 * (np.arange(len(usable)) == second_nearest), stations, **settings
+    )
+    hidden = plain.sensors.index == usable.index[second_nearest]
+    shown = public(replace(plain, sensors=plain.sensors.assign(hidden=hidden))).stations
+    assert its_share[0] > 0 and shown.filter(PAIRING)[its_share > 0].isna().all(axis=None)
+    assert shown["heldout_raw"][its_share == 0].notna().all()
