@@ -78,8 +78,13 @@ class Plot:
 
     @property
     def width(self) -> int:
-        """On a wide screen, the pictures keep the figure's rows. [CSS pixels]"""
+        """The figure's own width. [CSS pixels]"""
         return round(self.figure.get_figwidth() * CSS_PIXELS_PER_INCH)
+
+    @property
+    def columns(self) -> int:
+        """On paper, and on any screen but a phone's, the pictures keep the figure's rows."""
+        return len({round(part.bbox.x0) for part in self.figure.subfigs}) or 1
 
     def pictures(self) -> list[dict[str, Any]]:
         screen_dpi = self.figure.dpi

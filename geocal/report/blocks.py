@@ -15,6 +15,8 @@ from geocal.report.period import ESTIMATES, pooled
 from geocal.report.view import NotAvailable
 
 MOST_ROWS, MOST_SENSORS = 30, 1000
+# An RMSE of fewer errors than this is itself uncertain by more than a fifth.
+FEW_TESTS = 12
 METHODS = {"paper": "Chu, Ali and He (2020), as published", "auto": "geocal’s default (auto)"}
 TESTS = {"held_out": "Held-out", "in_sample": "In-sample"}
 ESTIMATE_NAMES = {
@@ -88,11 +90,12 @@ def accuracy(hours: pd.DataFrame, unit: str) -> tuple[dict[str, str], Block]:
         return facts, sentence
     change = own["rmse"] / alone["rmse"] - 1
     rival = "that of a map of the stations alone"
+    doubt = " With so few to test on, these figures are rough." * int(own["n"] < FEW_TESTS)
     if abs(change) < 0.005:
-        return facts, f"{sentence} That is the same as {rival}."
+        return facts, f"{sentence} That is the same as {rival}.{doubt}"
     if change < 0:
-        return facts, f"{sentence} That is {-change:.0%} less than {rival}."
-    return facts, Notice(f"{sentence} That is {change:.0%} more than {rival}.")
+        return facts, f"{sentence} That is {-change:.0%} less than {rival}.{doubt}"
+    return facts, Notice(f"{sentence} That is {change:.0%} more than {rival}.{doubt}")
 
 
 def score_table(hours: pd.DataFrame, unit: str) -> Table:
@@ -159,6 +162,11 @@ def attention_blocks(listed: pd.DataFrame, summary: dict[str, Any]) -> list[Bloc
         found.append(
             "Gain is what a sensor usually reads relative to its neighbours, with extremes capped. "
             "Trust is its weight in the map, from 0 to 1, when its reading is used."
+        )
+    else:
+        found.append(
+            "A sensor is listed only once a fault has lasted several hours, so a short run lists "
+            "none. The flag column of sensors.csv names each one that was left out of an hour."
         )
     if summary["privacy"]["withheld"]:
         found.append("Hidden devices, and sensors whose source forbids it, are never named here.")

@@ -82,8 +82,11 @@ def value_range(*columns: Any) -> tuple[float, float]:
 
 
 def concentration_colours(*columns: Any) -> ScalarMappable:
-    """One colour scale, from zero, for panels that are compared."""
-    return ScalarMappable(Normalize(0, max(value_range(*columns)[1], LOWEST_TOP)), CONCENTRATIONS)
+    """One colour scale for panels that are compared."""
+    low, high = value_range(*columns)
+    # From zero, a smog that covers everything would be one dark blot.
+    bottom = low if low > max(high / 3, LOWEST_TOP) else 0
+    return ScalarMappable(Normalize(bottom, max(high, LOWEST_TOP)), CONCENTRATIONS)
 
 
 def draw_points(

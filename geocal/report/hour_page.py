@@ -5,12 +5,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from geocal.htmlreport import Block, Facts, Notice, Section, Table
 from geocal.publish.atomic import write_text
-from geocal.publish.summary import attributions
+from geocal.publish.summary import attributions, scale_of
 from geocal.report import blocks, fit_plots, map_plots
 from geocal.report.blocks import counted, local, plot
 from geocal.report.diagnostics import gwr_diagnostics
@@ -100,7 +101,7 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
     summary = view.summary
     sections = [
         Section("Summary", _summary(view)),
-        Section("The map", [_figure(view, map_plots.plot_surfaces)]),
+        Section("The map", [*_air(view), _figure(view, map_plots.plot_surfaces)]),
         Section("Accuracy", _accuracy(view)),
         Section("Readings", _readings(view)),
         Section("Calibration", _calibration(view)),
@@ -147,10 +148,35 @@ def _summary(view: HourView) -> list[Block]:
             f"The figures do not show {counted(withheld, 'sensor')} singly. Hidden devices are "
             "left out. Sensors whose source forbids it appear only as squares, "
             f"each the mean of {SMALLEST_GROUP} or more, and the global surface is made from "
-            "those. A station next to either kind has no in-sample point. The map and the tables "
+            "those. A station near either kind has no in-sample point. The map and the tables "
             "of scores draw on them all."
         )
     return found if view.tables else [*found, Notice(NO_TABLES)]
+
+
+def _air(view: HourView) -> list[Block]:
+    """What the map says: its mean and range, and the area in each category of its scale."""
+    if not view.rasters or not view.summary["counts"]["cells"]:
+        return []
+    values = view.rasters["estimate"].values
+    values, unit = values[np.isfinite(values)], view.summary["unit"]
+    scale = scale_of(view.summary)
+    shares = np.bincount(scale.category(values)) / len(values)
+    rows = [
+        {"Category": band.name, f"From ({unit})": band.low, "Share of the area": share}
+        for band, share in zip(scale.categories, shares, strict=False)
+        if share
+    ]
+    caveat = " One hour is not the official index." if (scale.index_hours or 0) > 1 else ""
+    return [
+        f"The mapped area averaged {values.mean():,.1f} {unit}. Its cells range from "
+        f"{values.min():,.1f} to {values.max():,.1f} {unit}.",
+        Table(
+            pd.DataFrame(rows),
+            f"By the bands of the {scale.name}.{caveat}",
+            {f"From ({unit})": ",.1f", "Share of the area": ".1%"},
+        ),
+    ]
 
 
 def _accuracy(view: HourView) -> list[Block]:

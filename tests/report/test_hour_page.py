@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -13,6 +14,8 @@ from geocal.times import HOUR, iso
 from tests.report.pages import publish, words
 
 AWKWARD = "</script><b>x ${7*7} {{7*7}} a`b C:\\2019 臺中"
+PICTURES_ACROSS = """[...document.querySelectorAll(".pictures")].map(
+    (figure) => new Set([...figure.children].map((picture) => picture.offsetLeft)).size)"""
 
 
 def test_both_pages_fit_a_phone_load_nothing_and_show_text_as_text(results, tmp_path):
@@ -29,7 +32,8 @@ def test_both_pages_fit_a_phone_load_nothing_and_show_text_as_text(results, tmp_
         requested, complaints = [], []
         page.on("request", lambda request: requested.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
-        for path, pictures in zip(paths, [33, 6], strict=True):
+        rows = [2, 3, 3, 2, 2, 2, 1, 3, 3, 3], [2, 2]
+        for path, pictures, across in zip(paths, [33, 6], rows, strict=True):
             page.goto(path.as_uri())
             assert page.evaluate("document.documentElement.scrollWidth") == 375
             assert (
@@ -39,6 +43,10 @@ def test_both_pages_fit_a_phone_load_nothing_and_show_text_as_text(results, tmp_
             assert AWKWARD in page.inner_text("h1")
             assert AWKWARD in page.locator("td").all_inner_texts()
             assert "Simulated data" in page.inner_text("header")
+            assert set(page.evaluate(PICTURES_ACROSS)) == {1}
+            page.set_viewport_size({"width": 768, "height": 700})
+            assert page.evaluate(PICTURES_ACROSS) == across
+            page.set_viewport_size({"width": 375, "height": 700})
     assert [url for url in requested if not url.startswith("data:")] == [p.as_uri() for p in paths]
     assert not complaints
 
@@ -58,6 +66,7 @@ def test_the_page_has_every_figure_and_labelled_scores(results, method, tmp_path
     ]:
         assert f"{label} {score['n']} {score['rmse']:.2f} {score['mae']:.2f}" in text
     assert "AICc" in text
+    assert "figures are rough" not in text
     assert "imulated" not in text
 
 
@@ -70,9 +79,23 @@ def test_small_networks_get_sentences(method, stations, tmp_path):
     text = words(write_hour_report(publish(result, tmp_path), result.start))
     assert "mgwr has nothing to diagnose" in text
     assert "nan" not in text.split()
+    assert ("figures are rough" in text) == (stations == 3)
+    assert ("a short run lists none" in text) == (method == "auto")
     assert ("accuracy is unknown" in text) == (
         result.summary["scores"]["held_out"]["map"]["n"] == 0
     )
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_the_page_says_what_the_air_was(results, tmp_path):
+    result = results["paper"]
+    values = np.full_like(result.surface.values, np.nan)
+    values[0, :4] = 5, 5, 9.05, 41
+    result = replace(result, surface=replace(result.surface, values=values))
+    text = words(write_hour_report(publish(result, tmp_path, ["raster"]), result.start))
+    assert "averaged 15.0 µg/m³. Its cells range from 5.0 to 41.0" in text
+    assert "Good 0.0 75.0% Unhealthy for sensitive groups 35.5 25.0%" in text
+    assert "US EPA AQI (2024). One hour is not the official index." in text
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import geocal
 from geocal import report
+from geocal.report.drawing import concentration_colours
 from tests.report.pages import dots, panels, publish
 
 
@@ -112,3 +113,8 @@ def test_plots_leave_matplotlibs_settings_and_the_result_alone(results):
 def test_importing_the_plots_loads_neither_pyplot_nor_mgwr():
     code = "import sys, geocal.report; print({'matplotlib.pyplot', 'mgwr'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(("low", "high", "bottom"), [(200, 300, 200), (20, 300, 0), (8, 9, 0)])
+def test_colours_start_at_zero_unless_smog_covers_everything(low, high, bottom):
+    assert concentration_colours(np.array([low, high])).norm.vmin == bottom
