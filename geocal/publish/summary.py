@@ -29,11 +29,16 @@ def hour_summary(result: HourResult, region: Region, revision: int) -> dict[str,
         "revision": revision,
         "region": region.name,
         "timezone": region.timezone or "UTC",
-        "simulated": region.simulated,
         **_tidy(result.summary),
+        "simulated": is_simulated(result, region),
         "bounds": list(array_bounds(rows, columns, result.surface.transform)),
         "scale": scale,
     }
+
+
+def is_simulated(result: HourResult, region: Region) -> bool:
+    """Either may say so, and neither can take the label off."""
+    return region.simulated or result.summary.get("simulated", False)
 
 
 def scale_of(summary: dict[str, Any]) -> Scale:

@@ -16,6 +16,7 @@ from geocal.pollutants import Pollutant
 from geocal.publish.folder import FORMAT
 from geocal.publish.names import hour_files
 from geocal.publish.privacy import public
+from geocal.publish.summary import is_simulated
 from geocal.publish.web.frame import Frame, frame_of
 from geocal.publish.web.index import CUT, ENTRY, PARTS_FOLDER, list_script
 from geocal.publish.web.parts import BLOCK, HourParts, first_tenths, hour_parts, inline_json
@@ -50,7 +51,7 @@ class _Look:
     @classmethod
     def of(cls, result: HourResult, region: Region) -> "_Look":
         scale = scale_for(region.map, result.pollutant, region.timezone)
-        about = region.name, region.timezone, region.simulated
+        about = region.name, region.timezone, is_simulated(result, region)
         return cls(frame_of(result), result.pollutant, scale, region.map, *about)
 
 

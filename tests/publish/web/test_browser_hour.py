@@ -173,6 +173,20 @@ def test_each_layer_and_palette_draws_its_own_colours(visit, tmp_path):
     assert f"rgb({red},{green},{blue})" in second_band
 
 
+def test_a_layer_to_compare_states_its_own_error(visit, tmp_path):
+    held_out = hour_in().summary["scores"]["held_out"]
+    visitor = visit(f"{page_of(tmp_path, hour_in()).as_uri()}#layer=raw")
+    own, best = (f"{held_out[name]['rmse']:.1f} µg/m³" for name in ("raw_sensors", "map"))
+    assert f"off by {own}, and the best estimate by {best}" in visitor.text("#accuracy")
+
+
+def test_instruments_stand_out_from_a_dark_smog(visit, tmp_path):
+    result = painted(hour_in(), 300)
+    tables = {name: getattr(result, name).assign(value=300.0) for name in ("sensors", "stations")}
+    pixels = visit(page_of(tmp_path, replace(result, **tables))).mark_pixels()
+    assert (pixels.min(axis=1) > 150).mean() > 0.2
+
+
 def test_a_sensor_that_was_left_out_says_why_and_how_old(visit, tmp_path):
     old = {"flag": "stale", "observed_at": START - pd.Timedelta("19h 45min"), "raw": 33.0}
     sensors = hour_in().sensors[:1].assign(**old, lon=121.5, lat=25)

@@ -14,7 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.flags import Flag
+from geocal.methods.auto.contest import CANDIDATES
 from geocal.pollutants import PM25, POLLUTANTS
+from geocal.publish import OutputFolder, write_hour
 from geocal.publish.web import hour_map, write_hour_map
 from geocal.publish.web.parts import tenths
 from geocal.scales import ScaleName, official_scale
@@ -78,6 +80,15 @@ def test_the_written_page_is_the_folium_map(tmp_path):
     assert without_data.sub("", written) == without_data.sub("", rendered)
 
 
+@pytest.mark.parametrize("says_so", ["result", "region"])
+def test_the_simulated_label_cannot_be_lost(says_so, tmp_path):
+    result = hours.later(hours.hour_in(), 0, simulated=says_so == "result")
+    region = hours.region_with(simulated=says_so == "region")
+    path = write_hour(result, OutputFolder(tmp_path / "maps"), region)
+    assert '"simulated":true' in (path / "map.html").read_text(encoding="utf-8")
+    assert json.loads((path / "summary.json").read_bytes())["simulated"]
+
+
 def test_hidden_sensors_stay_out_of_the_page():
     sensors = hour_in().sensors
     result = replace(hour_in(), sensors=sensors.assign(hidden=sensors["id"] == "sensor-0007"))
@@ -106,6 +117,7 @@ def test_every_phrase_is_in_every_language_with_the_same_blanks():
 
 def test_every_flag_scale_and_label_has_its_words():
     needed = {f"flag_{flag}" for flag in Flag if flag != Flag.OK}
+    needed |= {f"model_{model}" for model in (*CANDIDATES, "offset")}
     for name in get_args(ScaleName):
         scale = official_scale(name, POLLUTANTS["pm10"])
         needed |= {scale.name, *(category.name for category in scale.categories)}

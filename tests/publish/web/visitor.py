@@ -71,10 +71,13 @@ class Visitor:
         pixels, _ = self.overlay()
         return pixels[len(pixels) // 2, pixels.shape[1] // 2].tolist()
 
+    def mark_pixels(self):
+        """The colours of the pixels that the instruments cover."""
+        pixels = decoded(self.page.evaluate("document.getElementById('instruments').toDataURL()"))
+        return pixels[pixels[..., 3] > 0, :3]
+
     def marks(self):
-        """How many pixels the instruments cover."""
-        canvas = self.page.evaluate("document.getElementById('instruments').toDataURL()")
-        return int((decoded(canvas)[..., 3] > 0).sum())
+        return len(self.mark_pixels())
 
     def waits_a_minute(self):
         self.page.clock.fast_forward(61_000)

@@ -38,10 +38,12 @@ function drawInstrument(context, instrument, x, y, radius) {
   else context.arc(x, y, size, 0, 2 * Math.PI);
   // From afar a sensor is a speck that shows where the network is, and hides nothing.
   const speck = size < 2;
-  context.fillStyle = speck ? `${INK}48` : shown === null ? "#ccc" : airScale().colour(shown);
+  // A mark is mostly the colour of the air around it, so dark ones need a light edge.
+  const ink = shown !== null && airScale().isDark(shown) ? "#ffffff" : INK;
+  context.fillStyle = speck ? `${ink}48` : shown === null ? "#ccc" : airScale().colour(shown);
   context.fill();
   if (speck) return;
-  const [strokeStyle, lineWidth] = kind === "stations" ? [INK, size / 3.5] : [`${INK}90`, 0.7];
+  const [strokeStyle, lineWidth] = kind === "stations" ? [ink, size / 3.5] : [`${ink}90`, 0.7];
   Object.assign(context, { strokeStyle, lineWidth }).stroke();
 }
 

@@ -59,11 +59,14 @@ function showChoices() {
   byId("colour-vision").checked = state.palette === "colour_vision";
 }
 
-function showFacts({ entry, hour }, tilesLeftOut) {
+function showFacts({ entry, hour, layer }, tilesLeftOut) {
   const { rmse, used, checked } = hour;
   const errors = Object.fromEntries(Object.entries(rmse).map(([key, value]) => [key, optionalAmount(value)]));
   const accuracy = !checked ? "unchecked" : hour.provisional ? "accuracy_provisional" : "accuracy";
-  byId("accuracy").textContent = say(accuracy, { count: whole(checked), error: errors.map });
+  // A layer that is there to compare must not borrow the map's accuracy.
+  const own = { raw: errors.raw_sensors, stations_only: errors.stations_only }[layer];
+  const blanks = { count: whole(checked), error: errors.map, own };
+  byId("accuracy").textContent = say(own && accuracy === "accuracy" ? "accuracy_compared" : accuracy, blanks);
   for (const [group, count] of Object.entries({ ...used, rejected: hour.rejected })) {
     byId(`count-${group}`).textContent = whole(count);
   }

@@ -76,6 +76,7 @@ function colourScale({ name, index_hours, categories, starts, palette }) {
   starts.forEach((start, shade) => shadeOfTenth.fill(shade, start));
   const shade = (value) => shadeOfTenth[Math.min(Math.max(Math.round(value * 10), 0), 0xffff)];
   const css = palette.map((rgb) => `rgb(${rgb})`);
+  const dark = palette.map(([red, green, blue]) => 0.3 * red + 0.59 * green + 0.11 * blue < 95);
   const bands = categories.map((category, n) => ({
     ...category,
     low: starts[n * shadesEach] / 10,
@@ -89,6 +90,7 @@ function colourScale({ name, index_hours, categories, starts, palette }) {
     shadeOfTenth,
     pixels: new Uint32Array(Uint8Array.from(palette.flatMap((rgb) => [...rgb, 255])).buffer),
     colour: (value) => css[shade(value)],
+    isDark: (value) => dark[shade(value)],
     band: (value) => bands[Math.floor(shade(value) / shadesEach)],
   };
 }
