@@ -2,10 +2,9 @@
 
 import errno
 import shutil
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,14 @@ WKB_POINT = np.dtype([("byte_order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y",
 
 def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: dict[str, Any]) -> None:
     """Write each table as a layer of points in WGS 84. A row with no position has no geometry."""
-    with _as_os_error(path):
+    options = {
+        # Without the time of writing in it, the same hour always gives the same bytes.
+        "OGR_CURRENT_DATE": summary["end"].replace("Z", ".000Z"),
+        # An unfinished file is thrown away, so SQLite need not wait for the disk at each step.
+        "OGR_SQLITE_SYNCHRONOUS": "OFF",
+        "OGR_SQLITE_JOURNAL": "MEMORY",
+    }
+    with _as_os_error(path), _gdal_options(options):
         for name, table in tables.items():
             pyogrio.write_arrow(
                 _with_points(table),
@@ -45,12 +51,6 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: dict[
                 dataset_options={"VERSION": "1.2", "ADD_GPKG_OGR_CONTENTS": "NO"},
                 layer_options={"SPATIAL_INDEX": "NO"},
             )
-        # Without the time of writing in it, the same hour always gives the same bytes.
-        with closing(sqlite3.connect(path, isolation_level=None)) as database:
-            database.execute("PRAGMA synchronous = OFF")
-            ended = summary["end"].replace("Z", ".000Z")
-            database.execute("UPDATE gpkg_contents SET last_change = ?", [ended])
-            database.execute("UPDATE gpkg_metadata_reference SET timestamp = ?", [ended])
 
 
 def write_category_polygons(path: Path, surface: Surface, summary: dict[str, Any]) -> None:
@@ -106,10 +106,21 @@ def _with_points(table: pd.DataFrame) -> pa.Table:
 
 
 @contextmanager
-def _as_os_error(path: Path) -> Iterator[None]:
-    """GDAL and SQLite have their own errors, which do not say when the disk is full."""
+def _gdal_options(options: dict[str, str]) -> Iterator[None]:
+    """pyogrio's options hold for the whole process, so they are put back afterwards."""
+    before = {name: pyogrio.get_gdal_config_option(name) for name in options}
+    pyogrio.set_gdal_config_options(options)
     try:
         yield
-    except (DataSourceError, DataLayerError, sqlite3.OperationalError) as error:
+    finally:
+        pyogrio.set_gdal_config_options(before)
+
+
+@contextmanager
+def _as_os_error(path: Path) -> Iterator[None]:
+    """GDAL has its own errors, which do not say when the disk is full."""
+    try:
+        yield
+    except (DataSourceError, DataLayerError) as error:
         code = errno.ENOSPC if shutil.disk_usage(path.parent).free < FULL_DISK_BYTES else errno.EIO
         raise OSError(code, f"Could not write {path.name}: {error}") from error

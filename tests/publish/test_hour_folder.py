@@ -89,6 +89,10 @@ def test_the_geopackage_holds_both_tables(folder, result):
         np.testing.assert_array_equal(points["pm25"], csv["pm25"])
 
 
+def test_the_callers_own_geopackages_keep_their_safeguards(folder):
+    assert pyogrio.get_gdal_config_option("OGR_SQLITE_SYNCHRONOUS") is None
+
+
 def test_the_summary_says_what_readers_need(folder, result):
     summary = read_summary(folder, result.start)
     assert (summary["format"], summary["revision"]) == (1, 1)
