@@ -161,20 +161,20 @@ def _air(view: HourView) -> list[Block]:
     values = view.rasters["estimate"].values
     values, unit = values[np.isfinite(values)], view.summary["unit"]
     scale = scale_of(view.summary)
-    shares = np.bincount(scale.category(values)) / len(values)
     rows = [
-        {"Category": band.name, f"From ({unit})": band.low, "Share of the area": share}
-        for band, share in zip(scale.categories, shares, strict=False)
-        if share
+        (band.name, band.low, cells, cells / len(values))
+        for band, cells in zip(scale.categories, np.bincount(scale.category(values)), strict=False)
+        if cells
     ]
+    formats = {f"From ({unit})": ",.1f", "Cells": ",", "Share": ".1%"}
     caveat = " One hour is not the official index." if (scale.index_hours or 0) > 1 else ""
     return [
         f"The mapped area averaged {values.mean():,.1f} {unit}. Its cells range from "
         f"{values.min():,.1f} to {values.max():,.1f} {unit}.",
         Table(
-            pd.DataFrame(rows),
+            pd.DataFrame(rows, columns=["Category", *formats]),
             f"By the bands of the {scale.name}.{caveat}",
-            {f"From ({unit})": ",.1f", "Share of the area": ".1%"},
+            formats,
         ),
     ]
 

@@ -94,7 +94,7 @@ def test_the_page_says_what_the_air_was(results, tmp_path):
     result = replace(result, surface=replace(result.surface, values=values))
     text = words(write_hour_report(publish(result, tmp_path, ["raster"]), result.start))
     assert "averaged 15.0 µg/m³. Its cells range from 5.0 to 41.0" in text
-    assert "Good 0.0 75.0% Unhealthy for sensitive groups 35.5 25.0%" in text
+    assert "Good 0.0 3 75.0% Unhealthy for sensitive groups 35.5 1 25.0%" in text
     assert "US EPA AQI (2024). One hour is not the official index." in text
 
 
