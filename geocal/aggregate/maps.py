@@ -98,8 +98,9 @@ class HourlyMaps:
         last = self._stored[-1] + HOUR if end is None else self._moment(end)
         hours = self._checked([hour for hour in self._stored if first <= hour < last])
         if not hours:
+            ends = [f"from {iso(first)}"] * bool(start) + [f"up to {iso(last)}"] * bool(end)
             raise InputError(
-                f"No hour from {iso(first)} up to {iso(last)} has a map. The maps run from "
+                f"No hour {' '.join(ends)} has a map. The maps run from "
                 f"{iso(self._stored[0])} up to {iso(self._stored[-1] + HOUR)}; "
                 "change --start or --end."
             )

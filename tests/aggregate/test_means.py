@@ -156,3 +156,9 @@ def test_memory_does_not_grow_with_the_hours(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 2 * grid.inside.size * 4
+
+
+def test_a_start_after_the_last_map_is_refused_without_an_end_that_nobody_gave(tmp_path):
+    folder = publish(tmp_path / "maps", [made_hour()])
+    with pytest.raises(InputError, match=r"No hour from 2030-01-01T00:00:00Z has a map\."):
+        HourlyMaps(folder, start="2030-01-01")
