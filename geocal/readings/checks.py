@@ -1,5 +1,7 @@
 """Mistakes that show only when sensors and stations are set side by side."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import shapely
@@ -13,7 +15,7 @@ from geocal.times import HOUR, iso
 # Zones run from 12 hours behind UTC to 14 ahead.
 LARGEST_SHIFT_HOURS = 14
 FEWEST_HOURS = 8
-HOURS_PER_INDEPENDENT_LEVEL = 3
+MOST_OF_A_DAY = 18
 # Sensors this near a station are compared with it; in a sparse network, the nearest tenth.
 COMPARISON_RADIUS_M = 5_000
 
@@ -60,42 +62,92 @@ def check_shared_area(
 
 
 def shift_warning(sensors: pd.DataFrame, stations: pd.DataFrame) -> str | None:
-    """A warning if `hourly_means` agree clearly better when shifted by whole hours.
-
-    Hour-to-hour changes show a small shift best, and levels a large one. Either may raise the
-    warning, unless the other speaks against it. It takes from a day to a week of readings.
-    """
-    levels = _paired_levels(sensors, stations)
-    if levels is None:
+    """A warning if `hourly_means` agree clearly better when shifted by whole hours."""
+    if (levels := _paired_levels(sensors, stations)) is None:
         return None
-    shifts = np.arange(-LARGEST_SHIFT_HOURS, LARGEST_SHIFT_HOURS + 1)
-    changes = np.diff(levels, axis=1)
-    # By measure and shift: the correlation, and the count of independent values behind it.
-    correlation, count = np.array(
-        [
-            [_correlation(np.roll(ours, -shift, axis=0), theirs) for shift in shifts]
-            for ours, theirs in (changes, levels)
-        ]
-    ).transpose(2, 0, 1)
-    count[1] /= HOURS_PER_INDEPENDENT_LEVEL
-    fisher = np.arctanh(correlation.clip(-0.9999, 0.9999))
-    gain = fisher - fisher[:, [LARGEST_SHIFT_HOURS]].clip(0)
-    # The best of many shifts gains a few standard errors by chance alone.
-    clear = (gain >= 0.15) & (gain * np.sqrt(count) >= 3) & (fisher * np.sqrt(count) >= 4.5)
-    unopposed = (correlation >= correlation[:, [LARGEST_SHIFT_HOURS]]).all(axis=0)
-    candidates = np.flatnonzero(clear.any(axis=0) & unopposed)
-    if not candidates.size:
+    ours, theirs = levels
+    hours = np.isfinite(theirs).any(axis=1).sum()
+    clear = {}
+    for shift in range(-LARGEST_SHIFT_HOURS, LARGEST_SHIFT_HOURS + 1):
+        views = _views(np.array([np.roll(ours, -shift, axis=0), ours, theirs])) if shift else None
+        if views and _is_clear(views, hours):
+            clear[shift] = views
+    if not clear:
         return None
-    place = candidates[fisher.sum(axis=0)[candidates].argmax()]
-    best, measure = int(shifts[place]), clear[:, place].argmax()
-    as_given, shifted = correlation[measure, [LARGEST_SHIFT_HOURS, place]]
-    hours = f"{abs(best)} hour{'s' * (abs(best) > 1)} {'earlier' if best > 0 else 'later'}"
+    best = max(clear, key=lambda shift: clear[shift]["levels"].z + clear[shift]["pattern"].z)
+    shown = max(clear[best].values(), key=lambda view: view.gain)
+    words = f"{abs(best)} hour{'s' * (abs(best) > 1)} {'earlier' if best > 0 else 'later'}"
     return (
-        f"The sensors agree better with the stations when shifted {hours}: the correlation of "
-        f"hourly {('changes', 'levels')[measure]} rises from {as_given:.2f} to {shifted:.2f}. "
-        "Check --timezone, and give --station-stamp end or --sensor-stamp end if times label "
-        "the end of their hour."
+        f"The sensors agree better with the stations when shifted about {words}: the correlation "
+        f"rises from {shown.as_given:.2f} to {shown.shifted:.2f}. Check --timezone, and give "
+        "--station-stamp end or --sensor-stamp end if times label the end of their hour."
     )
+
+
+class _Trial(NamedTuple):
+    """The sensors' correlation with the stations, with a shift and without.
+
+    `t` is Student's, for the fall in squared error. Hours are its samples, because the stations
+    of one hour share their weather. For that reason they add only their number's root to `count`.
+    """
+
+    shifted: float
+    as_given: float
+    t: float
+    count: float
+
+    @property
+    def z(self) -> float:
+        return np.arctanh(np.clip(self.shifted, -0.9999, 0.9999))
+
+    @property
+    def gain(self) -> float:
+        """On Fisher's scale, where 0.98 to 0.99 counts for as much as 0 to 0.33."""
+        return self.z - np.arctanh(np.clip(self.as_given, 0, 0.9999))
+
+
+def _views(series: np.ndarray) -> dict[str, _Trial] | None:
+    """Try a shift. `series` is (shifted sensors, sensors, stations) by hours by stations."""
+    known = np.isfinite(series).all(axis=0)
+    if known.any(axis=1).sum() < FEWEST_HOURS - 1:
+        return None
+    series = np.where(known, series, np.nan)[:, known.any(axis=1)][:, :, known.any(axis=0)]
+    levels = series - np.nanmean(series, axis=1, keepdims=True)
+    mean = np.nanmean(levels, axis=2, keepdims=True)
+    views = {"levels": levels, "changes": np.diff(levels, axis=1), "pattern": levels - mean}
+    return {name: _trial(view) for name, view in (views | {"mean": mean}).items()}
+
+
+def _trial(view: np.ndarray) -> _Trial:
+    by_hour, view = np.isfinite(view[0]).sum(axis=1), np.nan_to_num(view)
+    known = by_hour.sum()
+    spread = np.sqrt((view**2).sum(axis=(1, 2), keepdims=True) / max(known, 1))
+    if spread.min() < 1e-9:
+        return _Trial(0, 0, 0, 0)
+    shifted, given, theirs = view / spread
+    fall = ((given - theirs) ** 2 - (shifted - theirs) ** 2).sum(axis=1)
+    t = fall.mean() / (fall.std(ddof=1) + 1e-9) * np.sqrt(len(fall))
+    correlations = [(ours * theirs).sum() / known for ours in (shifted, given)]
+    return _Trial(correlations[0], correlations[1], t, np.sqrt(by_hour).sum())
+
+
+def _is_clear(views: dict[str, _Trial], hours: int) -> bool:
+    """Whether a shift helps more than the best of many would by chance.
+
+    Humidity gives sensors a daily cycle of their own, which can pass for a shift in the network's
+    mean but not in the pattern between stations. So that pattern must agree, unless it says
+    nothing. The limits were set on real and simulated networks with true clocks.
+    """
+    levels, changes, pattern, mean = views.values()
+    everywhere = levels.t + changes.t + pattern.t >= 4.3 + 40 / hours
+    in_the_mean = mean.t >= 1.5 + 24 / hours and mean.gain > 0.5
+    unopposed = pattern.as_given < 0.25 or pattern.t > 1
+    telling = levels.shifted > 0.4 and (hours >= MOST_OF_A_DAY or levels.gain > 0.25)
+    # A few sharp peaks settle the matter, though they leave `t` small.
+    in_peaks = min(changes.gain / 3, changes.z / 4.5) * np.sqrt(changes.count) >= 1
+    if in_peaks and changes.gain >= 0.15 and levels.gain >= 0:
+        return True
+    return telling and unopposed and (everywhere or in_the_mean)
 
 
 def _distinct(table: pd.DataFrame, kind: str) -> np.ndarray:
@@ -128,7 +180,7 @@ def _apart(subject: str, places: dict[str, np.ndarray], swapped: bool) -> InputE
 
 
 def _paired_levels(sensors: pd.DataFrame, stations: pd.DataFrame) -> np.ndarray | None:
-    """Each station's sensors and the station itself, about their means: (2, hours, stations)."""
+    """Each station's sensors and the station itself: (2, hours, stations)."""
     sensors, stations = (
         table[(table["flag"] == Flag.OK) & is_placed(table["lon"], table["lat"])].dropna(
             subset="value"
@@ -150,16 +202,6 @@ def _paired_levels(sensors: pd.DataFrame, stations: pd.DataFrame) -> np.ndarray 
     def levels(table: pd.DataFrame, site: pd.Series) -> pd.DataFrame:
         # Square roots and medians keep one spike from deciding.
         level = np.sqrt(table["value"].clip(lower=0)).groupby([table["time"], site]).median()
-        level = level.unstack().reindex(index=hours, columns=site_of.unique())
-        return level - level.mean()
+        return level.unstack().reindex(index=hours, columns=site_of.unique())
 
     return np.array([levels(sensors, sensors["id"].map(site_of)), levels(stations, stations["id"])])
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    both = np.isfinite(first + second)
-    pairs = first[both], second[both]
-    if both.any(axis=1).sum() < FEWEST_HOURS or min(map(np.std, pairs)) < 1e-9:
-        return 0, 0
-    # The stations of one hour share their weather, so they count for less than their number.
-    return np.corrcoef(*pairs)[0, 1], np.sqrt(both.sum(axis=1)).sum()

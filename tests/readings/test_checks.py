@@ -5,6 +5,7 @@ import shapely
 
 from geocal.errors import InputError
 from geocal.readings import check_shared_area, check_shared_hours, hourly_means, shift_warning
+from geocal.simulation import simulate
 from tests.readings.forms import read
 
 KRAKOW = pd.DataFrame({"lon": [19.9, 20.0, 0.0], "lat": [50.0, 50.1, 0.0]})
@@ -65,3 +66,20 @@ def test_a_shift_in_a_real_network(shared, name):
     )
     assert shift_warning(sensors, stations) is None
     assert "1 hour later" in shift_warning(shifted(sensors, -1), stations)
+
+
+@pytest.fixture(scope="module")
+def two_days():
+    network = simulate(sensors=300, stations=30, hours=48)
+    return [hourly_means(read(table)) for table in (network.sensors, network.stations)]
+
+
+@pytest.mark.parametrize(("hours", "words"), [(0, None), (-3, "hours later"), (3, "hours earlier")])
+def test_a_shift_in_smooth_air_with_humidity(two_days, hours, words):
+    warning = shift_warning(shifted(two_days[0], hours), two_days[1])
+    assert words in warning if words else warning is None
+
+
+def test_constant_readings_show_no_shift(two_days):
+    sensors, stations = two_days
+    assert shift_warning(sensors.assign(value=5.0), stations) is None
