@@ -23,8 +23,8 @@ def blamed_on(origin: object, role: str | None = None) -> Iterator[None]:
     """Put the file's name in front of what goes wrong while it is read."""
     try:
         yield
-    except UnicodeError as error:
-        raise FileError(f"{origin}: the text is not {error.args[0]}. Give --encoding.") from None
+    except UnicodeError:
+        raise FileError(f"{origin} is in another encoding. Name it with --encoding.") from None
     except _DAMAGE as error:
         raise FileError(f"{origin} cannot be read: {error}. Is it whole?") from None
     except FileError:
@@ -33,4 +33,6 @@ def blamed_on(origin: object, role: str | None = None) -> Iterator[None]:
         message = f"{origin}: {error}"
         if role and (flag := re.search(r"--(columns|positions|input-crs|unit)\b", str(error))):
             message += f" For the {role}s alone it is --{role}-{flag[1]}."
+        if re.search(r"\.(xls.?|ods): no column", message):
+            message += " If the table is on another sheet, give --sheet."
         raise FileError(message) from None

@@ -58,7 +58,7 @@ def _features(source: Any, layer: str | None) -> Features:
         if box := _BOX.fullmatch(str(source)):
             source = _box(*map(float, box.groups()))
         elif Path(source).expanduser().exists():
-            return read_features(Path(source).expanduser(), layer)
+            return read_features(Path(source).expanduser(), layer, "Polygon")
         else:
             raise FileError(
                 f"{source} does not exist. Check the path, or give a box as west,south,east,north."

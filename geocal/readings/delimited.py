@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
+import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -22,7 +23,7 @@ DELIMITERS = ",;\t|"
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 WESTERN, BIG5 = "cp1252", "big5hkscs"
 # Tables hold too little prose to tell code pages apart: a lone °F passes for Big5, but faintly.
-LEAST_CONFIDENCE = 0.05
+LEAST_CONFIDENCE = 0.025
 ENCODING_SAMPLE_BYTES = 16_000_000
 # The header is among the first rows.
 TOP_ROWS = 100
@@ -33,26 +34,17 @@ _DATE = re.compile(r"\s*\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])")
 def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> IO[str]:
     """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
     with open_bytes() as file:
-        sample = file.read(ENCODING_SAMPLE_BYTES)
-    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
-        # Most files are UTF-8. Spare them the tenth of a second that the detector takes.
-        return io.TextIOWrapper(open_bytes(), "utf-8-sig")
-    import chardet
-
-    guess = chardet.detect(
-        sample,
-        max_bytes=ENCODING_SAMPLE_BYTES,
-        include_encodings=[*UNICODE, WESTERN, BIG5],
-        compat_names=False,
-    )
-    if guess["encoding"] in UNICODE:
-        encoding = guess["encoding"]
-    elif encoding is None and guess["encoding"] in (WESTERN, BIG5):
-        encoding = guess["encoding"] if guess["confidence"] >= LEAST_CONFIDENCE else WESTERN
-        logger.warning(
-            "%s is read as %s. If its text looks wrong, give --encoding.", name, encoding
+        guess = chardet.detect(
+            file.read(ENCODING_SAMPLE_BYTES),
+            max_bytes=ENCODING_SAMPLE_BYTES,
+            include_encodings=["ascii", *UNICODE, WESTERN, BIG5],
+            compat_names=False,
         )
-    return io.TextIOWrapper(open_bytes(), encoding or "utf-8")
+    found = (guess["encoding"] or "utf-8").replace("ascii", "utf-8")
+    if found not in UNICODE and not encoding:
+        encoding = found if guess["confidence"] >= LEAST_CONFIDENCE else WESTERN
+        logger.warning("%s is read as %s. If that looks wrong, give --encoding.", name, encoding)
+    return io.TextIOWrapper(open_bytes(), found if found in UNICODE else encoding)
 
 
 def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:

@@ -6,9 +6,10 @@ leave no doubt count, unless the user has named the column.
 
 import pandas as pd
 
+from geocal.errors import InputError
 from geocal.flags import Flag
-from geocal.readings.cells import as_text
-from geocal.readings.headers import best_named, recognise
+from geocal.readings.cells import as_text, is_missing
+from geocal.readings.headers import best_named, rank_of, recognise
 from geocal.settings import FileOptions
 from geocal.spreadsheet import unescaped
 
@@ -18,7 +19,28 @@ _YES = ("true", "1", "1.0", "yes", "y", "t", "indoor", "inside")
 def ids_of(table: pd.DataFrame, options: FileOptions) -> pd.Series | None:
     """The instruments' ids as text, or None if no column holds them."""
     header = recognise(table.columns, "id", options)
-    return None if header is None else unescaped(as_text(table[header]))
+    if header is None:
+        return None
+    codes, distinct = pd.factorize(as_text(table[header]))
+    # A spreadsheet keeps zeros as ="007", and one blank cell makes pandas write 202 as 202.0.
+    ids = pd.Series(distinct).str.replace(r'^="(\d+)"$', r"\1", regex=True)
+    if ids[~is_missing(ids, options)].str.fullmatch(r"(?:0|[1-9]\d*)\.0").all():
+        ids = ids.str.removesuffix(".0")
+    return unescaped(ids).iloc[codes].set_axis(table.index)
+
+
+def check_ids(table: pd.DataFrame, options: FileOptions) -> None:
+    """Refuse to take a database's row numbers for instruments."""
+    found = best_named(table.columns, "id")
+    rivals = [header for header in table.columns if rank_of(header, "id") == 2]
+    if "id" in options.columns or len(found) != 1 or len(rivals) != 1 or found == rivals:
+        return
+    own, other = table[found[0]], table[rivals[0]].dropna()
+    if other.nunique() * 2 <= len(other) > 2 and own.is_unique:
+        raise InputError(
+            f"{found[0]!r} differs in every row, while {rivals[0]!r} repeats. Say which names the "
+            "instruments, with --columns id=HEADER."
+        )
 
 
 def descriptions(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from geocal.pollutants import PM25, Pollutant
 from geocal.readings.blame import FileError, blamed_on
 from geocal.readings.cells import with_decimal_mark
 from geocal.readings.containers import Container, Source, containers
+from geocal.readings.descriptions import check_ids
 from geocal.readings.headers import best_named, listed, no_column, recognise
 from geocal.readings.layouts import lends_weather, with_layout
 from geocal.readings.limits import CHUNK_ROWS
@@ -137,8 +138,10 @@ class _Reader:
                 if self._lists_places(file, raw):
                     return
                 table, options = with_layout(raw, self.options, self.pollutant)
+                rows = self._timed(table, with_decimal_mark(options, table))
+                options = rows.options
                 try:
-                    yield self._readings(table, with_decimal_mark(options, table), file)
+                    yield self._readings(table, rows, file)
                 except ParameterAbsent as absent:
                     self.why_nothing = FileError(f"{file}: {absent}")
 
@@ -152,8 +155,7 @@ class _Reader:
                 self._leave_out(unsure, "in an hour that the clock repeats or skips", file)
                 yield readings[~unsure].drop(columns=["clock", "offset"])
 
-    def _readings(self, table: pd.DataFrame, options: FileOptions, file: Container) -> pd.DataFrame:
-        """One chunk as readings whose times are still those of the clock."""
+    def _timed(self, table: pd.DataFrame, options: FileOptions) -> Rows:
         try:
             rows = timed_rows(table, options)
         except UnknownDateOrder:
@@ -161,6 +163,12 @@ class _Reader:
                 raise
             rows = timed_rows(table, options.model_copy(update={"date_order": self._date_order}))
         check_hours(table, rows.times["clock"], options)
+        return rows
+
+    def _readings(self, table: pd.DataFrame, rows: Rows, file: Container) -> pd.DataFrame:
+        """One chunk as readings whose times are still those of the clock."""
+        options = rows.options
+        check_ids(table, options)
         if recognise(rows.table.columns, "id", options) is None:
             rows = self._with_ids(rows, file, no_column(table.columns, "id"))
         readings = tidy_rows(rows, self.pollutant, self.role, lends_weather(table))

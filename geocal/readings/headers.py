@@ -18,6 +18,7 @@ _NAMES = {
         "stationid siteid locationid stationcode sitecode stationnumber aqsid siteaqs serial"
         " serialnumber samplingpoint samplingpointid",
         "sensor device station site monitor instrument 測站",
+        "unitid sensorno sensornumber",
         "sensorname devicename stationname sitename name location",
     ),
     "time": (
@@ -25,21 +26,27 @@ _NAMES = {
         "start starttime datetimefrom datebegin timestampstart hour unixtime epoch ts",
         "publishtime datacreationdate createdat observedat measuredat timestampmeasured lastseen"
         " validtime 時間",
+        "endtime timeend hourending hourend",
     ),
     "date": ("date validdate 日期", "day"),
     "lon": (
         "lon longitude lng long",
         "gpslon gpslongitude coordinateslongitude locationlongitude 經度",
+        "sitelon sitelongitude stationlon stationlongitude sensorlon sensorlongitude",
         "x easting",
     ),
-    "lat": ("lat latitude",
-            "gpslat gpslatitude coordinateslatitude locationlatitude 緯度", "y northing"),
+    "lat": (
+        "lat latitude",
+        "gpslat gpslatitude coordinateslatitude locationlatitude 緯度",
+        "sitelat sitelatitude stationlat stationlatitude sensorlat sensorlatitude",
+        "y northing",
+    ),
     "pm25": ("pm25 pm2p5", "pm25conc pm25concentration pm25value pm2588101 pm25localconditions",
              "pm2588502 acceptablepm25aqispeciationmass", "pm25raw pm25atm pm25cf1"),
     "pm10": ("pm10 pm100", "pm10conc pm10concentration pm10value pm1081102 pm10total010umstp"),
     "no2": ("no2 nitrogendioxide", "no2conc no2concentration no2value"),
     "o3": ("o3 ozone", "o3conc o3concentration o3value"),
-    "value": ("value concentration conc samplemeasurement measurement reading",),
+    "value": ("value concentration conc samplemeasurement measurement reading result",),
     "parameter": ("parameter param parametername variable 測項",
                   "pollutant formula valuetype species"),
     "unit": ("unit units unitsofmeasure itemunit",),
@@ -57,7 +64,8 @@ _TELLING = {word for name in _ESSENTIAL for rank in NAMES[name] for word in rank
 # A unit or a zone, in brackets or as a word of its own.
 _QUALIFIER = re.compile(
     r"[(\[](.*?)[)\]]"
-    r"|(?<=[\s_,.-])(pp[bm]v?|[uμm]g[\s/_.]?m[\s^_-]?3|°[cf]|%|pct|deg|utc|gmt|local|lst)\s*$"
+    r"|(?<=[\s_,.-])(?:in )?"
+    r"(pp[bm]v?|[uμmn]g[\s/_.]?m[\s^_-]?3|°[cf]|%|pct|deg|dd|wgs84|utc|gmt|local|lst)[\s.]*$"
     r"|(?<=time|date)(utc|gmt|local)$|^(utc|gmt|local)(?:[\s_-]|(?=time|date))"
 )
 
@@ -173,6 +181,17 @@ def offset_in(header: str) -> timedelta | None:
         span = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
         return span if found[1] == "+" else -span
     return timedelta(0) if name_and_unit(header)[1] in ("utc", "gmt") else None
+
+
+def labels_end(header: str) -> bool:
+    """Whether a header says that its times are the ends of their periods.
+
+    >>> [labels_end(header) for header in ("Time (hour ending)", "datetimeTo", "Time (to UTC)")]
+    [True, True, False]
+    """
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header)).lower()
+    ends = re.search(r"\b(time|hour)?end(ing|time|date)?\b|^to\b|\bto$", words)
+    return bool(ends) and "start" not in words
 
 
 def _folded(text: str) -> str:

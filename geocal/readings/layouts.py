@@ -90,6 +90,8 @@ LAYOUTS = (
     Layout("statecode countycode sitenum", prepare=_with_aqs_id),
     Layout("aqsid validdate validtime", "UTC", _MONTH_FIRST),
     Layout("siteaqs param qccode", defaults=_MONTH_FIRST, columns={"flag": "QC Code"}),
+    # Luchtmeetnet.
+    Layout("timestampmeasured", defaults=_HOUR_ENDING),
     # PurpleAir.
     Layout("sensorindex timestamp humidity temperature", prepare=_in_fahrenheit),
     Layout("year month day", prepare=_with_joined_date),

@@ -22,7 +22,13 @@ from geocal.readings.headers import (
 )
 from geocal.readings.hourly import SENTINELS
 from geocal.readings.shapes import Rows
-from geocal.readings.units import stated_unit, to_celsius, to_micrograms, unit_factors
+from geocal.readings.units import (
+    OTHER_MEASURES,
+    stated_unit,
+    to_celsius,
+    to_micrograms,
+    unit_factors,
+)
 from geocal.readings.vocabulary import INPUT_PREFIX
 from geocal.settings import FileOptions
 
@@ -97,7 +103,11 @@ def _lists_parameters(cells: pd.Series) -> bool:
 def _value_header(table: pd.DataFrame, options: FileOptions, pollutant: Pollutant) -> str | None:
     if options.parameter and "value" not in options.columns:
         return find_column(table.columns, options.parameter, "--parameter")
-    return recognise(table, "value", options, pollutant.name) or recognise(table, "value", options)
+    # Beside the concentration, a column such as PM2.5 (AQI) is no rival.
+    rivals = [h for h in best_named(table, pollutant.name) if stated_unit(h) not in OTHER_MEASURES]
+    headers = rivals if rivals and "value" not in options.columns else table.columns
+    own = recognise(headers, "value", options, pollutant.name)
+    return own or recognise(table, "value", options)
 
 
 def _unit_header(table: pd.DataFrame, header: str, options: FileOptions) -> str | None:

@@ -11,11 +11,11 @@ from geocal.errors import InputError
 from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text
 from geocal.readings.headers import QUANTITIES, listed, name_and_unit, plain, rank_of, recognise
-from geocal.readings.time_columns import time_columns
+from geocal.readings.time_columns import time_columns, with_stamp
 from geocal.readings.timestamps import clock_times
 from geocal.settings import FileOptions
 
-_HOUR_HEADER = re.compile(r"(?i)(?:h|hr|hour)?[\s_]*(\d\d?)(?::00){0,2}\s*[h時]?")
+_HOUR_HEADER = re.compile(r"(?i)(?:h|hr|hour)?[\s_]*(\d\d?)(?::?00){0,2}\s*[h時]?")
 _SEPARATOR = re.compile(r"[\s_.:/|-]+")
 
 
@@ -34,7 +34,7 @@ def timed_rows(table: pd.DataFrame, options: FileOptions) -> Rows:
     hours = _hour_columns(table)
     # A wide table's instruments may be numbered 1 to 24 as well, but its rows are not days.
     if not hours or (times["clock"].dropna() != times["clock"].dropna().dt.normalize()).any():
-        return Rows(table.drop(columns=columns), times, options)
+        return Rows(table.drop(columns=columns), times, with_stamp(options, columns))
     places = np.repeat(np.arange(len(table)), 24)
     cells = np.column_stack([as_text(table[header]) for header in hours]).ravel()
     stacked = table.drop(columns=[*columns, *hours]).iloc[places]
@@ -105,7 +105,7 @@ def _id_and_quantity(
 ) -> tuple[str, str] | None:
     if header in ids:
         return header, pollutant.label
-    name, bracket, unit = header.partition("(")
+    name, bracket, unit = header.replace("[", "(").replace("]", ")").partition("(")
     name, unit = name.strip(), bracket + unit
 
     def is_quantity(text: str) -> bool:

@@ -17,7 +17,7 @@ from geocal.readings.limits import MOST_ROWS_IN_MEMORY
 from geocal.readings.positions import check_degrees, own_positions
 from geocal.readings.quantities import parameter_columns
 from geocal.readings.shapes import timed_rows
-from geocal.readings.time_columns import time_columns
+from geocal.readings.time_columns import time_columns, with_stamp
 from geocal.readings.timestamps import clock_times
 from geocal.readings.zones import period_starts, to_utc
 from geocal.settings import FileOptions
@@ -54,8 +54,9 @@ def parse_times(
     If `column` holds only the date or only the time of day, its other half is found.
     """
     table, options = with_layout(table, _with_time_column(table, options or FileOptions(), column))
-    times = clock_times(table, time_columns(table, options), options.date_order)
-    return _on_one_clock(times, _any_ids(table, options), options)
+    columns = time_columns(table, options)
+    times = clock_times(table, columns, options.date_order)
+    return _on_one_clock(times, _any_ids(table, options), with_stamp(options, columns))
 
 
 def side_by_side(
@@ -84,6 +85,7 @@ def side_by_side(
         }
     )
     wide = rows.groupby(["time", "id", "header"])["value"].mean().unstack()
+    wide = wide.drop(columns=["time", "id"], errors="ignore")
     return wide.rename_axis(columns=None).reset_index()
 
 

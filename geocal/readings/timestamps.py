@@ -22,7 +22,7 @@ _CLOCK = (
     r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)?"
     r"\s*(?P<half>[ap]\.?m\.?)?"
 )
-_ZONE = r"(?P<zone>z|utc|gmt)?\s*(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+_ZONE = r"(?P<zone>z|utc|gmt)?\s*(?:(?P<sign>[+-]) ?(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
 _DATE = (
     r"(?:[a-z]+,?\s+)??(?P<date>\d{8}|\d{1,4}[-/. ]+\d\d?[-/. ]+\d{1,4}"
     r"|\d{1,4}[-/. ]*[a-z]{3,9}[-/., ]*\d{1,4}|[a-z]{3,9}\.? \d\d?(?:st|nd|rd|th)?,? \d{4})\.?"
@@ -169,11 +169,13 @@ def _clock_and_offset(parts: pd.DataFrame) -> pd.DataFrame:
     )
     seconds = hour * 3600 + minute * 60 + second
     seconds = seconds.where((seconds <= 86_400) & (minute < 60) & (second < 61))
-    seconds = seconds.where(number("zone_hour") <= 14)
-    ahead = (number("zone_hour") * 60 + number("zone_minute")) * np.where(
-        parts["sign"] == "-", -60, 60
-    )
-    ahead = ahead.where((parts["zone"] != "") | (parts["sign"] != ""))
+    ahead = (number("zone_hour") * 60 + number("zone_minute")) * 60
+    # In 11:00-12:00, 12:00-13:00 the second time ends a period. It is no offset.
+    ends_period = (parts["sign"] == "-") & ((ahead - seconds) % 86_400).between(1, 3600)
+    is_period = seconds.nunique() > 1 and ends_period[seconds.notna()].all()
+    seconds = seconds.where((ahead <= 14 * 3600) | is_period)
+    ahead = ahead.mask(parts["sign"] == "-", -ahead)
+    ahead = ahead.where(((parts["zone"] != "") | (parts["sign"] != "")) & (not is_period))
     spans = {"clock": seconds, "offset": ahead}
     return pd.DataFrame(
         {name: pd.to_timedelta(s, unit="s").dt.as_unit("us") for name, s in spans.items()}

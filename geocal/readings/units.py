@@ -9,10 +9,12 @@ from geocal.errors import InputError
 from geocal.pollutants import Pollutant
 from geocal.readings.headers import name_and_unit, plain
 
-_BY_MASS = {"ugm3": 1, "microgramscubicmeter": 1, "microgramspercubicmeter": 1, "mgm3": 1000}
+_BY_MASS = {
+    "ugm3": 1, "microgramscubicmeter": 1, "microgramspercubicmeter": 1, "mgm3": 1000, "ngm3": 0.001
+}  # fmt: skip
 _BY_VOLUME = {"ppb": 1, "partsperbillion": 1, "nmolmol": 1, "ppm": 1000, "partspermillion": 1000}
 # Brackets in a header hold all sorts of remarks. These mean that it is no concentration.
-_OTHER_MEASURES = ("aqi", "usaqi", "index", "v", "mv", "na", "count", "counts", "pcs", "cm3")
+OTHER_MEASURES = ("aqi", "usaqi", "index", "v", "mv", "na", "count", "counts", "pcs", "cm3")
 
 
 def stated_unit(header: str) -> str:
@@ -23,7 +25,7 @@ def stated_unit(header: str) -> str:
     """
     unit = name_and_unit(header)[1]
     known = next((name for name in (*_BY_MASS, *_BY_VOLUME) if name in unit), "")
-    return unit if unit in _OTHER_MEASURES else known
+    return unit if unit in OTHER_MEASURES else known
 
 
 def to_micrograms(unit: str, pollutant: Pollutant) -> float:
@@ -53,8 +55,19 @@ def unit_factors(units: pd.Series, default: str | None, pollutant: Pollutant) ->
     return np.array([to_micrograms(unit, pollutant) if unit else blank for unit in distinct])[codes]
 
 
+def temperature_unit(label: str) -> str | None:
+    """The scale that a header or a unit names.
+
+    >>> [temperature_unit(label) for label in ("Temp (°C)", "temp_f", "T (K)", "T")]
+    ['°C', '°F', 'K', None]
+    """
+    if found := re.search(r"(?i)(?<![a-z])(?:deg)?(f|c)(?:ahrenheit|elsius)?\W*$", label):
+        return f"°{found[1].upper()}"
+    return "K" if name_and_unit(label)[1] in ("k", "kelvin") else None
+
+
 def to_celsius(temperature: pd.Series, label: str) -> pd.Series:
     """Temperatures in °C, given the header or unit that came with them."""
-    if re.search(r"(?i)(?<![a-z])(deg)?f(ahrenheit)?\W*$", label):
+    if (unit := temperature_unit(label)) == "°F":
         return (temperature - 32) / 1.8
-    return temperature - 273.15 if name_and_unit(label)[1] in ("k", "kelvin") else temperature
+    return temperature - 273.15 if unit == "K" else temperature

@@ -24,8 +24,13 @@ class Features(NamedTuple):
     crs: Any
 
 
-def read_features(source: Path | dict[str, Any], layer: str | None = None) -> Features:
-    """The features of a vector file, or of parsed GeoJSON."""
+def read_features(
+    source: Path | dict[str, Any], layer: str | None = None, kind: str = "Point"
+) -> Features:
+    """The features of a vector file, or of parsed GeoJSON.
+
+    Unless `layer` is named, it is the file's only one, or its only one of this `kind`.
+    """
     if isinstance(source, dict):
         return _geojson_features(source)
     if source.suffix.lower() in (".geojson", ".json"):
@@ -35,7 +40,7 @@ def read_features(source: Path | dict[str, Any], layer: str | None = None) -> Fe
             raise InputError(f"this is not valid JSON ({error}).") from None
         if not (isinstance(parsed, dict) and parsed.get("type") == "Topology"):
             return _geojson_features(parsed)
-    return _gdal_features(source, layer)
+    return _gdal_features(source, layer, kind)
 
 
 def to_degrees(x: Any, y: Any, crs: Any) -> np.ndarray:
@@ -82,7 +87,7 @@ def _geojson_features(parsed: Any) -> Features:
     return Features(attributes, np.array(shapes, dtype=object), crs)
 
 
-def _gdal_features(path: Path, layer: str | None) -> Features:
+def _gdal_features(path: Path, layer: str | None, kind: str) -> Features:
     import geopandas
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -90,12 +95,16 @@ def _gdal_features(path: Path, layer: str | None) -> Features:
         if path.suffix.lower() in (".parquet", ".pq"):
             frame = geopandas.read_parquet(path)
         else:
-            layers = geopandas.list_layers(path).dropna()["name"].tolist()
-            if (layer is None and len(layers) > 1) or layer not in (None, *layers):
-                raise InputError(
-                    f"it has the layers {listed(layers)}. Choose with --sheet, or save one alone."
+            layers = geopandas.list_layers(path).dropna().set_index("name")["geometry_type"]
+            fitting = list(layers.index[layers.str.contains(kind)]) or list(layers.index)
+            if (layer is None and len(fitting) > 1) or layer not in (None, *layers.index):
+                choose = (
+                    "name one with --sheet" if kind == "Point" else "for districts give --layer"
                 )
-            frame = geopandas.read_file(path, layer=layer or next(iter(layers), None))
+                raise InputError(
+                    f"it has the layers {listed(layers.index)}. Save one alone, or {choose}."
+                )
+            frame = geopandas.read_file(path, layer=layer or next(iter(fitting), None))
     except (DataLayerError, DataSourceError, ValueError) as error:
         raise InputError(f"this is not a vector file that can be read ({error}).") from None
     if not isinstance(frame, geopandas.GeoDataFrame):

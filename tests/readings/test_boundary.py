@@ -87,3 +87,14 @@ def test_points(tmp_path):
     feature = {"type": "Feature", "id": "07", "geometry": {"type": "Point", "coordinates": [8, 47]}}
     path = saved(tmp_path, json.dumps(feature), "school.geojson")
     assert read_points(path).to_numpy().tolist() == [["07", 8, 47]]
+
+
+def test_one_file_serves_as_points_and_as_boundary(tmp_path):
+    path, outline = tmp_path / "project.gpkg", shapely.box(8, 47, 9, 48)
+    for layer, shape in {"sites": shapely.Point(8.5, 47.5), "town": outline}.items():
+        geopandas.GeoDataFrame(geometry=[shape], crs=4326).to_file(path, layer=layer)
+    assert read_boundary(path).equals(outline)
+    assert read_points(path)["lon"].tolist() == [8.5]
+    geopandas.GeoDataFrame(geometry=[outline], crs=4326).to_file(path, layer="county")
+    with pytest.raises(InputError, match=r"has the layers .*'county'.*Save one alone"):
+        read_boundary(path)

@@ -283,3 +283,50 @@ def test_plain_files_need_no_geopandas(tmp_path):
         "read_boundary('b.geojson'); assert not {'geopandas', 'pyogrio'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("written", "ids"),
+    [
+        (["202.0", "7.0"], ["202", "7"]),
+        (['"=""007"""', "8"], ["007", "8"]),
+        (["1.0", "1.1", "1"], ["1.0", "1.1", "1"]),
+    ],
+)
+def test_ids_as_programs_write_them(tmp_path, written, ids):
+    text = HEADER + "".join(f"{each}{ROW[1:]}1\n" for each in written)
+    assert read(saved(tmp_path, text))["id"].tolist() == ids
+
+
+def test_row_numbers_are_not_instruments(tmp_path):
+    rows = "".join(f"{n}{ROW[1:]}1,{'ab'[n % 2]}\n" for n in range(6))
+    path = saved(tmp_path, f"{HEADER[:-1]},Sensor ID\n{rows}")
+    with pytest.raises(InputError, match=r"'id' differs in every row.*--columns id="):
+        read(path)
+    assert set(read(path, columns={"id": "Sensor ID"})["id"]) == {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    ("headers", "cells"),
+    [
+        ("PM2.5 (AQI),PM2.5 (µg/m³)", "56,12"),
+        ("PM2.5 in µg/m³", "12"),
+        ("PM2.5..µg.m3.", "12"),
+        ("PM2.5 (ng/m3)", "12000"),
+    ],
+)
+def test_the_concentration_among_units(tmp_path, headers, cells):
+    assert with_columns(tmp_path, headers, cells)["value"].item() == 12
+
+
+def test_a_wide_table_as_pandas_saves_it(tmp_path):
+    places = saved(tmp_path, "id,lon,lat\n7,8.5,47.25\n8,9,47\n", "places.csv")
+    found = read(
+        saved(tmp_path, ",7 [mg/m³],8 [mg/m³]\n2024-03-13T08:00Z,0.5,1\n"), positions=places
+    )
+    assert found.loc[0, ["id", "value", "lon"]].tolist() == ["7", 500, 8.5]
+
+
+def test_plain_ascii_needs_no_warning(tmp_path, caplog):
+    assert len(read(saved(tmp_path, f"{HEADER[:-1]},Method Name\n{ROW}1,Beta Attenuation\n"))) == 1
+    assert not caplog.text

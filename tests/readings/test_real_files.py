@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from geocal.errors import InputError
 from geocal.readings import hourly_means, parse_numbers, parse_times, read_table, side_by_side
 from geocal.settings import FileOptions
 from tests.readings.forms import assert_same, read, saved, stamps
@@ -67,9 +66,7 @@ def test_taipeis_readings_make_its_hourly_means(networks):
 def test_taiwans_yearly_file(shared, networks):
     path = shared / "feeds/samples/moenv/yearly_hsinchu_2019_cp950.csv"
     places = networks / "taiwan/raw/epa_20200925_big5.csv"
-    with pytest.raises(InputError, match="--encoding"):
-        read(path, positions=places)
-    first = read(path, positions=places, encoding="cp950").iloc[0]
+    first = read(path, positions=places).iloc[0]
     assert first[["id", "value", "temperature", "lat"]].tolist() == ["新竹", 13, 17.5, 24.805619]
     assert first["time"] == pd.Timestamp("2019-01-01T00:00+08:00")
     no2 = read(path, "no2", positions=places, encoding="big5").set_index("time")

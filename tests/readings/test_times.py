@@ -115,3 +115,41 @@ def test_a_lone_reading_in_the_repeated_hour_is_left_out():
     readings = read(rows, timezone="Europe/Zurich", notes=notes)
     assert stamps(readings) == ["2024-10-27 00:00", "2024-10-27 01:00"]
     assert "1 row in an hour that the clock repeats" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "hour"),
+    [
+        ("Time (hour ending)", "07"), ("End time", "07"), ("period_end", "07"),
+        ("timestamp_measured", "07"), ("Time (start)", "08"), ("Zeit", "08"), ("", "08"),
+        ("Time (converted to UTC)", "08"),
+    ],
+)  # fmt: skip
+def test_a_header_says_which_end_it_labels(header, hour):
+    rows = table(["2024-03-13T08:00Z"], header=header)
+    assert stamps(read(rows)) == [f"2024-03-13 {hour}:00"]
+    assert stamps(read(rows, stamp="start")) == ["2024-03-13 08:00"]
+
+
+def test_a_start_wins_over_an_end():
+    rows = table(["2024-03-13T08:30Z"], header="To Date", **{"From Date": "2024-03-13T08:00Z"})
+    assert stamps(read(rows)) == ["2024-03-13 08:00"]
+
+
+def test_two_unnamed_columns_of_times_are_asked_for():
+    with pytest.raises(InputError, match="'Sent', 'Received' could each be the time"):
+        read(table(["2024-03-13T08:00Z"], header="Sent", Received="2024-03-13T09:00Z"))
+
+
+def test_the_end_of_a_period_is_no_offset():
+    periods = table(["10:00-11:00", "23:00 - 00:00"], date="2024-03-13")
+    assert stamps(read(periods, timezone="UTC")) == ["2024-03-13 10:00", "2024-03-13 23:00"]
+    offsets = table(["04:00-05:00", "05:00-05:00"], date="2024-03-13")
+    assert stamps(read(offsets)) == ["2024-03-13 09:00", "2024-03-13 10:00"]
+
+
+@pytest.mark.parametrize("stamp", [None, "end"])
+def test_hour_columns_from_1_to_24_are_moved_back_once(stamp):
+    day = table(["2024-03-13"], header="date", **{f"{h:02}00": h for h in range(1, 25)})
+    found = read(day.drop(columns="pm25"), timezone="UTC", stamp=stamp)
+    assert stamps(found[found["value"] == 1]) == ["2024-03-13 00:00"]
