@@ -42,7 +42,7 @@ class Campaign:
     cells : dict
         Alphasense constants, by gas.
     layout : dict
-        What was said about the files that it came from: `time`, `id` and `missing`.
+        What was said about the files that it came from: `time`, `id`, `missing` and `units`.
     notes : tuple of str
         What was done to the data on the way here.
     """

@@ -1,9 +1,9 @@
 """Campaigns from users' files, and calibrated tables for them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,7 @@ from geocal.colocation.alignment import DAY, NO_TIME, align, averaged, duration,
 from geocal.colocation.campaign import Campaign, clock_times, usual_step
 from geocal.colocation.cleaning import placeholders, without_placeholders
 from geocal.colocation.model import Model
+from geocal.colocation.roles import unit_in
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.readings import (
@@ -25,8 +26,9 @@ from geocal.readings import (
 )
 from geocal.readings.cells import as_text, with_decimal_mark
 from geocal.readings.containers import Container, Source
+from geocal.readings.descriptions import stated_flags
 from geocal.readings.headers import best_named
-from geocal.readings.quantities import stated_flags
+from geocal.readings.units import temperature_unit
 from geocal.settings import FileOptions
 
 logger = logging.getLogger(__name__)
@@ -145,7 +147,8 @@ def read_campaign(
     )
     if paired and length is not None:
         campaign = averaged(campaign, length)
-    layout = {"time": time, "id": id, "missing": list(options.missing)}
+    units = _units(files, own) | _units(others, borrowed)
+    layout = {"time": time, "id": id, "missing": list(options.missing), "units": units}
     return replace(campaign, layout=layout).noting(*notes)
 
 
@@ -165,6 +168,7 @@ def calibrate_files(
     files = _read(data, options, time, id, remembered=layout, timed=bool(model.lookback))
     needed = dict.fromkeys(model.inputs, "the file: the model needs that input")
     table = _stacked(files, needed, known=model.description.devices)
+    _units(files, needed, layout.get("units", {}))
     table[model.inputs] = without_placeholders(table[model.inputs], model.description.ranges)
     added = model.apply(table, TIME, DEVICE)
     if any(file.cells.columns.has_duplicates for file in files[1:]):
@@ -194,7 +198,7 @@ def _read(
     files = []
     for origin in containers(source):
         cells = read_table(origin, options)
-        usual = {key: h for key, h in (remembered or {}).items() if key != "missing" and h in cells}
+        usual = {key: h for key in ("time", "id") if (h := (remembered or {}).get(key)) in cells}
         with blamed_on(origin):
             files.append(
                 _file(
@@ -256,9 +260,26 @@ def _stacked(
     return pd.concat(parts, ignore_index=True)
 
 
+def _units(
+    files: list[_File], names: Iterable[str], known: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """The units that the columns' headers state. They must agree, and with the `known` ones."""
+    units = dict(known or {})
+    for file, name in product(files, names):
+        header = file.header(name, "--inputs")
+        unit = unit_in(header) or temperature_unit(header)
+        if unit and units.setdefault(name, unit) != unit:
+            raise InputError(
+                f"{file.origin}: {header!r} is in {unit}, but {name!r} is in {units[name]} in "
+                f"{'the model' if name in (known or {}) else 'another file'}. Convert it first."
+            )
+    return units
+
+
 def _joined(files: list[_File], names: Mapping[str, str], notes: list[str]) -> pd.DataFrame:
     """Rows to learn from: dated, in order, each once, and without placeholders."""
     table = _stacked(files, names)
+    _units(files, names)
     if undated := table[TIME].isna().sum():
         notes.append(f"Rows left out because their time cannot be read: {undated:,}.")
     for name in names:

@@ -102,3 +102,21 @@ def test_apply_loses_nothing(table, auto, colocate):
         colocate("apply", "model", table.assign(calibrated=1), "--out", "out.csv")
     with pytest.raises(InputError, match="would be overwritten"):
         colocate("apply", "model", table, "--out", "model")
+
+
+def test_an_input_in_another_unit_is_refused(table, colocate):
+    celsius, fahrenheit = (
+        table.rename(columns={"temperature": f"temperature (°{u})"}) for u in "CF"
+    )
+    colocate("fit", celsius, *LINEAR)
+    with pytest.raises(InputError, match="is in °F, but 'temperature' is in °C in the model"):
+        colocate("apply", "model", fahrenheit, "--out", "out.csv")
+    with pytest.raises(InputError, match="in °C in another file"):
+        colocate("fit", celsius[:300], fahrenheit[300:], *LINEAR)
+
+
+def test_a_melted_table_gives_the_same_model(table, colocate):
+    colocate("fit", table, *LINEAR)
+    expected = load_model("model").apply(table).calibrated
+    colocate("fit", table.melt("time", var_name="parameter"), *LINEAR)
+    assert_allclose(load_model("model").apply(table).calibrated, expected)
