@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 import httpx
 import tenacity
 
+from geocal import __version__
 from geocal.feeds.cache import Cache
 from geocal.feeds.clock import TICK_S, Clock
 from geocal.feeds.feed import Feed, FeedError, Unavailable
@@ -61,7 +61,7 @@ class Client:
         self, feed: Feed, settings: FeedSettings, key: str | None, cache: Cache, clock: Clock
     ) -> None:
         self._feed, self._settings, self._key, self._clock = feed, settings, key, clock
-        self._pacer = Pacer(feed, cache, clock)
+        self._cache, self._pacer = cache, Pacer(feed, cache, clock)
         self._http: httpx.Client | None = None
 
     def get(
@@ -72,10 +72,13 @@ class Client:
         decode: Callable[[bytes], Any] = from_json,
         optional: bool = False,
         root: str | None = None,
+        kept_as: str | None = None,
     ) -> Any:
         """The decoded reply, or None if an `optional` one does not exist.
 
         `root` is the service's second address, if `path` is there. The `url` setting replaces both.
+        With `kept_as`, what `decode` picks out is cached under that name, so it must be JSON, and
+        the service sends the reply again only if it has changed.
         """
         address = f"{self._settings.url or root or self._feed.url}/{path}"
         retrying = tenacity.Retrying(
@@ -85,7 +88,7 @@ class Client:
             sleep=self._clock.sleep,
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
-        outcome = retrying(self._attempt, address, parameters, decode, optional)
+        outcome = retrying(self._attempt, address, parameters, decode, optional, kept_as)
         if isinstance(outcome, _Fault):
             attempts = retrying.statistics["attempt_number"]
             tried = f" ({attempts} attempts)" if attempts > 1 else ""
@@ -101,15 +104,24 @@ class Client:
         self._pacer.save()
 
     def _attempt(
-        self, address: str, parameters: Any, decode: Callable[[bytes], Any], optional: bool
+        self,
+        address: str,
+        parameters: Any,
+        decode: Callable[[bytes], Any],
+        optional: bool,
+        kept_as: str | None,
     ) -> Any:
         self._clock.check()
         self._pacer.wait_turn()
         log.debug("GET %s", address)
-        reply = self._exchange(address, parameters)
+        kept = self._cache.load(kept_as) if kept_as else None
+        condition = {"If-None-Match": kept["etag"]} if kept and kept["address"] == address else {}
+        reply = self._exchange(address, parameters, condition)
         if isinstance(reply, _Fault):
             return reply
         self._pacer.heed(reply.headers)
+        if kept and condition and reply.status == httpx.codes.NOT_MODIFIED:
+            return kept["value"]
         if optional and reply.status == httpx.codes.NOT_FOUND:
             return None
         if reply.status != httpx.codes.OK:
@@ -117,12 +129,15 @@ class Client:
         if not reply.body.strip():
             return _Fault("The reply is empty.", retry=True)
         try:
-            return decode(reply.body)
+            value = decode(reply.body)
         except Garbled as error:
             # Some services report a bad key or a spent quota in words, with status 200. A
             # damaged list of devices is not quoted: it holds their owners' names.
             in_words = b"{" not in reply.body and reply.body.count(b",") < 5
             return _Fault(f"The reply {error}.{self._quoted(reply) if in_words else ''}", True)
+        if kept_as and (etag := reply.headers.get("etag")) and etag.isascii():
+            self._cache.store(kept_as, {"address": address, "etag": etag, "value": value})
+        return value
 
     def _status_fault(self, reply: _Reply) -> _Fault:
         status = reply.status
@@ -136,7 +151,7 @@ class Client:
             return _Fault(problem, retry=True, kind=Unavailable)
         return _Fault(problem, retry=status >= 500)
 
-    def _exchange(self, address: str, parameters: Any) -> _Reply | _Fault:
+    def _exchange(self, address: str, parameters: Any, headers: dict[str, str]) -> _Reply | _Fault:
         """One request, under a deadline.
 
         httpx limits each read but not their sum, so a trickle would hold it for ever, and a
@@ -145,13 +160,13 @@ class Client:
         http = self._http = self._http or httpx.Client(
             verify=_tls(),
             timeout=self._settings.timeout_s,
-            headers={"User-Agent": f"geocal/{version('geocal')}", "Accept-Encoding": "gzip"},
+            headers={"User-Agent": f"geocal/{__version__}", "Accept-Encoding": "gzip"},
         )
         done: Future[_Reply | _Fault] = Future()
 
         def work() -> None:
             try:
-                done.set_result(self._follow(http, httpx.URL(address, params=parameters)))
+                done.set_result(self._follow(http, httpx.URL(address, params=parameters), headers))
             except BadReply as error:
                 done.set_result(_Fault(f"The reply {error}.", isinstance(error, Garbled)))
             except httpx.TimeoutException:
@@ -165,15 +180,18 @@ class Client:
         deadline = time.monotonic() + self._settings.timeout_s
         threading.Thread(target=work, name=THREAD_NAME, daemon=True).start()
         while not wait([done], TICK_S).done:
-            self._clock.check()
             if time.monotonic() > deadline:
                 self._hang_up()
                 return self._too_slow()
+            self._clock.check()
         return done.result()
 
-    def _follow(self, http: httpx.Client, url: httpx.URL) -> _Reply | _Fault:
+    def _follow(
+        self, http: httpx.Client, url: httpx.URL, headers: dict[str, str]
+    ) -> _Reply | _Fault:
         feed, key = self._feed, self._key
-        headers = {feed.key_header: key} if feed.key_header and key else {}
+        if feed.key_header and key:
+            headers = headers | {feed.key_header: key}
         for _ in range(MOST_REDIRECTS + 1):
             if feed.key_parameter:
                 url = url.copy_set_param(feed.key_parameter, key)

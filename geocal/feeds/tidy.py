@@ -130,7 +130,7 @@ def tidy(
         Flag.SENTINEL: number.isin(SENTINELS),
     }
     flag = np.select(list(faults.values()), [fault.value for fault in faults], Flag.OK.value)
-    table.insert(4, "value", number * scale)
+    table.insert(4, "value", number * np.asarray(scale, dtype=float))
     table = table.assign(
         id=words(table["id"]), lon=numbers(table["lon"]), lat=numbers(table["lat"]), flag=flag
     )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import zlib
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 from geocal.feeds import FeedError
 from geocal.readings import hourly_means
-from tests.feeds.replies import history, purple_sensor, purpleair, utc
+from tests.feeds.replies import WORLD, history, purple_sensor, purpleair, utc
 from tests.feeds.server import half_written, status
 
 AIRNOW_PATH = "/2026/20260927/HourlyAQObs_2026092715.dat"
@@ -123,6 +124,32 @@ def test_airnow_columns_may_move_and_names_may_be_latin_1(server, connect, airno
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(row[::-1] for row in rows)
     server.route(AIRNOW_PATH, text.getvalue().encode("latin-1"))
     assert connect("airnow", AIRNOW_NOW).latest().readings["value"][0] == 10.6
+
+
+def test_an_airnow_file_is_downloaded_again_only_if_it_changed(
+    server, connect, airnow_file, tmp_path
+):
+    body, sent = airnow_file.read_bytes(), []
+
+    def tagged(request):
+        tag = f'"{zlib.crc32(body)}"'
+        if request.headers.get("if-none-match") == tag:
+            return status(304)
+        sent.append(tag)
+        return status(200, {"ETag": tag}, body)
+
+    def values(box=(-90, 30, -85, 35), pollutant="pm25"):
+        feed = connect("airnow", AIRNOW_NOW, box, pollutant, cache=tmp_path)
+        return feed.latest().readings["value"].tolist()
+
+    server.route(AIRNOW_PATH, tagged)
+    assert values() == values() == [10.6, 5.3]
+    assert len(values(pollutant="o3")) == len(sent) == 1
+    body = body.replace(b"10.6", b"12.6")
+    assert (values(), len(sent)) == ([12.6, 5.3], 2)
+    assert len(values(box=WORLD)) == 3
+    with pytest.raises(FeedError, match="no pm25 readings"):
+        values(box=(0, 0, 1, 1))
 
 
 def test_half_an_airnow_file_is_fetched_again(server, connect, airnow_file):

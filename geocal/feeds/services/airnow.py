@@ -1,6 +1,7 @@
 """AirNow's hourly files: one for each hour, with every station that reports to the US EPA."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -38,10 +39,19 @@ def _of_file(table: pd.DataFrame, pollutant: Pollutant) -> Batch:
 
 
 def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    def in_region(body: bytes) -> dict[str, Any]:
+        table = from_csv(body)
+        records = Records(table)
+        lon, lat = numbers(records.need("longitude")), numbers(records.need("latitude"))
+        near = table[~query.box.excludes(pd.DataFrame({"lon": lon, "lat": lat}))]
+        return near.to_dict("split", index=False)
+
     def of_hour(hour: pd.Timestamp) -> Batch | None:
         path = f"{hour:%Y/%Y%m%d}/HourlyAQObs_{hour:%Y%m%d%H}.dat"
-        table = query.client.get(path, decode=from_csv, optional=True)
-        return None if table is None else _of_file(table, query.pollutant)
+        # Files are read again while they may be revised. The names come round every week.
+        name = f"{hour:%w %H} {query.box}"
+        rows = query.client.get(path, decode=in_region, optional=True, kept_as=name)
+        return rows and _of_file(pd.DataFrame(**rows, dtype="str"), query.pollutant)
 
     hours = pd.date_range(start.ceil("h"), min(end, query.now - HOUR), freq="h")
     return each(hours[hours < end], of_hour)
