@@ -8,7 +8,7 @@ from geocal.feeds.clock import Clock, Stopped
 from geocal.feeds.feed import Batch, Box, Feed, FeedError, Role
 from geocal.feeds.live import LiveFeed
 from geocal.feeds.registry import all_feeds, feed_named
-from geocal.feeds.saved import read_saved_reply
+from geocal.feeds.saved import iter_saved_reply, read_saved_reply
 
 __all__ = [
     "Batch",
@@ -21,5 +21,6 @@ __all__ = [
     "Stopped",
     "all_feeds",
     "feed_named",
+    "iter_saved_reply",
     "read_saved_reply",
 ]

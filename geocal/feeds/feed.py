@@ -1,7 +1,7 @@
 """What a feed is: its facts, what it is asked, and what it gives back."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import pandas as pd
@@ -76,6 +76,13 @@ class Batch:
     readings: pd.DataFrame
     made_at: pd.Timestamp | None = None
     credits: tuple[str, ...] = ()
+
+
+def joined(batches: list[Batch]) -> Batch:
+    """The parts of one fetch or one file as a whole."""
+    readings = pd.concat([batch.readings for batch in batches], ignore_index=True)
+    credits = {credit for batch in batches for credit in batch.credits}
+    return replace(batches[0], readings=readings, credits=tuple(sorted(credits)))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pandas as pd
 from geocal.errors import InputError
 from geocal.feeds.cache import Cache
 from geocal.feeds.clock import Clock
-from geocal.feeds.feed import Batch, Box, FeedError, Query
+from geocal.feeds.feed import Batch, Box, FeedError, Query, joined
 from geocal.feeds.registry import feed_named
 from geocal.feeds.replies import expecting_shape
 from geocal.feeds.tidy import during
@@ -105,14 +105,14 @@ class LiveFeed:
                     held.append(batch)
                     rows += len(batch.readings)
                     if rows >= PART_ROWS or self.clock.now() - since >= PART_TIME:
-                        yield _joined(held)
+                        yield joined(held)
                         held, rows, since = [], 0, self.clock.now()
         except FeedError:
             if held:
-                yield _joined(held)
+                yield joined(held)
             raise
         if held:
-            yield _joined(held)
+            yield joined(held)
 
     def _recent(self) -> Batch:
         now = self.clock.now()
@@ -128,7 +128,7 @@ class LiveFeed:
                 f"{self.feed.title} has no {self.pollutant.name} readings for this region "
                 f"in the last {RECENT.components.hours} hours."
             )
-        return _joined(batches)
+        return joined(batches)
 
     def _inside(self, batch: Batch) -> Batch:
         readings = batch.readings[~self.box.excludes(batch.readings)]
@@ -156,9 +156,3 @@ class LiveFeed:
                 f"The key in {variable} has characters that no key has. Copy it again."
             )
         return key
-
-
-def _joined(batches: list[Batch]) -> Batch:
-    readings = pd.concat([batch.readings for batch in batches], ignore_index=True)
-    credits = {credit for batch in batches for credit in batch.credits}
-    return Batch(batches[0].feed, readings, credits=tuple(sorted(credits)))

@@ -1,30 +1,33 @@
-"""A reply that was saved to a file is read like a live one."""
+"""A reply that was saved to a file is read like a live one, however it is packed."""
 
-import gzip
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.feeds.feed import Batch, Feed, Role
+from geocal.feeds.feed import Batch, Feed, Role, joined
 from geocal.feeds.registry import all_feeds, feed_named
-from geocal.feeds.replies import GZIP_MAGIC, expecting_shape, from_json, unpacked, within_limit
+from geocal.feeds.replies import GZIP_MAGIC, expecting_shape, from_json, unpacked
 from geocal.feeds.tidy import snapshot
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings import blamed_on, read_readings, read_table
-from geocal.readings.containers import WORKBOOKS, Container
+from geocal.readings import blamed_on, containers, iter_readings, read_table
+from geocal.readings.containers import PARQUET, WORKBOOKS, Container
 from geocal.readings.positions import placed, places_of
+from geocal.readings.vectors import VECTOR_SUFFIXES
 from geocal.settings import FileOptions
 
 # Enough to pass the list of fields that opens a MOENV reply.
 HEAD_BYTES = 16_384
 LARGEST_JSON_MB = 200
-# A workbook must be read whole to see its headers. One reply makes a far smaller one than this.
-LARGEST_WORKBOOK_MB = 3
 JSON_START = re.compile(r"[\s\xef\xbb\xbf\xfe\xff]*[{\[]")
+# Only the reader of tables can find the headers in these.
+OPAQUE = (*WORKBOOKS, *PARQUET, *VECTOR_SUFFIXES, ".zip")
 
 
 def read_saved_reply(
@@ -33,7 +36,7 @@ def read_saved_reply(
     role: Role | None = None,
     options: FileOptions | None = None,
 ) -> Batch | None:
-    """The readings in a saved reply, or None at little cost if `path` is anything else.
+    """The readings in a saved reply, or None if `path` is anything but one reply.
 
     JSON is read by its service's module. A reply that is or was made into a table goes through
     `read_readings`, as does one for which `options` names columns.
@@ -43,44 +46,58 @@ def read_saved_reply(
     InputError
         If the reply is damaged, lacks `pollutant` or positions, or has the other `role`.
     """
-    path, options = Path(path).expanduser(), options or FileOptions()
-    head = _head(path, options)
+    files = containers(path) if Path(path).expanduser().is_file() else []
+    if len(files) != 1:
+        return None
+    parts = list(iter_saved_reply(files[0], pollutant, role, options or FileOptions()))
+    return joined(parts) if parts else None
+
+
+def iter_saved_reply(
+    file: Container, pollutant: Pollutant, role: Role | None, options: FileOptions
+) -> Iterator[Batch]:
+    """`read_saved_reply` in parts of bounded size. Any other file gives none, at little cost."""
+    head = _head(file, options)
     feed = _recognised(head, role)
     if feed is None:
-        return None
-    with blamed_on(path):
+        return
+    with blamed_on(file):
         feed_named(feed.name, pollutant.name, role)
-        is_json = JSON_START.match(head) and not {".jsonl", ".ndjson"} & set(path.suffixes)
+        is_json = JSON_START.match(head) and file.name.suffix not in (".jsonl", ".ndjson")
         if is_json and feed.parse and not (options.columns or options.inputs):
             with expecting_shape(lambda problem: InputError(f"{feed.title}: {problem}")):
-                within_limit(path.stat().st_size, LARGEST_JSON_MB)
-                reply = from_json(unpacked(path.read_bytes(), LARGEST_JSON_MB))
-                batch = feed.parse(reply, pollutant)
-            batch = replace(batch, readings=_with_positions(batch.readings, options))
+                body = _start(file, int(LARGEST_JSON_MB * 1e6) + 1)
+                batch = feed.parse(from_json(unpacked(body, LARGEST_JSON_MB)), pollutant)
+            parts = iter([replace(batch, readings=_with_positions(batch.readings, options))])
         else:
-            batch = _from_table(path, feed, pollutant, options)
-        if len(batch.readings) and batch.readings["lon"].isna().all():
-            raise InputError(
-                f"this reply of {feed.title} has no positions. Give a table of them with "
-                f"--{feed.role.removesuffix('s')}-positions."
-            )
-    return batch
+            parts = _from_table(file, feed, pollutant, options)
+        for part in parts:
+            if len(part.readings) and part.readings["lon"].isna().all():
+                raise InputError(
+                    f"this reply of {feed.title} has no positions. Give a table of them with "
+                    f"--{feed.role.removesuffix('s')}-positions."
+                )
+            yield part
 
 
-def _head(path: Path, options: FileOptions) -> str:
-    """The start of a file, for the ASCII words in it. They survive in UTF-16 too."""
-    if not path.is_file():
-        return ""
-    if path.suffix.lower() in WORKBOOKS and path.stat().st_size <= LARGEST_WORKBOOK_MB * 1e6:
-        with blamed_on(path):
-            return " ".join(next(Container(path).tables(options), ()))
-    try:
-        with path.open("rb") as file:
-            packed = file.peek().startswith(GZIP_MAGIC)
-            head = (gzip.GzipFile(fileobj=file) if packed else file).read(HEAD_BYTES)
-    except (OSError, EOFError, zlib.error):
-        return ""  # the reader of tables will say what is wrong
-    return head.replace(b"\0", b"").decode("latin-1")
+def _start(file: Container, size: int) -> bytes:
+    with file._open() as stream:
+        return stream.read(size)
+
+
+def _head(file: Container, options: FileOptions) -> str:
+    """A table's headers, or the start of a text for its ASCII words, which survive in UTF-16."""
+    # The reader of tables will say what is wrong with a file, and in the role's own words.
+    with suppress(InputError), blamed_on(file):
+        if isinstance(file.content, pd.DataFrame):
+            return " ".join(map(str, file.content.columns))
+        if file.name.suffix.lower() in OPAQUE:
+            return " ".join(next(file.tables(options, chunk_rows=100), ()))
+        head = _start(file, HEAD_BYTES)
+        if head.startswith(GZIP_MAGIC):
+            head = zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(head, HEAD_BYTES)
+        return head.replace(b"\0", b"").decode("latin-1")
+    return ""
 
 
 def _recognised(head: str, role: Role | None) -> Feed | None:
@@ -93,11 +110,18 @@ def _recognised(head: str, role: Role | None) -> Feed | None:
     return min(fitting, key=lambda feed: feed.role != (role or "stations"), default=None)
 
 
-def _from_table(path: Path, feed: Feed, pollutant: Pollutant, options: FileOptions) -> Batch:
-    readings = read_readings(
-        path, options, pollutant, role="sensor" if feed.role == "sensors" else "station"
+def _from_table(
+    file: Container, feed: Feed, pollutant: Pollutant, options: FileOptions
+) -> Iterator[Batch]:
+    chunks = iter_readings(
+        file, options, pollutant, role="sensor" if feed.role == "sensors" else "station"
     )
-    return snapshot(feed, readings) if feed.snapshot else Batch(feed, readings)
+    first = list(islice(chunks, 2))
+    # More than one chunk is far more than one reply: many were pasted together.
+    if feed.snapshot and len(first) == 1:
+        yield snapshot(feed, first[0])
+    else:
+        yield from (Batch(feed, chunk) for chunk in chain(first, chunks))
 
 
 def _with_positions(readings: pd.DataFrame, options: FileOptions) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,6 +88,15 @@ class Archive:
     def update_record(self, **facts: Any) -> None:
         if (known := self.record()) != known | facts:
             write_record(self.root / "source.json", known | facts)
+
+    def note(self, feeds: Iterable[str], credits: Iterable[str], newest: str) -> None:
+        """Record whose readings have arrived. Those of earlier runs stay, and so do their terms."""
+        known = self.record()
+        self.update_record(
+            feeds=sorted({*known.get("feeds", []), *feeds}),
+            credits=sorted({*known.get("credits", []), *credits}),
+            newest=max(newest, known.get("newest", "")),
+        )
 
     def path(self, slot: Slot) -> Path:
         name = stamp(slot.hour)

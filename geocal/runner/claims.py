@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from rasterio.transform import array_bounds
 
 from geocal.area import Area
 from geocal.errors import GeocalError, InputError
@@ -15,7 +16,9 @@ from geocal.feeds import Clock
 from geocal.publish.atomic import remove, staging, write_text
 from geocal.publish.folder import PRIVATE_POINTER, OutputFolder, read_record, write_record
 from geocal.publish.site import check_folder
+from geocal.publish.stored import summary_if_any
 from geocal.settings import Region
+from geocal.surface import Grid
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +66,14 @@ def check_claim(folder: OutputFolder, region: Region) -> None:
             f"The private folder {private} and the public {public} must not hold each other. "
             "Give another --private."
         )
+    if not private.exists() and _has_hours(folder):
+        # A pointer is relative, so after a move it can lead anywhere, even into a web root.
+        if region.private is None and (public / PRIVATE_POINTER).exists():
+            raise InputError(
+                f"The private folder of {public} is not at {private}. If either was moved, say "
+                "where it is with --private."
+            )
+        log.warning("%s has maps, but no archive at %s. Starting an empty one.", public, private)
     owner = recall(folder).get("public")
     if owner and private != folder.sibling:
         other = (private / owner).resolve()
@@ -115,6 +126,20 @@ def kept_area(folder: OutputFolder) -> Area | None:
     """The area of the maps that a folder already has."""
     stored = recall(folder).get("area")
     return Area.from_dict(stored) if stored and _has_hours(folder) else None
+
+
+def keep_area(folder: OutputFolder, region: Region, grid: Grid) -> None:
+    """Note the area for later runs. If an earlier note was lost, the grid must not change."""
+    lost = region.boundary is None and "area" not in recall(folder)
+    if lost and (latest := summary_if_any(folder.public / "latest")):
+        bounds = list(array_bounds(*grid.inside.shape, grid.transform))
+        if (latest["crs"], latest["bounds"]) != (grid.area.crs, bounds):
+            raise InputError(
+                f"These readings would give another grid than the maps in {folder.public}, whose "
+                "extent was kept in its private folder. Name that with --private, or give "
+                "--boundary or another --out."
+            )
+    remember(folder, area=grid.area.to_dict())
 
 
 def _remove_if_empty(path: Path) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from geocal.errors import InputError
-from geocal.feeds import Batch, Clock, read_saved_reply
+from geocal.feeds import Batch, Clock, iter_saved_reply
 from geocal.pollutants import Pollutant
 from geocal.readings import containers, iter_readings
 from geocal.runner.archive import Slot
@@ -93,9 +93,7 @@ class Intake:
         source, archive = self.source, self.source.archive
         source.feed_names, source.credits = sorted(self._feeds), sorted(self._credits)
         source.newest, source.error = self._newest, None
-        archive.update_record(
-            feeds=source.feed_names, credits=source.credits, newest=iso(self._newest)
-        )
+        archive.note(source.feed_names, source.credits, newest=iso(self._newest))
         source.holdings = {}
         for rows in self._whole_hours():
             clock.check()
@@ -145,13 +143,12 @@ def file_readings(
     files, tables, found = containers(options.files if table is None else table), [], False
     for file in files:
         reply = None
-        if isinstance(file.content, Path) and not file.member:
-            reply = read_saved_reply(file.content, pollutant, source.role, options)
+        for reply in iter_saved_reply(file, pollutant, source.role, options):
+            if not reply.readings.empty:
+                found = True
+                yield reply.readings, reply
         if reply is None:
             tables.append(file)
-        elif not reply.readings.empty:
-            found = True
-            yield reply.readings, reply
     if tables:
         for chunk in iter_readings(tables, options, pollutant, role=KINDS[source.role]):
             yield chunk, None

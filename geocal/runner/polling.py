@@ -13,7 +13,7 @@ from geocal.errors import GeocalError, InputError
 from geocal.feeds import Batch, Clock, LiveFeed
 from geocal.publish.atomic import staging
 from geocal.runner.archive import FILING, Slot
-from geocal.runner.claims import Busy, locked
+from geocal.runner.claims import LOCK_WAIT_S, Busy, locked
 from geocal.runner.inputs import Inputs
 from geocal.runner.retention import drop_readings
 from geocal.runner.schedule import FOLLOWED
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # A job that cron starts a few seconds early must not skip its poll.
 EARLY = pd.Timedelta(seconds=50)
+# A poll that is this late is made in the middle of other work.
+LATE = pd.Timedelta(seconds=5)
 # The hours that a service may still revise are read again about this many times.
 REVIEWS = 6
 # After a longer silence than this, the hours that were missed are asked for.
@@ -44,24 +46,17 @@ class Poller:
         self.live = LiveFeed(source.settings, box, inputs.pollutant, cache, clock)
         minutes = source.settings.poll_minutes
         self.interval = pd.Timedelta(minutes=minutes) if minutes else self.live.feed.poll_interval
+        self.due_at: pd.Timestamp | None = clock.now() + LATE
 
-    def poll(self) -> None:
+    def poll(self, wait_s: float = LOCK_WAIT_S) -> None:
         """Fetch the latest readings if they are due, then any that were missed or revised."""
-        archive = self.source.archive
-        with self._holding():
-            record, now = archive.record(), self.clock.now()
-            polled, reviewed, complete = (
-                pd.Timestamp(record.get(key)) for key in ("polled", "reviewed", "complete")
-            )
-            self.source.error = None
-            # Comparisons with NaT are false, so whatever has never been done is due.
-            if polled <= now < polled + self.interval - EARLY:
-                return
-            with self._attempt():
-                self._store(self.live.latest())
-                archive.update_record(polled=iso(now))
-                self._catch_up(reviewed, complete, now)
-                archive.update_record(complete=iso(now))
+        due_at = self.clock.now() + self.interval
+        self.due_at = None  # until it is over, so that the poll's own waits do not start another
+        try:
+            with self._holding(wait_s):
+                due_at = self._poll()
+        finally:
+            self.due_at = due_at + LATE
 
     def backfill(self, hours: pd.DatetimeIndex) -> None:
         """Fetch the history of some hours. What is slow or paid for is fetched only once."""
@@ -87,6 +82,24 @@ class Poller:
         with locked(self.source.archive.root, self.clock):
             drop_readings(self.source, time)
 
+    def _poll(self) -> pd.Timestamp:
+        """Gives the time at which the next poll is due."""
+        archive = self.source.archive
+        record, now = archive.record(), self.clock.now()
+        polled, reviewed, complete = (
+            pd.Timestamp(record.get(key)) for key in ("polled", "reviewed", "complete")
+        )
+        self.source.error = None
+        # Comparisons with NaT are false, so whatever has never been done is due.
+        if polled <= now < polled + self.interval - EARLY:
+            return polled + self.interval
+        with self._attempt():
+            self._store(self.live.latest())
+            archive.update_record(polled=iso(now))
+            self._catch_up(reviewed, complete, now)
+            archive.update_record(complete=iso(now))
+        return now + self.interval
+
     def _catch_up(self, reviewed: pd.Timestamp, complete: pd.Timestamp, now: pd.Timestamp) -> None:
         feed = self.live.feed
         if feed.history is None or feed.costly_history:
@@ -105,9 +118,10 @@ class Poller:
         return bool(part and (part.polled or done))
 
     @contextmanager
-    def _holding(self) -> Iterator[None]:
+    def _holding(self, wait_s: float = LOCK_WAIT_S) -> Iterator[None]:
         """Each feed has a lock of its own, so that a long backfill never costs a poll."""
-        with locked(self.source.archive.root, self.clock), staging(self.source.archive.root):
+        root = self.source.archive.root
+        with locked(root, self.clock, wait_s), staging(root):
             yield
 
     @contextmanager
@@ -135,17 +149,48 @@ class Poller:
                 else []
             )
             archive.write(settled(pd.concat([*held, arrived], ignore_index=True)))
-        record = archive.record()
-        newest = iso(min(batch.readings["time"].max(), self.clock.now()))
-        archive.update_record(
-            feeds=[batch.feed.name],
-            credits=sorted({*record.get("credits", []), *batch.credits}),
-            newest=max(newest, record.get("newest", "")),
-        )
+        newest = min(batch.readings["time"].max(), self.clock.now())
+        archive.note([batch.feed.name], batch.credits, iso(newest))
+
+
+class PollingClock(Clock):
+    """A clock that polls snapshot feeds when they are due, whatever else is being waited for.
+
+    A snapshot that is missed cannot be had again. Everything slow consults its clock: another
+    feed's rate limit or silence, a folder's lock, and the mapping of many hours.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.pollers: list[Poller] = []
+
+    def now(self) -> pd.Timestamp:
+        return self._clock.now()
+
+    def sleep(self, seconds: float) -> None:
+        end = self.now() + pd.Timedelta(seconds=seconds)
+        while (due := min((p.due_at for p in self.pollers if p.due_at), default=end)) < end:
+            self._clock.sleep(max((due - self.now()).ceil("ms").total_seconds(), 0))
+            self.check()
+        self._clock.sleep(max((end - self.now()).total_seconds(), 0))
+
+    def stop(self) -> None:
+        self._clock.stop()
+
+    def check(self) -> None:
+        self._clock.check()
+        for poller in self.pollers:
+            if poller.due_at and poller.due_at <= self.now():
+                try:
+                    poller.poll(wait_s=0)
+                except Busy:
+                    pass  # another run is polling it
+                except (GeocalError, OSError) as error:
+                    log.warning("%s: %s", poller.source.name, error)
 
 
 def pollers_of(inputs: Inputs, cache: Path, clock: Clock) -> list[Poller]:
-    """A poller for each feed. A missing key is refused if it leaves a role with no source."""
+    """A poller for each feed, snapshots first. A missing key must not leave a role with none."""
     feeds = (source for source in inputs.sources if source.is_feed)
     pollers = [Poller(source, inputs, cache, clock) for source in feeds]
     for role in ROLES:
@@ -157,4 +202,4 @@ def pollers_of(inputs: Inputs, cache: Path, clock: Clock) -> list[Poller]:
                 keyless.append(error)
         if len(keyless) == len(getattr(inputs.region, role)):
             raise keyless[0]
-    return pollers
+    return sorted(pollers, key=lambda poller: not poller.live.feed.snapshot)

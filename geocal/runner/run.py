@@ -1,6 +1,7 @@
 """One run over an output folder: fetch, map what is due, publish, and say how it went."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -16,11 +17,11 @@ from geocal.publish import OutputFolder, refresh_site
 from geocal.publish.atomic import remove
 from geocal.publish.stored import summary_if_any
 from geocal.runner import claims, retention
-from geocal.runner.blocks import Block, Done, already_mapped, map_block
+from geocal.runner.blocks import NO_ROOM, Block, Done, already_mapped, map_block
 from geocal.runner.inputs import Inputs
 from geocal.runner.intake import clock_of
 from geocal.runner.outcome import GapBook, Outcome, write_status
-from geocal.runner.polling import pollers_of
+from geocal.runner.polling import PollingClock, pollers_of
 from geocal.runner.schedule import (
     FOLLOWED,
     Fingerprints,
@@ -88,10 +89,24 @@ class Run:
         if fetching and self.end and not self.start:
             raise InputError("A backfill from feeds needs --start as well as --end.")
         cache = self.folder.private / "cache/feeds"
-        self._pollers = pollers_of(self.inputs, cache, self.clock) if fetching else []
+        self.clock = clock = PollingClock(self.clock)
+        self._pollers = pollers_of(self.inputs, cache, clock) if fetching else []
+        if self._live:
+            clock.pollers = [poller for poller in self._pollers if poller.live.feed.snapshot]
 
     def once(self, wait_s: float = claims.LOCK_WAIT_S) -> Outcome:
         """Do what is due. If another run holds the folder, wait up to `wait_s` for it."""
+        try:
+            return self._once(wait_s)
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            raise GeocalError(
+                f"{_cause(error)}: cannot write to {self.folder.public} or {self.folder.private}. "
+                "The maps so far are whole, and the next run carries on."
+            ) from error
+
+    def _once(self, wait_s: float) -> Outcome:
         # Closed to other users, in case the public folder's parent is served too.
         self.folder.private.mkdir(0o700, parents=True, exist_ok=True)
         self._fetch()
@@ -104,9 +119,7 @@ class Run:
             except InputError:
                 raise
             except (GeocalError, OSError) as error:
-                outcome.problem = (
-                    f"The run stopped: {getattr(error, 'strerror', None) or 'see its log'}."
-                )
+                outcome.problem = f"The run stopped: {_cause(error)}."
                 with suppress(OSError):
                     write_status(self.folder, outcome, self._sources, gaps.recent(), now)
                 raise
@@ -209,7 +222,7 @@ class Run:
         outcome: Outcome,
     ) -> None:
         inputs, region, folder = self.inputs, self._region, self.folder
-        claims.remember(folder, area=inputs.grid.area.to_dict())
+        claims.keep_area(folder, region, inputs.grid)
         sensors, stations = (held_hours(self._sources, role) for role in ROLES)
         mappable = mappable_hours(self._sources)
         patience = now - (1 + region.operation.wait_hours) * HOUR
@@ -313,6 +326,8 @@ class Run:
                 reason = "The stations have not reported yet."
             else:
                 reason = "No hour that is due has readings."
+                if self._live or self._region.operation.keep_maps_days:
+                    reason += " Hours older than a run follows or keeps need --start."
             if span := self.inputs.span:
                 reason += f" The files run from {iso(min(span))} to {iso(max(span))}."
             return f"Nothing could be mapped. {reason}"
@@ -328,3 +343,8 @@ class Run:
             if not (alive or outcome.mapped):
                 return f"Every source of {role} is failing or stale, and nothing new was mapped."
         return None
+
+
+def _cause(error: Exception) -> str:
+    """The system's own words. A library's can be obscure, or hold paths that are not public."""
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "see its log"

@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from geocal.errors import InputError
 from geocal.feeds import feed_named, read_saved_reply, saved
 from geocal.pollutants import POLLUTANTS
+from geocal.readings import containers, iter_readings
 from geocal.settings import FileOptions
 from tests.feeds.replies import airbox, device, moenv_row, purple_sensor, purpleair, utc
 
@@ -117,6 +119,30 @@ def test_a_snapshot_stays_one_in_a_spreadsheet(tmp_path):
         batch = read_saved_reply(path)
         assert batch.made_at == utc("2025-06-01 12:15")
         assert batch.readings[["value", "hidden"]].to_numpy().tolist() == [[12, False], [12, True]]
+
+
+@pytest.mark.parametrize(
+    "name", ["a.json.zip", "a.json.bz2", "a.json.xz", "a.csv.zip", "a.csv.bz2", "a.parquet"]
+)
+def test_no_packing_hides_a_reply_or_its_terms(tmp_path, name):
+    table, path = pd.DataFrame([device("a"), device("b", hidden="Y")]), tmp_path / name
+    if "json" in name:
+        table.to_json(path, orient="records")
+    else:
+        (table.to_csv if "csv" in name else table.to_parquet)(path, index=False)
+    batch = read_saved_reply(path)
+    assert (batch.feed.name, batch.made_at) == ("airbox", utc("2025-06-01 12:15"))
+    assert batch.readings["hidden"].tolist() == [False, True]
+
+
+def test_a_long_table_of_replies_is_read_in_parts(save, monkeypatch):
+    monkeypatch.setattr(saved, "iter_readings", partial(iter_readings, chunk_rows=100))
+    rows = pd.DataFrame([device(str(number)) for number in range(300)])
+    [file] = containers(save(rows.to_csv(index=False).encode(), "table.csv"))
+    parts = list(saved.iter_saved_reply(file, POLLUTANTS["pm25"], "sensors", FileOptions()))
+    assert len(parts) > 1
+    assert sum(len(part.readings) for part in parts) == 300
+    assert {(part.feed.name, part.made_at) for part in parts} == {("airbox", None)}
 
 
 def test_numbers_that_another_program_rewrote(save):

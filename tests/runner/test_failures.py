@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import rasterio
 
+from geocal.errors import GeocalError
 from geocal.feeds import Clock
 from geocal.hour import Mapper
 from geocal.publish import OutputFolder, hour_folder
@@ -73,11 +74,11 @@ def test_a_full_disk_leaves_the_old_maps_and_says_so(home, monkeypatch):
 
     def half_written(path, *_):
         path.write_bytes(b"II*\0")
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        raise OSError(errno.ENOSPC, "sqlite3_exec failed: no such table")
 
     with monkeypatch.context() as patch:
         patch.setattr(hour_folder, "write_geotiff", half_written)
-        with pytest.raises(OSError, match="No space left"):
+        with pytest.raises(GeocalError, match=r"No space left.*next run carries on"):
             town.run(home, resolution=1000)
     assert town.contents(home / "maps/hours") | town.contents(home / "maps/latest") == before
     assert "No space left" in town.read_json(home / "maps/status.json")["problem"]

@@ -259,3 +259,22 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     outage = {"from_archive": True, "start": START + 28 * HOUR, "end": START + 37 * HOUR}
     assert len(services.job(outage, **settings).once().mapped) == 6
     assert town.rasters(public).items() <= watched.items()
+
+
+def test_snapshots_are_polled_while_another_feed_is_waited_for(services):
+    reach = {"feed": "moenv", "url": services.server.url, "attempts": 7}
+    services.server.fail(*[faults.status(429, {"Retry-After": "110"})] * 6, path=STATIONS_PATH)
+    assert services.run_at(80, stations=[reach]).mapped == hours(0)
+    polls = pd.read_parquet(next(services.home.rglob("airbox/*/20250115T0100Z.parquet")))
+    assert services.clock.now().round("s") == START + 91 * MINUTE
+    assert polls["made_at"].dt.minute.unique().tolist() == [20, 25, 30]
+
+
+def test_snapshots_are_polled_while_hours_are_mapped(services):
+    def slowly(due):
+        for hour in due:
+            services.clock.time += 6 * MINUTE
+            yield hour
+
+    services.run_at(80, options={"track": slowly})
+    assert [request.path for request in services.server.requests].count(AIRBOX_PATH) == 2

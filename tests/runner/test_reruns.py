@@ -195,3 +195,28 @@ def test_old_maps_go_only_when_asked(home):
     assert sum(link["rel"] == "item" for link in links) == 2
     town.run(home, options=later, products="raster,catalog", operation={"keep_maps_days": 1})
     assert OutputFolder(home / "maps").hours() == hours(3)
+
+
+def test_a_folder_moved_without_its_private_one_keeps_its_grid(home, caplog):
+    town.save(home, *town.tables(1))
+    town.run(home, boundary=None)
+    shutil.copytree(home / "maps", home / "copy")
+    (home / "maps").rename(home / "moved")
+    assert town.run(home, "copy", boundary=None).unchanged == hours(0)
+    assert "no archive" in caplog.text
+
+    town.save(home, *(table[table["lon"] < 121.55] for table in town.tables(1)))
+    with pytest.raises(InputError, match="another grid"):
+        town.run(home, "moved", boundary=None)
+    assert town.run(home, "moved", boundary=None, private=home / "maps.private").mapped == hours(0)
+
+
+def test_a_move_never_starts_a_private_folder_where_nobody_chose(home):
+    town.save(home, *town.tables(1))
+    town.run(home, private=home / "vault")
+    (home / "www").mkdir()
+    (home / "maps").rename(home / "www/maps")
+    with pytest.raises(InputError, match="say where it is with --private"):
+        town.run(home, "www/maps")
+    assert not (home / "www/vault").exists()
+    assert town.run(home, "www/maps", private=home / "vault").unchanged == hours(0)

@@ -214,3 +214,27 @@ def test_the_papers_saved_replies_give_their_hour(shared, tmp_path):
     assert "LASS" in summary["sources"][0]["attribution"]
     lon = town.table(tmp_path / "maps", hour)["lon"]
     assert lon.equals(lon.round(3))
+
+
+def as_airbox(sensors):
+    names = {"id": "device_id", "time": "timestamp", "lon": "gps_lon", "lat": "gps_lat"}
+    return sensors.rename(columns=names | {"pm25": "s_d0"})
+
+
+def test_a_zipped_reply_keeps_its_terms_even_when_rebuilt_after_other_files(home):
+    sensors, stations = town.tables(2)
+    later = sensors[sensors["time"] > START]
+    reply = as_airbox(later.assign(time=START + 70 * MINUTE))
+    reply.to_json(home / "reply.json.zip", orient="records", date_format="iso")
+    town.save(home, later, stations)
+
+    def published():
+        lon = town.table(home / "maps", START)["lon"]
+        credit = town.summary(home / "maps", START)["sources"][0]["attribution"]
+        return lon.equals(lon.round(3)), "LASS" in credit
+
+    town.run(home, sensors=str(home / "reply.json.zip"), products="points")
+    assert published() == (True, True)
+    town.run(home, products="points")
+    town.run(home, options={"from_archive": True}, products="points")
+    assert published() == (True, True)
