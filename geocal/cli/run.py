@@ -159,14 +159,21 @@ def _region(
         if options.get("timezone") == flags["timezone"] and not paths:
             options.pop("timezone", None)  # a source's own zone is a fact about its files
         if paths:
-            # A lone source of files keeps its other settings, above all those about privacy.
-            lone = len(sources) == 1 and isinstance(sources[0], dict) and "files" in sources[0]
-            sources = [(sources[0] if lone else {}) | {"files": paths}]
+            sources = [_inherited([s for s in sources if isinstance(s, dict)]) | {"files": paths}]
         values[role] = [
             each | options if isinstance(each, dict) and "files" in each else each
             for each in sources
         ]
     return Region.checked(values, f"{path} or the flags" if path else "Flags")
+
+
+def _inherited(replaced: list[dict[str, Any]]) -> dict[str, Any]:
+    """The settings that files named by a flag take over from the sources that they replace."""
+    if len(replaced) == 1 and "files" in replaced[0]:
+        return replaced[0]
+    # The files may hold any of those sensors, so no restriction on publishing them is lifted.
+    strict = {"publish_sensors": False, "round_positions": True}
+    return {key: rule for key, rule in strict.items() if any(s.get(key) is rule for s in replaced)}
 
 
 @contextmanager

@@ -118,6 +118,24 @@ def test_flags_override_the_simulated_example(geocal, tmp_path):
     assert (status, "200 instruments" in printed, "24 instruments" in printed) == (0, True, True)
 
 
+def test_files_named_by_flags_lift_no_restriction_of_the_sources_they_replace(run, tmp_path):
+    Path("r.toml").write_text(
+        '[[sensors]]\nfiles = "a.csv"\nround_positions = true\n[[sensors]]\nfiles = "b.csv"\n'
+    )
+    assert run("r.toml", "--products=points", "--hour=2025-01-15T00:00Z")[0] == 0
+    lon = town.table(tmp_path / "maps", START)["lon"]
+    assert lon.equals(lon.round(3))
+
+
+def test_the_raster_product_is_the_geotiffs_and_the_summary_alone(run, tmp_path):
+    run("--hour=2025-01-15T00:00Z")
+    assert sorted(path.name for path in tmp_path.glob("maps/hours/*/*")) == [
+        "pm25_20250115T0000Z.tif",
+        "pm25_20250115T0000Z_interval.tif",
+        "summary.json",
+    ]
+
+
 @pytest.mark.parametrize("name", ["taiwan", "california", "netherlands", "delhi", "simulated"])
 def test_every_example_is_valid_offline(geocal, name):
     status, printed = geocal("check", "--offline", EXAMPLES / f"{name}.toml")
