@@ -15,6 +15,7 @@ class Flag(StrEnum):
     BAD_POSITION = "bad_position"  # not on Earth, or 0, 0
     OUTSIDE_REGION = "outside_region"
     INDOOR = "indoor"
+    HIDDEN = "hidden"  # its owner asked not to be shown
     CHANNELS_DISAGREE = "channels_disagree"
     DUPLICATE = "duplicate"  # another id's position and reading, repeated
     STUCK = "stuck"  # unchanged for hours while the air around it changed

@@ -27,9 +27,9 @@ def with_flags(flags: np.ndarray, faults: dict[Flag, np.ndarray]) -> np.ndarray:
 def locate(readings: pd.DataFrame, area: Area, reach_m: float = 50_000) -> pd.DataFrame:
     """Add `x` and `y` in metres to hourly readings, and flag those that no method could use.
 
-    These are readings with a bad or distant position, and those that are stale, indoors, or
-    from twin counters that disagree. Instruments up to `reach_m` outside the boundary are
-    kept, because they inform its edge.
+    These are readings with a bad or distant position, and those that are stale, indoors,
+    hidden, or from twin counters that disagree. Instruments up to `reach_m` outside the boundary
+    are kept, because they inform its edge.
     """
     return located(Columns.of(readings), area, reach_m).frame().set_axis(readings.index)
 
@@ -45,6 +45,8 @@ def located(readings: Columns, area: Area, reach_m: float) -> Columns:
         Flag.NO_POSITION: np.isnan(lon) | np.isnan(lat),
         Flag.BAD_POSITION: ~placed,
         Flag.OUTSIDE_REGION: ~shapely.contains_xy(area.surroundings(reach_m), x, y),
+        # If it were mapped, its reading could be worked back from the surface and the others'.
+        Flag.HIDDEN: readings.numbers("hidden") == 1,
         Flag.INDOOR: readings.numbers("indoor") == 1,
         Flag.CHANNELS_DISAGREE: abs(a - b) > allowed,
     }

@@ -17,6 +17,7 @@ STUCK_HOURS = 6
 STUCK_CHANGE = 0.25
 # Departures worth an operator's visit: a factor of 1.5.
 NOTABLE = np.log(1.5)
+NO_FAULT = Flag.OK, Flag.OUTSIDE_REGION, Flag.INDOOR, Flag.HIDDEN
 FLAGS = np.array([flag.value for flag in Flag], dtype=object)
 _FLAG_CODES = {flag: code for code, flag in enumerate(FLAGS)}
 
@@ -80,7 +81,7 @@ class TrackRecord:
     def problems(self) -> tuple[np.ndarray, np.ndarray]:
         """What an operator should know about each sensor (or ""), and the hours it reported."""
         hours = np.isfinite(self._codes).sum(axis=0)
-        ignored = _FLAG_CODES[Flag.OK], _FLAG_CODES[Flag.OUTSIDE_REGION], _FLAG_CODES[Flag.INDOOR]
+        ignored = [_FLAG_CODES[flag] for flag in NO_FAULT]
         repeats = (self._codes == self._codes[0]).sum(axis=0)
         failing = ~np.isin(self._codes[0], ignored) & (repeats >= np.maximum(3, hours / 2))
         faults = {

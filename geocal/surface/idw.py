@@ -69,7 +69,7 @@ def idw_field(
 
     Softened weights are votes / (d² + s²) ** (power / 2). Since s grows with the spacing of the
     points, no single one rules its surroundings: there are no bull's-eyes. Weights also taper to
-    zero at the last neighbour, so the surface has no seams where the set of neighbours changes.
+    zero at the last neighbour, so the surface does not jump where the set of neighbours changes.
     """
     tree, layers = tree_of(points), np.atleast_2d(values)
     found = np.empty((len(layers) + 3, len(targets)))

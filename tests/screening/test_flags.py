@@ -24,6 +24,14 @@ def test_faults_in_a_reading_itself_are_flagged_not_dropped(method):
     assert result.sensors.value[:9].isna().all()
 
 
+def test_a_hidden_device_leaves_no_trace_in_the_surface():
+    sensors, stations = town(hours=3)
+    sensors["hidden"] = sensors.id == "s090"
+    result, without = mapped(sensors, stations), mapped(sensors[~sensors.hidden], stations)
+    assert flags(result.sensors) == {"s090": "hidden"}
+    np.testing.assert_array_equal(result.surface.values, without.surface.values)
+
+
 def test_a_station_may_read_below_zero_but_a_particle_sensor_may_not():
     sensors, stations = town(lambda *_: 1)
     sensors.loc[0, "pm25"] = stations.loc[0, "pm25"] = -4
