@@ -27,7 +27,8 @@ from geocal.readings import (
 from geocal.readings.cells import as_text, with_decimal_mark
 from geocal.readings.containers import Container, Source
 from geocal.readings.descriptions import stated_flags
-from geocal.readings.headers import best_named
+from geocal.readings.headers import best_named, only
+from geocal.readings.shapes import hour_columns
 from geocal.readings.units import temperature_unit
 from geocal.settings import FileOptions
 
@@ -216,11 +217,16 @@ def _file(
     id: str | None,
     timed: bool,
 ) -> _File:
+    if not id and len(rivals := best_named(cells.columns, "id")) > 1:
+        # Of `site` and `sensor`, one that never changes tells no devices apart.
+        id = only([h for h in rivals if cells[[h]].nunique().max() > 1] or rivals[:1], "id", "--id")
     if id:
         options = options.model_copy(update={"columns": options.columns | {"id": id}})
         id = find_column(cells.columns, id, "--id")
     is_long = best_named(cells.columns, "parameter") or "parameter" in options.columns
-    if is_long and (wide := side_by_side(cells, options, time)) is not None:
+    if (is_long or hour_columns(cells)) and (
+        wide := side_by_side(cells, options, time)
+    ) is not None:
         cells, times, id, options = wide, wide["time"], "id", FileOptions()
     else:
         try:

@@ -88,13 +88,14 @@ class _Trial(NamedTuple):
     """The sensors' correlation with the stations, with a shift and without.
 
     `t` is Student's, for the fall in squared error. Hours are its samples, because the stations
-    of one hour share their weather. For that reason they add only their number's root to `count`.
+    of one hour share their weather. So too, each hour adds only the root of its number of
+    stations to `samples`.
     """
 
     shifted: float
     as_given: float
     t: float
-    count: float
+    samples: float
 
     @property
     def z(self) -> float:
@@ -144,7 +145,7 @@ def _is_clear(views: dict[str, _Trial], hours: int) -> bool:
     unopposed = pattern.as_given < 0.25 or pattern.t > 1
     telling = levels.shifted > 0.4 and (hours >= MOST_OF_A_DAY or levels.gain > 0.25)
     # A few sharp peaks settle the matter, though they leave `t` small.
-    in_peaks = min(changes.gain / 3, changes.z / 4.5) * np.sqrt(changes.count) >= 1
+    in_peaks = min(changes.gain / 3, changes.z / 4.5) * np.sqrt(changes.samples) >= 1
     if in_peaks and changes.gain >= 0.15 and levels.gain >= 0:
         return True
     return telling and unopposed and (everywhere or in_the_mean)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
-import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -33,6 +32,8 @@ _DATE = re.compile(r"\s*\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])")
 
 def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> IO[str]:
     """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
+    import chardet
+
     with open_bytes() as file:
         guess = chardet.detect(
             file.read(ENCODING_SAMPLE_BYTES),

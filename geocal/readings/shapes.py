@@ -31,7 +31,7 @@ def timed_rows(table: pd.DataFrame, options: FileOptions) -> Rows:
     """Find a table's times. A row with a day's 24 hours becomes 24 rows."""
     columns = time_columns(table, options)
     times = clock_times(table, columns, options.date_order)
-    hours = _hour_columns(table)
+    hours = hour_columns(table)
     # A wide table's instruments may be numbered 1 to 24 as well, but its rows are not days.
     if not hours or (times["clock"].dropna() != times["clock"].dropna().dt.normalize()).any():
         return Rows(table.drop(columns=columns), times, with_stamp(options, columns))
@@ -90,7 +90,7 @@ def stack_instruments(rows: Rows, ids: Collection[str], pollutant: Pollutant) ->
     return Rows(stacked, times.iloc[places], own_columns)
 
 
-def _hour_columns(table: pd.DataFrame) -> dict[str, int]:
+def hour_columns(table: pd.DataFrame) -> dict[str, int]:
     """The headers 0 to 23 or 1 to 24, with their numbers."""
     hours = {h: int(found[1]) for h in table.columns if (found := _HOUR_HEADER.fullmatch(h))}
     if sorted(hours.values()) not in (list(range(24)), list(range(1, 25))):

@@ -65,12 +65,15 @@ def side_by_side(
     """A table with a parameter column as `time`, `id` and a column of numbers per parameter.
 
     Headers keep the unit, as in `NO2 (PPB)`. Values that the table flags are NaN. `column` is
-    as for `parse_times`. The result is None if the table has no parameter column.
+    as for `parse_times`. Days with 24 hour columns and no parameter give one column, `value`.
+    For any other table the result is None.
     """
-    table, options = with_layout(table, _with_time_column(table, options or FileOptions(), column))
-    table, times, options = timed_rows(table, with_decimal_mark(options, table))
+    given, options = with_layout(table, _with_time_column(table, options or FileOptions(), column))
+    table, times, options = timed_rows(given, with_decimal_mark(options, given))
     if (long := parameter_columns(table, options)) is None:
-        return None
+        if len(table) == len(given):
+            return None
+        table, long = table.assign(parameter="value"), ("parameter", "value")
     header, ids = as_text(table[long[0]]), _any_ids(table, options)
     if unit := recognise(table.columns, "unit", options):
         header += (" (" + as_text(table[unit]) + ")").replace(" ()", "")

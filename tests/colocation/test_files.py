@@ -96,3 +96,16 @@ def test_filters_blank_what_they_should():
 def test_a_length_of_time_needs_a_unit(text):
     with pytest.raises(InputError, match="--average"):
         duration(text, "--average")
+
+
+def test_a_reference_with_a_row_for_each_day():
+    hours = HOURLY.assign(date=HOURLY.time.dt.date, hour=HOURLY.time.dt.hour)
+    days = hours.pivot(index="date", columns="hour", values="no2_ppb")
+    assert_allclose(read(SENSOR, days, reference="value").reference, HOURLY.no2_ppb)
+
+
+def test_the_device_is_the_column_that_changes():
+    both = pd.concat([FINE.drop(columns="id").assign(site="roof", sensor=each) for each in "ab"])
+    assert read(both).ids == ["a", "b"]
+    with pytest.raises(InputError, match=r"'site', 'sensor' could each be id.*--id"):
+        read(both.assign(site=both.sensor))
