@@ -21,10 +21,12 @@ TEXT_COLUMNS = ("id", "name", "flag", "source", "sensor_type", "site_type")
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Write `table` without its index, in UTF-8, with times in ISO 8601 and blanks for NaN."""
-    header = [_cells(pd.Series([str(name)])) for name in table.columns]
+    names = _cells(pd.Series(table.columns, dtype="str"))
+    header = [names.slice(place, 1) for place in range(len(names))]
+    body = [_cells(column) for _, column in table.items()]
     with Path(path).open("wb") as file:
-        for columns in header, [_cells(column) for _, column in table.items()]:
-            quoted = any(_needs_quotes(column) for column in columns)
+        for columns, text in (header, [names]), (body, body):
+            quoted = any(map(_needs_quotes, text))
             style = csv.WriteOptions(
                 include_header=False, quoting_style="needed" if quoted else "none"
             )
