@@ -1,5 +1,6 @@
 """geocal run"""
 
+import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -119,6 +120,7 @@ def run(
     first, last = (parse_time(t, region.timezone) if t else None for t in (hour or start, end))
     last = first + HOUR if hour and first else last
     folder, clock = OutputFolder(region.out, region.private), Clock()
+    logging.getLogger("geocal.runner").setLevel(logging.INFO)  # the progress of long reads
     inputs = Inputs(region, folder)
     job = Run(inputs, folder, first, last, from_archive, workers, scheduler, clock, track)
     with _stopping_on_signals(clock) as received:

@@ -145,6 +145,10 @@ class Archive:
             holdings[slot] = part
         return holdings
 
+    def lacking(self, rows: pd.DataFrame) -> set[Slot]:
+        """The files that do not hold exactly their share of `rows`, judged by their footers."""
+        return {slot for slot, part, _ in _split(rows) if self.part(slot) != part}
+
     def discard(self, slot: Slot) -> None:
         self.path(slot).unlink(missing_ok=True)
 

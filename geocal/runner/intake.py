@@ -1,5 +1,7 @@
 """From files into the archive, in bounded memory however large they are and in whatever order."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -19,6 +21,10 @@ from geocal.runner.sources import Source
 from geocal.settings import FileSource
 from geocal.times import iso
 
+log = logging.getLogger(__name__)
+
+# Progress is logged each time this many more rows are done.
+ROWS_PER_REPORT = 2_000_000
 # More rows than this wait on the disk, in a file for each `BUCKET` of time.
 ROWS_IN_MEMORY = 300_000
 BUCKET = "6h"
@@ -62,6 +68,7 @@ class Intake:
         self._newest = self.first["time"].max()
         self._held: list[pd.DataFrame] = []
         self._spilled: set[Path] = set()
+        self._done: Counter[str] = Counter()
 
     def read(
         self,
@@ -75,6 +82,7 @@ class Intake:
         held_rows = 0
         for readings, reply in chain([(self.first, self._first_reply)], self._pieces):
             clock.check()
+            self._count("read", len(readings))
             if reply:
                 self._feeds.add(reply.feed.name)
                 self._credits.update(reply.credits)
@@ -98,9 +106,15 @@ class Intake:
         for rows in self._whole_hours():
             clock.check()
             source.holdings |= archive.write(settled(rows) if self._feeds else rows)
+            self._count("archived", len(rows))
         for hour, snapshot in source.holdings:
             if (twin := Slot(hour, not snapshot)) not in source.holdings:
                 archive.discard(twin)
+
+    def _count(self, step: str, rows: int) -> None:
+        self._done[step] += rows
+        if self._done[step] % ROWS_PER_REPORT < rows:
+            log.info("%s: %s %s rows so far.", self.source.name, step, f"{self._done[step]:,}")
 
     def _spill(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -28,15 +29,11 @@ BATCH_ROWS = 250_000
 # How many rows of means a source keeps in memory.
 KEPT_ROWS = 400_000
 KEPT_HOURS = 4 * BATCH_HOURS
-_NO_READINGS: dict[str, list[float]] = {
-    "id": [],
-    "time": [],
-    "lon": [],
-    "lat": [],
-    "value": [],
-    "flag": [],
-    "coverage": [],
-}
+
+
+@lru_cache(1)
+def _no_readings() -> pd.DataFrame:
+    return typed(pd.DataFrame(columns=["id", "time", "lon", "lat", "value", "flag", "coverage"]))
 
 
 class Loader:
@@ -61,7 +58,6 @@ class Loader:
             _SourceMeans(source, pollutant, timezone, cache, "sensor" if alone else source.name)
             for source in sources
         ]
-        self._empty = typed(pd.DataFrame(_NO_READINGS))
 
     def __call__(self, hour: pd.Timestamp) -> HourReadings:
         found = [(means.source.role, means.of(hour)) for means in self._means]
@@ -81,7 +77,7 @@ class Loader:
 
     def _joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         if len(tables) < 2:
-            return tables[0].reset_index(drop=True) if tables else self._empty
+            return tables[0].reset_index(drop=True) if tables else _no_readings()
         joined = pd.concat(tables).sort_values(["id", "source"], ignore_index=True)
         marks = [name for name in ("indoor", "hidden") if name in joined]
         return joined.assign(**{name: joined[name].eq(True) for name in marks})

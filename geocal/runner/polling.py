@@ -50,17 +50,17 @@ class Poller:
 
     def poll(self, wait_s: float = LOCK_WAIT_S) -> None:
         """Fetch the latest readings if they are due, then any that were missed or revised."""
-        due_at = self.clock.now() + self.interval
         self.due_at = None  # until it is over, so that the poll's own waits do not start another
         try:
             with self._holding(wait_s):
-                due_at = self._poll()
+                self._poll()
         finally:
-            self.due_at = due_at + LATE
+            # Counted from its end, so that a service that hangs leaves time for other work.
+            self.due_at = self.clock.now() + self.interval + LATE
 
     def backfill(self, hours: pd.DatetimeIndex) -> None:
         """Fetch the history of some hours. What is slow or paid for is fetched only once."""
-        feed, archive = self.live.feed, self.source.archive
+        feed, archive, name = self.live.feed, self.source.archive, self.source.name
         if feed.history is None:
             return
         fetched = archive.record().get("fetched", [])
@@ -72,6 +72,7 @@ class Poller:
                 for batch in self.live.history(start, end):
                     with self._holding():
                         self._store(batch)
+                    log.info("%s: fetched %s more readings.", name, f"{len(batch.readings):,}")
                 if feed.costly_history:
                     final = min(end, self.clock.now() - feed.revised_for - HOUR)
                     fetched.append([iso(start), iso(final)])
@@ -82,8 +83,7 @@ class Poller:
         with locked(self.source.archive.root, self.clock):
             drop_readings(self.source, time)
 
-    def _poll(self) -> pd.Timestamp:
-        """Gives the time at which the next poll is due."""
+    def _poll(self) -> None:
         archive = self.source.archive
         record, now = archive.record(), self.clock.now()
         polled, reviewed, complete = (
@@ -92,13 +92,12 @@ class Poller:
         self.source.error = None
         # Comparisons with NaT are false, so whatever has never been done is due.
         if polled <= now < polled + self.interval - EARLY:
-            return polled + self.interval
+            return
         with self._attempt():
             self._store(self.live.latest())
             archive.update_record(polled=iso(now))
             self._catch_up(reviewed, complete, now)
             archive.update_record(complete=iso(now))
-        return now + self.interval
 
     def _catch_up(self, reviewed: pd.Timestamp, complete: pd.Timestamp, now: pd.Timestamp) -> None:
         feed = self.live.feed
@@ -141,8 +140,11 @@ class Poller:
         if batch.readings.empty:
             return
         rows = filed(batch.readings, self.timezone, batch.made_at)
+        # Most of what a service is asked for again has not changed.
+        lacking = archive.lacking(rows)
         for key, arrived in rows.groupby(FILING):
-            slot = Slot(*key)
+            if (slot := Slot(*key)) not in lacking:
+                continue
             held = (
                 [archive.read(slot).to_pandas().assign(**slot._asdict())]
                 if archive.part(slot)

@@ -122,7 +122,7 @@ def test_when_everything_is_stale_the_run_fails_and_the_last_map_stays(services)
     services.withheld = set(hours(1))
     outcome = services.run_at(21 * 60 + 20)
     assert outcome.problem == "Everything is stale. The last good hour is 2025-01-15T00:00:00Z."
-    assert outcome.gaps[START + 20 * HOUR] == "No usable sensor readings (40 stale)."
+    assert outcome.gaps[START + 20 * HOUR] == "No usable sensor readings (39 stale, 1 hidden)."
     assert town.contents(services.home / "maps/latest") == before
     assert not (services.home / "maps/now").exists()
     report = status(services)
@@ -278,3 +278,14 @@ def test_snapshots_are_polled_while_hours_are_mapped(services):
 
     services.run_at(80, options={"track": slowly})
     assert [request.path for request in services.server.requests].count(AIRBOX_PATH) == 2
+
+
+def test_a_snapshot_feed_that_is_slow_to_fail_does_not_starve_the_rest(services):
+    services.run_at(80)
+    services.server.requests.clear()
+    services.server.route(AIRBOX_PATH, faults.status(429, {"Retry-After": "100"}))
+    # Under an address of its own, so that the stations do not share its pause.
+    url = f"http://localhost:{services.server.server_port}"
+    slow = {"feed": "airbox", "url": url, "poll_minutes": 1}
+    assert services.run_at(140, sensors=[slow]).mapped == hours(1)
+    assert [request.path for request in services.server.requests].count(AIRBOX_PATH) == 3

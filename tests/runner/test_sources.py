@@ -24,7 +24,7 @@ def loader(home, **settings):
     return inputs.loader()
 
 
-def test_files_larger_than_memory_give_the_same_maps(home, monkeypatch):
+def test_files_larger_than_memory_give_the_same_maps(home, monkeypatch, caplog):
     sensors, stations = town.tables(8)
     steps = [
         sensors.assign(time=sensors["time"] + m * MINUTE, pm25=sensors["pm25"] + m / 7)
@@ -47,7 +47,10 @@ def test_files_larger_than_memory_give_the_same_maps(home, monkeypatch):
     monkeypatch.setattr(intake, "ROWS_IN_MEMORY", 600)
     monkeypatch.setattr(intake, "BUCKET", "2h")
     monkeypatch.setattr(loading, "BATCH_ROWS", 1)
-    town.run(home, "spilled")
+    monkeypatch.setattr(intake, "ROWS_PER_REPORT", 3000)
+    with caplog.at_level("INFO", "geocal.runner"):
+        town.run(home, "spilled")
+    assert "sensors: archived 3,840 rows so far." in caplog.messages
     assert max(held) == 2 * 12 * 40
     assert town.rasters(home / "spilled") == town.rasters(home / "whole")
     assert town.run(home, "whole").mapped == []
@@ -194,7 +197,7 @@ def test_a_shifted_clock_is_pointed_out(home, caplog):
     )
     town.save(home, sensors, stations.assign(time=stations["time"] + HOUR))
     town.run(home, options={"start": START + 71 * HOUR})
-    assert "shifted 1 hour later" in caplog.text
+    assert "shifted about 1 hour later" in caplog.text
 
 
 def test_the_papers_saved_replies_give_their_hour(shared, tmp_path):
