@@ -1,0 +1,144 @@
+"""What a long backfill costs, and an hourly run on the archive that it leaves.
+
+    python benchmarks/archive.py            1, 14 and 90 days; about four minutes
+    python benchmarks/archive.py 1 14 365   about ten minutes, and 4 GB of disk
+
+Both are the real command with the default method, on a simulated town. The backfill reads one CSV
+file of 5-minute readings, ordered by sensor so that no hour is whole until the end, and writes
+rasters. The hourly run polls two feeds on loopback, then writes the default products for one new
+hour and a provisional map.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import shapely
+from pyarrow.csv import CSVWriter
+
+import geocal
+from geocal.times import HOUR
+
+BOX = (121.3, 24.9, 121.7, 25.2)
+SENSORS, STATIONS = 200, 8
+# The simulated weather repeats after this long.
+CYCLE_HOURS = 100
+# With `poll_minutes = 1`, a feed is due again after this long.
+DUE_AFTER_S = 11
+REGION = """
+boundary = {box}
+out = "maps"
+[[sensors]]
+name = "sensors"
+feed = "airbox"
+url = "{url}"
+poll_minutes = 1
+[[stations]]
+name = "stations"
+feed = "lass_epa"
+url = "{url}"
+poll_minutes = 1
+"""
+# Started fresh, so that the peak is the command's own and not inherited from this process.
+MEASURE = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, sys.argv[1:], os.environ), 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(status != 0)
+"""
+
+
+class Files(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+def run(home, *words):
+    """What `geocal run` says that it mapped, with its processor time and peak memory."""
+    line = [sys.executable, "-S", "-c", MEASURE, sys.executable, "-m", "geocal", "run", *words]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(line, cwd=home, env=one_thread, stdout=subprocess.PIPE, check=True)
+    said, *_, measured = done.stdout.decode().splitlines()
+    seconds, peak = map(float, measured.split())
+    return f"{said.partition(' (')[0]} in {seconds:.1f} s of CPU and {peak / 1e6:.0f} MB"
+
+
+def at(table, times):
+    """One instrument's simulated readings at any times."""
+    return table.iloc[(times - table["time"].iloc[0]) // HOUR % CYCLE_HOURS].assign(time=times)
+
+
+def save(path, table, times, noise):
+    random, schema = np.random.default_rng(0), pa.Schema.from_pandas(table, preserve_index=False)
+    with CSVWriter(path, schema) as writer:
+        for _, own in table.groupby("id"):
+            rows = at(own, times)
+            rows["pm25"] = (rows["pm25"] * random.lognormal(0, noise, len(rows))).round(1)
+            writer.write(pa.Table.from_pandas(rows, schema))
+
+
+def serve(path, table, hour, stamp, field):
+    """Save an hour's readings as LASS gives them."""
+    rows = pd.concat(at(own, pd.DatetimeIndex([hour])) for _, own in table.groupby("id"))
+    names = {"id": "device_id", "lon": "gps_lon", "lat": "gps_lat", "pm25": field, "rh": "s_h0"}
+    rows = rows.rename(columns=names).drop(columns="time").assign(timestamp=f"{stamp:%FT%TZ}")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"feeds": rows.to_dict("records")}))
+
+
+def measure(network, days, home, url):
+    # The stations' last hour is held back for the hourly run.
+    new = pd.Timestamp.now("UTC").floor("h") - HOUR
+    start = new - days * 24 * HOUR
+    polls = pd.date_range(start, new + HOUR, freq="5min", inclusive="left")
+    save(home / "sensors.csv", network.sensors, polls, noise=0.05)
+    save(home / "stations.csv", network.stations, polls[::12][:-1], noise=0)
+    size = f"{len(polls) * SENSORS:,} rows, {(home / 'sensors.csv').stat().st_size / 1e6:,.0f} MB"
+    files = "--sensors", "sensors.csv", "--stations", "stations.csv"
+    (home / "region.toml").write_text(REGION.format(box=list(BOX), url=url))
+    yield f"backfill of {size}: {run(home, 'region.toml', *files, '--products', 'raster')}"
+
+    archive = home / "maps.private/archive/pm25"
+    (archive / "files").rename(archive / "feeds")
+    # The first pass redoes the last week with the default products, and is not the one measured.
+    for hour in new - HOUR, new:
+        time.sleep(DUE_AFTER_S)
+        now = pd.Timestamp.now("UTC")
+        serve(home / "data/last-all-airbox.json", network.sensors, now, now, "s_d0")
+        serve(home / "data/last-all-epa.json", network.stations, hour, hour + HOUR, "pm2_5")
+        cost = run(home, "region.toml")
+    assert (home / "maps/now/summary.json").exists()
+    yield f"hourly run: {cost}"
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("days", nargs="*", type=int, default=[1, 14, 90])
+    network = geocal.simulate(SENSORS, STATIONS, CYCLE_HOURS, boundary=shapely.box(*BOX))
+    for days in parser.parse_args().days:
+        with (
+            tempfile.TemporaryDirectory() as home,
+            ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=home)) as server,
+        ):
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            url = f"http://127.0.0.1:{server.server_port}"
+            for line in measure(network, days, Path(home), url):
+                print(f"{days} days, {line}", flush=True)
+            server.shutdown()
+
+
+if __name__ == "__main__":
+    main()
