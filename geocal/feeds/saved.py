@@ -81,7 +81,7 @@ def iter_saved_reply(
 
 
 def _start(file: Container, size: int) -> bytes:
-    with file._open() as stream:
+    with file.open() as stream:
         return stream.read(size)
 
 

@@ -30,8 +30,8 @@ def public(result: HourResult) -> HourResult:
 
     Hidden devices, and the sensors of sources that may not be passed on, leave the tables, the
     stations' pairings and the `attention` list. Citizens' positions are rounded to about 100 m.
-    The surfaces, counts and scores still draw on every usable sensor. `summary["privacy"]` gives the
-    number of sensors `withheld` and `rounded`. Applying this twice changes nothing more.
+    The surfaces, counts and scores still draw on every usable sensor. `summary["privacy"]` gives
+    the number of sensors `withheld` and `rounded`. Applying this twice changes nothing more.
     """
     if "privacy" in result.summary:
         return result

@@ -91,10 +91,10 @@ class Container:
         elif whole:
             yield point_table(*read_features(self.content, options.sheet))
         else:
-            with open_text(self._open, options.encoding, str(self)) as text:
+            with open_text(self.open, options.encoding, str(self)) as text:
                 yield from read_delimited(text, chunk_rows)
 
-    def _open(self) -> IO[bytes]:
+    def open(self) -> IO[bytes]:
         assert isinstance(self.content, Path)
         if self.member:
             with zipfile.ZipFile(self.content) as archive:
@@ -103,7 +103,7 @@ class Container:
         return decompress(self.content) if decompress else self.content.open("rb")
 
     def _bytes(self) -> bytes:
-        with self._open() as file:
+        with self.open() as file:
             content = file.read(MOST_BYTES_WHOLE + 1)
         _check_size(len(content), MOST_BYTES_WHOLE)
         return content
@@ -111,7 +111,7 @@ class Container:
     def _parquet_tables(self, chunk_rows: int) -> Iterator[pd.DataFrame]:
         from pyarrow.parquet import ParquetFile
 
-        with self._open() as file:
+        with self.open() as file:
             parquet, first_row = ParquetFile(file), 1
             if b"geo" in (parquet.schema_arrow.metadata or {}):
                 yield point_table(*read_features(Path(str(self))))

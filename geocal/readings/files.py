@@ -56,7 +56,7 @@ def read_readings(
         role's own flags.
     notes
         A list that gains a sentence about any rows that belong to no instrument and hour.
-        Without one, those are logged.
+        The log also says where the first of them is.
 
     Returns
     -------
@@ -87,8 +87,10 @@ def iter_readings(
     reader = _Reader(files, options or FileOptions(), pollutant, role, chunk_rows)
     yield from reader.chunks()
     for reason, (count, first) in reader.left_out.items():
-        note = f"Left out {count:,} row{'s' * (count > 1)} {reason}, starting at {first}."
-        (logger.warning if notes is None else notes.append)(note)
+        note = f"Left out {count:,} row{'s' * (count > 1)} {reason}"
+        logger.warning("%s, starting at %s.", note, first)
+        if notes is not None:
+            notes.append(f"{note}.")
 
 
 class _Reader:

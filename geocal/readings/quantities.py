@@ -5,7 +5,7 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.flags import Flag
-from geocal.pollutants import Pollutant
+from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.readings.cells import as_text, is_missing, numbers
 from geocal.readings.descriptions import stated_flags
 from geocal.readings.headers import (
@@ -78,7 +78,11 @@ def measurements(
     elif {"value_a", "value_b"} <= options.columns.keys():
         found["value"] = found[["value_a", "value_b"]].mean(axis="columns")
     elif not options.inputs:
-        raise no_column(table.columns, "value", pollutant.name)
+        error = no_column(table.columns, "value", pollutant.name)
+        other = next((name for name in POLLUTANTS if best_named(table.columns, name)), None)
+        raise (
+            InputError(f"{error} To map its {other}, give --pollutant {other}.") if other else error
+        )
     found["flag"] = stated_flags(table, options).where(
         lambda f: f != Flag.OK, found.get("flag", "ok")
     )

@@ -105,7 +105,6 @@ def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
     mapper = Mapper(loader, block.grid, region.method, pollutant)
     make = mapper.map_provisional if provisional else mapper.map
     write = write_provisional if provisional else write_hour
-    sources = [source.described() for source in block.sources]
     # Threads change the order of sums, and so the last digits. One thread is the same everywhere.
     with threadpool_limits(1):
         for hour, fingerprint in block.hours.items():
@@ -116,7 +115,7 @@ def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
                 yield replace(done, state="mapped")
                 continue
             try:
-                result = _described(make(hour), sources, loader.snapshots(hour), fingerprint)
+                result = _described(make(hour), block.sources, loader.snapshots(hour), fingerprint)
                 write(result, folder, region)
                 done = Done.published(hour, "mapped", result.summary)
             except NothingToMap as gap:
@@ -132,7 +131,7 @@ def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
 
 def _described(
     result: HourResult,
-    sources: list[dict[str, Any]],
+    sources: list[Source],
     snapshots: dict[str, pd.Timestamp],
     fingerprint: str,
 ) -> HourResult:
@@ -140,9 +139,10 @@ def _described(
         f"The readings of {name} are one snapshot, made at {iso(made_at)}, not a mean of this hour."
         for name, made_at in snapshots.items()
     ]
+    notes += [f"In all of {source.name}: {note}" for source in sources for note in source.notes]
     added: dict[str, Any] = {
         "notes": [*result.summary["notes"], *notes],
-        "sources": sources,
+        "sources": [source.described() for source in sources],
         "fingerprint": fingerprint,
     }
     if snapshots:

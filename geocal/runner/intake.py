@@ -61,7 +61,8 @@ class Intake:
         self.source = source
         self._feeds: set[str] = set()
         self._credits: set[str] = set()
-        self._pieces = file_readings(source, pollutant, table)
+        self._notes: list[str] = []
+        self._pieces = file_readings(source, pollutant, table, self._notes)
         self.first, self._first_reply = next(self._pieces)
         self.hours: set[pd.Timestamp] = set()
         self.places = _places(self.first)
@@ -100,7 +101,7 @@ class Intake:
         """Put the readings into the archive, and make them all that the source holds."""
         source, archive = self.source, self.source.archive
         source.feed_names, source.credits = sorted(self._feeds), sorted(self._credits)
-        source.newest, source.error = self._newest, None
+        source.newest, source.error, source.notes = self._newest, None, self._notes
         archive.note(source.feed_names, source.credits, newest=iso(self._newest))
         source.holdings = {}
         for rows in self._whole_hours():
@@ -146,7 +147,7 @@ class Intake:
 
 
 def file_readings(
-    source: Source, pollutant: Pollutant, table: Any = None
+    source: Source, pollutant: Pollutant, table: Any = None, notes: list[str] | None = None
 ) -> Iterator[tuple[pd.DataFrame, Batch | None]]:
     """A source's tidy readings in pieces, each with the saved reply that it is, if any."""
     options = source.settings
@@ -164,7 +165,9 @@ def file_readings(
         if reply is None:
             tables.append(file)
     if tables:
-        for chunk in iter_readings(tables, options, pollutant, role=KINDS[source.role]):
+        for chunk in iter_readings(
+            tables, options, pollutant, role=KINDS[source.role], notes=notes
+        ):
             yield chunk, None
     elif not found:
         raise InputError(f"{files[0]} is a reply with no readings. Save it again.")

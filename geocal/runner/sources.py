@@ -29,6 +29,8 @@ class Source:
         The time of its latest reading.
     error : str or None
         Why the last attempt to read it failed, in words that may be published.
+    notes : list of str
+        About rows of its files that belong to no instrument or hour.
     """
 
     settings: FileSource | FeedSource
@@ -39,6 +41,7 @@ class Source:
     credits: list[str] = field(default_factory=list)
     newest: pd.Timestamp | None = None
     error: str | None = None
+    notes: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:

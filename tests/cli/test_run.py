@@ -36,6 +36,23 @@ def run(geocal, tmp_path):
     return lambda *words: geocal(*town.flags(tmp_path), "--out=maps", "--products=raster", *words)
 
 
+def test_rows_that_belong_to_no_hour_are_counted_in_the_summary(run, tmp_path):
+    sensors, stations = town.tables(2)
+    sensors.loc[:1, "time"] = None
+    town.save(tmp_path, sensors, stations)
+    assert run()[0] == 0
+    assert town.summary(tmp_path / "maps", START)["notes"] == [
+        "In all of sensors: Left out 2 rows with no readable time."
+    ]
+
+
+def test_a_file_of_another_pollutant_suggests_the_flag(run, tmp_path):
+    town.save(tmp_path, *(table.rename(columns={"pm25": "pm10"}) for table in town.tables()))
+    status, said = run()
+    assert status == 2
+    assert "give --pollutant pm10" in said
+
+
 def test_the_summary_counts_what_was_left_out_and_gives_the_held_out_error(run, tmp_path):
     sensors, stations = town.tables(2)
     sensors.loc[:2, "pm25"] = -999

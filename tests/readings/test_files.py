@@ -175,12 +175,13 @@ def test_a_file_for_each_instrument(tmp_path):
     ]
 
 
-def test_rows_that_belong_nowhere_are_counted(tmp_path):
+def test_rows_that_belong_nowhere_are_counted(tmp_path, caplog):
     text = f"{HEADER}{ROW}1\na,soon,8.5,47,2\n{ROW[1:]}3\n{ROW}4,,\n{ROW[:-1]}\nSource: agency\n"
     notes = []
     readings = read(saved(tmp_path, text), notes=notes)
     np.testing.assert_equal(readings["value"].to_numpy(), [1, 4, np.nan])
-    assert notes == [
+    assert notes == ["Left out 1 row with no readable time.", "Left out 1 row with no id."]
+    assert caplog.messages == [
         "Left out 1 row with no readable time, starting at row 3 of table.csv.",
         "Left out 1 row with no id, starting at row 4 of table.csv.",
     ]
