@@ -104,6 +104,11 @@ def backfill():
     yield f"Each further hour of a simulated day: {a:.3f} s; by hand {b:.2f} s; {b / a:.1f}×"
 
 
+def window():
+    found = ours(simulated(hours=73), "--hour", "2025-01-18T00:00Z", repeats=2)
+    yield f"One simulated Taiwan hour after 72 hours of history, whole process: {found}"
+
+
 def regression():
     *tables, boundary = taiwan_hour()
     area = geocal.Area.within(boundary)
@@ -144,7 +149,9 @@ def krakow():
         yield f"Kraków, {len(list(out.glob('hours/*'))):,} hours, {workers} worker(s): {found}"
 
 
-PARTS = {part.__name__: part for part in (hour, backfill, regression, continent, scaling, krakow)}
+PARTS = {
+    part.__name__: part for part in (hour, backfill, window, regression, continent, scaling, krakow)
+}
 
 
 def main():

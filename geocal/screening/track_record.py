@@ -13,7 +13,7 @@ BENEFIT_OF_DOUBT_HOURS = 3
 # The scatter against its neighbours at which a sensor's trust is one half.
 HALF_TRUST_SCATTER = 0.2
 STUCK_HOURS = 6
-# The change in level, around an unchanged reading, that shows it is stuck.
+# The change in level, around an unchanged reading, that shows it is stuck. A longer run needs less.
 STUCK_CHANGE = 0.25
 # Departures worth an operator's visit: a factor of 1.5.
 NOTABLE = np.log(1.5)
@@ -62,11 +62,13 @@ class TrackRecord:
         self._ages = ages
 
         unchanged = np.logical_and.accumulate((value == value[0]) | np.isnan(value), axis=0)
-        self.stuck = (unchanged & (value == value[0])).sum(axis=0) >= STUCK_HOURS
+        repeats = (unchanged & (value == value[0])).sum(axis=0)
+        self.stuck = repeats >= STUCK_HOURS
+        telling = STUCK_CHANGE * (STUCK_HOURS / repeats[self.stuck]) ** 2
         around = np.where(unchanged[:, self.stuck], typical[:, self.stuck], np.nan)
         change = np.fmax.reduce(around, axis=0) - np.fmin.reduce(around, axis=0)
         # Air that stays clean can read zero for days: that is for `dead` to judge.
-        self.stuck[self.stuck] = (change > STUCK_CHANGE) & (value[0, self.stuck] > 1)
+        self.stuck[self.stuck] = (change > telling) & (value[0, self.stuck] > 1)
 
         self._seen = np.isfinite(departure)
         self._departure = np.where(self._seen, np.clip(departure, -1, 1), 0)

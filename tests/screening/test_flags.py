@@ -114,6 +114,12 @@ def test_stuck_sensors_and_stations_are_found_once_the_air_has_moved():
     assert (flags(late.sensors), flags(late.stations)) == ({"s050": "stuck"}, {"r003": "stuck"})
 
 
+def test_a_sensor_stuck_for_a_day_is_found_in_steady_air():
+    sensors, stations = town(lambda *_: 20, hours=24)
+    sensors.loc[sensors.id == "s050", "pm25"] = 32.0
+    assert flags(mapped(sensors, stations).sensors) == {"s050": "stuck"}
+
+
 @pytest.mark.parametrize("count", [2, 3, 12])
 @pytest.mark.parametrize("value", [985, 400, 0])
 def test_a_faulty_station_is_left_out(count, value):
