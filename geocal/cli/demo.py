@@ -37,4 +37,4 @@ def demo(
     typer.echo(f"\nOpen in a browser:\n  {out / 'index.html'}")
     for report in reports:
         typer.echo(f"  {out / 'reports' / report.name}")
-    typer.echo(f"Or serve the map, with all its hours: geocal serve {out}")
+    typer.echo(f"To see it over a base map, serve it: geocal serve {out}")
