@@ -37,7 +37,7 @@ def commands(page):
 
 
 def pages_with(found):
-    return pytest.mark.parametrize("page", filter(found, PAGES), ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", [*filter(found, PAGES)], ids=lambda page: page.name)
 
 
 @pytest.fixture(scope="module")
