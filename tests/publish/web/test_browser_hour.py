@@ -238,3 +238,15 @@ def test_real_taiwan_is_light_and_true_to_its_geotiff(shared, visit, tmp_path):
     page = page_of(tmp_path, result)
     assert page.stat().st_size < 700_000
     assert_taps_equal_the_rasters(visit(page), page, [(120.66, 24.15), (120.31, 22.63)])
+
+
+def test_without_leaflet_the_page_says_why_it_is_empty(visit, tmp_path):
+    visitor = visit(page_of(tmp_path, hour_in()))
+    visitor.page.route("**/leaflet.*", lambda route: route.abort())
+    visitor.page.reload()
+    notice = visitor.page.locator("#waiting")
+    assert "Check your connection" in notice.inner_text()
+    assert 0 <= notice.bounding_box()["y"] < 100
+    # Clicking fails if anything covers it.
+    notice.click(timeout=2000)
+    visitor.errors.clear()
