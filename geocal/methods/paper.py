@@ -14,7 +14,7 @@ from geocal.methods.base import Estimate, Located
 from geocal.neighbours import positions
 from geocal.settings import MethodSettings
 from geocal.surface.idw import idw_field
-from geocal.surface.interval import from_root, half_width, to_root
+from geocal.surface.interval import half_width, to_root, with_interval
 from geocal.validation.folds import folds
 
 
@@ -73,7 +73,7 @@ class PaperCalibration:
         self._half_width = half_width(errors[known], len(stations))
         for hidden in hidden_sets:
             others = half_width(errors[known & ~hidden], int((~hidden).sum()))
-            held.layers[1:3, hidden] = _interval(held.layers[0, hidden], others)
+            held.layers[1:3, hidden] = with_interval(to_root(held.layers[0, hidden]), others)[1:]
 
     def apply(
         self, sensors: Columns, targets: np.ndarray, age_hours: float
@@ -82,8 +82,8 @@ class PaperCalibration:
         table = Columns.of(self._model.calibrate(frame))
         table["global_value"] = self._model.global_.predict(frame)
         estimate = self._map(frame, table["value"], targets)
-        width = self._half_width * np.sqrt(1 + age_hours / 2)
-        estimate.layers[1:3] = _interval(estimate.layers[0], width)
+        root = to_root(estimate.layers[0])
+        estimate.layers[1:3] = with_interval(root, self._half_width, age_hours)[1:]
         return table, estimate
 
     def describe(self) -> dict[str, Any]:
@@ -107,7 +107,3 @@ class PaperCalibration:
         power, neighbours = self._settings.idw_power, self._settings.idw_neighbours
         field = idw_field(positions(sensors), layers, targets, power, neighbours)
         return Estimate(field.values[[0, 0, 0, 1]], field.support, field.nearest_m)
-
-
-def _interval(value: np.ndarray, width: float) -> np.ndarray:
-    return from_root(to_root(value) + np.array([[-width], [width]]))

@@ -30,6 +30,16 @@ def from_root(root: np.ndarray) -> np.ndarray:
     return np.maximum(root, np.sqrt(ROOT_OFFSET)) ** 2 - np.sqrt(ROOT_OFFSET) ** 2
 
 
+def with_interval(root: np.ndarray, width: np.ndarray | float, age_hours: float = 0) -> np.ndarray:
+    """The estimate and its interval's two ends as concentrations, from the root scale.
+
+    A calibration that is `age_hours` older than the readings gives a wider interval.
+    """
+    # An estimate below zero is reported as zero, and its interval starts from there.
+    root, width = to_root(from_root(root)), width * np.sqrt(1 + age_hours / 2)
+    return from_root(np.array([root, root - width, root + width]))
+
+
 def half_width(errors: np.ndarray, stations: int, weights: np.ndarray | None = None) -> float:
     """Half the interval's width on the root scale: a weighted quantile of past errors' sizes.
 

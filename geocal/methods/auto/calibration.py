@@ -17,7 +17,7 @@ from geocal.screening.neighbourhood import LEVEL_OFFSET
 from geocal.screening.stations import is_local_site
 from geocal.settings import MethodSettings
 from geocal.surface.idw import Field, idw_field
-from geocal.surface.interval import from_root, to_root
+from geocal.surface.interval import from_root, to_root, with_interval
 from geocal.validation.folds import NONE_HIDDEN, Fold, folds
 
 
@@ -124,7 +124,6 @@ class AutoCalibration:
         own = contest.predict(voters.xy, voters.terms.T / change, factor, np.zeros(len(factor)))[0]
         terms = field.values[2:].T / change
         root, width = contest.predict(targets, terms, field.values[1], field.spacing_m)
-        width *= np.sqrt(1 + age_hours / 2)
 
         value = from_root(own * change)
         root_slope = contest.shares[0] + factor * contest.slopes[0]
@@ -135,7 +134,7 @@ class AutoCalibration:
             "slope": slope,
             "global_value": from_root(contest.intercept + contest.slopes @ voters.terms),
         }
-        layers = np.vstack([_with_interval(root * change, width), field.values[0]])
+        layers = np.vstack([with_interval(root * change, width, age_hours), field.values[0]])
         estimate = Estimate(layers, field.support, field.nearest_m)
         return Columns(table), estimate
 
@@ -161,10 +160,4 @@ class AutoCalibration:
 
 
 def _layers(contest: Contest, at: Pools) -> np.ndarray:
-    return _with_interval(*contest.predict(at.xy, at.terms, contest.factor(at.xy), at.spacing_m))
-
-
-def _with_interval(root: np.ndarray, width: np.ndarray) -> np.ndarray:
-    # An estimate below zero is reported as zero, and its interval starts from there.
-    root = to_root(from_root(root))
-    return from_root(np.array([root, root - width, root + width]))
+    return with_interval(*contest.predict(at.xy, at.terms, contest.factor(at.xy), at.spacing_m))
