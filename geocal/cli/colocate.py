@@ -168,9 +168,11 @@ def _cell(value: object) -> str:
 
 def _progress(steps: Sequence[str], description: str) -> Iterator[str]:
     """A bar on a terminal, and elsewhere a line for each step, since these take minutes."""
-    for number, step in enumerate(track(steps, description), 1):
-        if not sys.stderr.isatty():
-            typer.echo(f"{description} {number}/{len(steps)}: {step}", err=True)
+    if sys.stderr.isatty():
+        yield from track(steps, description)
+        return
+    for number, step in enumerate(steps, 1):
+        typer.echo(f"{description} {number}/{len(steps)}: {step}", err=True)
         yield step
 
 
