@@ -11,6 +11,7 @@ from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.neighbours import nearest
 from geocal.times import HOUR, iso
+from geocal.words import counted
 
 # Zones run from 12 hours behind UTC to 14 ahead.
 LARGEST_SHIFT_HOURS = 14
@@ -76,7 +77,7 @@ def shift_warning(sensors: pd.DataFrame, stations: pd.DataFrame) -> str | None:
         return None
     best = max(clear, key=lambda shift: clear[shift]["levels"].z + clear[shift]["pattern"].z)
     shown = max(clear[best].values(), key=lambda view: view.gain)
-    words = f"{abs(best)} hour{'s' * (abs(best) > 1)} {'earlier' if best > 0 else 'later'}"
+    words = f"{counted(abs(best), 'hour')} {'earlier' if best > 0 else 'later'}"
     return (
         f"The sensors agree better with the stations when shifted about {words}: the correlation "
         f"rises from {shown.as_given:.2f} to {shown.shifted:.2f}. Check --timezone, and give "

@@ -27,6 +27,7 @@ from geocal.readings.timestamps import UnknownDateOrder, shown_date_order
 from geocal.readings.vocabulary import REQUIRED_COLUMNS
 from geocal.readings.zones import ends_in_repeated_hour, to_utc
 from geocal.settings import FileOptions
+from geocal.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ def iter_readings(
     reader = _Reader(files, options or FileOptions(), pollutant, role, chunk_rows)
     yield from reader.chunks()
     for reason, (count, first) in reader.left_out.items():
-        note = f"Left out {count:,} row{'s' * (count > 1)} {reason}"
+        note = f"Left out {counted(count, 'row')} {reason}"
         logger.warning("%s, starting at %s.", note, first)
         if notes is not None:
             notes.append(f"{note}.")

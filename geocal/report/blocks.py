@@ -13,6 +13,7 @@ from geocal.htmlreport import UNKNOWN, Block, Notice, Plot, Section, Table, rend
 from geocal.pollutants import POLLUTANTS
 from geocal.report.period import ESTIMATES, pooled
 from geocal.report.view import NotAvailable
+from geocal.words import counted
 
 MOST_ROWS, MOST_SENSORS = 30, 1000
 # An RMSE of fewer errors than this is itself uncertain by more than a fifth.
@@ -171,11 +172,3 @@ def attention_blocks(listed: pd.DataFrame, summary: dict[str, Any]) -> list[Bloc
     if summary["privacy"]["withheld"]:
         found.append("Hidden devices, and sensors whose source forbids it, are never named here.")
     return found
-
-
-def counted(count: int, thing: str) -> str:
-    """
-    >>> counted(1, "hour"), counted(1200, "hour")
-    ('1 hour', '1,200 hours')
-    """
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"

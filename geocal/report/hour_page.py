@@ -13,7 +13,7 @@ from geocal.htmlreport import Block, Facts, Notice, Section, Table
 from geocal.publish.atomic import write_text
 from geocal.publish.summary import attributions, scale_of
 from geocal.report import blocks, fit_plots, map_plots
-from geocal.report.blocks import counted, local, plot
+from geocal.report.blocks import local, plot
 from geocal.report.diagnostics import gwr_diagnostics
 from geocal.report.period import attention_in, hour_row
 from geocal.report.view import (
@@ -26,6 +26,7 @@ from geocal.report.view import (
     output_folder,
 )
 from geocal.times import stamp
+from geocal.words import counted
 
 Plotter = Callable[[HourView], Figure]
 

@@ -7,10 +7,11 @@ import pandas as pd
 from geocal.htmlreport import Block, Facts, Section, Table
 from geocal.publish.atomic import write_text
 from geocal.report import blocks
-from geocal.report.blocks import MOST_ROWS, counted, local, plot
+from geocal.report.blocks import MOST_ROWS, local, plot
 from geocal.report.period import TABLE_HOURS, PeriodView, load_period
 from geocal.report.period_plots import plot_period_accuracy, plot_period_network, step_of
 from geocal.report.view import Folder, output_folder
+from geocal.words import counted
 
 WORST_HOURS = 5
 

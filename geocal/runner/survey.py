@@ -16,10 +16,10 @@ from geocal.runner.intake import file_readings
 from geocal.runner.polling import Poller
 from geocal.runner.snapshots import filed
 from geocal.runner.sources import ROLES, Source
-from geocal.runner.telling import counted
 from geocal.settings import FeedSource, Region
 from geocal.settings.webmap import scale_for
 from geocal.times import iso
+from geocal.words import counted
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,11 @@ from geocal.runner.outcome import Outcome
 from geocal.runner.sources import ROLES
 from geocal.settings import Region
 from geocal.times import HOUR, iso
+from geocal.words import counted
 
 # More stretches of gaps than this are left to `status.json`.
 MOST_STRETCHES = 5
 YARDSTICKS = {"raw_sensors": "raw sensors", "stations_only": "stations alone"}
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun.
-
-    >>> counted(1, "hour"), counted(4300, "hour")
-    ('1 hour', '4,300 hours')
-    """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def summary(outcome: Outcome, region: Region) -> Iterator[str]:
