@@ -66,6 +66,7 @@ class Batch:
     readings : DataFrame
         Tidy readings in µg/m³, possibly none. `time` is when a sensor measured, or the start of
         the hour that a mean covers. A bad value keeps its row, with the reason in `flag`.
+        The column `feed` names the feed, so that its terms follow the table wherever it goes.
     made_at : Timestamp or None
         When a snapshot was made. None for hourly means and for history.
     credits : tuple of str
@@ -76,6 +77,9 @@ class Batch:
     readings: pd.DataFrame
     made_at: pd.Timestamp | None = None
     credits: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "readings", self.readings.assign(feed=self.feed.name))
 
 
 def joined(batches: list[Batch]) -> Batch:

@@ -19,6 +19,7 @@ from geocal.pollutants import PM25, Pollutant
 from geocal.readings import blamed_on, containers, iter_readings, read_table
 from geocal.readings.containers import PARQUET, WORKBOOKS, Container
 from geocal.readings.positions import placed, places_of
+from geocal.readings.spans import Span, record_span
 from geocal.readings.vectors import VECTOR_SUFFIXES
 from geocal.settings import FileOptions
 
@@ -54,9 +55,16 @@ def read_saved_reply(
 
 
 def iter_saved_reply(
-    file: Container, pollutant: Pollutant, role: Role | None, options: FileOptions
+    file: Container,
+    pollutant: Pollutant,
+    role: Role | None,
+    options: FileOptions,
+    spans: list[Span] | None = None,
 ) -> Iterator[Batch]:
-    """`read_saved_reply` in parts of bounded size. Any other file gives none, at little cost."""
+    """`read_saved_reply` in parts of bounded size. Any other file gives none, at little cost.
+
+    `spans` is as for `iter_readings`.
+    """
     head = _head(file, options)
     feed = _recognised(head, role)
     if feed is None:
@@ -68,9 +76,10 @@ def iter_saved_reply(
             with expecting_shape(lambda problem: InputError(f"{feed.title}: {problem}")):
                 body = _start(file, int(LARGEST_JSON_MB * 1e6) + 1)
                 batch = feed.parse(from_json(unpacked(body, LARGEST_JSON_MB)), pollutant)
-            parts = iter([replace(batch, readings=_with_positions(batch.readings, options))])
+            whole = record_span([_with_positions(batch, options)], spans)
+            parts: Iterator[Batch] = (replace(batch, readings=readings) for readings in whole)
         else:
-            parts = _from_table(file, feed, pollutant, options)
+            parts = _from_table(file, feed, pollutant, options, spans)
         for part in parts:
             if len(part.readings) and part.readings["lon"].isna().all():
                 raise InputError(
@@ -111,10 +120,18 @@ def _recognised(head: str, role: Role | None) -> Feed | None:
 
 
 def _from_table(
-    file: Container, feed: Feed, pollutant: Pollutant, options: FileOptions
+    file: Container,
+    feed: Feed,
+    pollutant: Pollutant,
+    options: FileOptions,
+    spans: list[Span] | None,
 ) -> Iterator[Batch]:
     chunks = iter_readings(
-        file, options, pollutant, role="sensor" if feed.role == "sensors" else "station"
+        file,
+        options,
+        pollutant,
+        role="sensor" if feed.role == "sensors" else "station",
+        spans=spans,
     )
     first = list(islice(chunks, 2))
     # More than one chunk is far more than one reply: many were pasted together.
@@ -124,9 +141,9 @@ def _from_table(
         yield from (Batch(feed, chunk) for chunk in chain(first, chunks))
 
 
-def _with_positions(readings: pd.DataFrame, options: FileOptions) -> pd.DataFrame:
+def _with_positions(batch: Batch, options: FileOptions) -> pd.DataFrame:
     if options.positions is None:
-        return readings
+        return batch.readings
     table = read_table(options.positions, options)
     with blamed_on(options.positions):
-        return placed(readings, places_of(table, options, None))
+        return placed(batch.readings, places_of(table, options, batch.feed.role.removesuffix("s")))

@@ -1,19 +1,31 @@
 """What a row says in words: whose it is, what the instrument is like, and what is wrong.
 
 A user's column may share a name with one of ours and mean something else. So only words that
-leave no doubt count, unless the user has named the column.
+leave no doubt count, unless the user has named the column. Privacy goes the other way: a device
+is hidden, or indoors, unless its cell plainly says that it is not.
 """
 
+import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
 from geocal.flags import Flag
-from geocal.readings.cells import as_text, is_missing
-from geocal.readings.headers import best_named, rank_of, recognise
+from geocal.readings.cells import MISSING_MARKERS, as_text, is_missing
+from geocal.readings.headers import NAMES, best_named, rank_of, recognise
 from geocal.settings import FileOptions
 from geocal.spreadsheet import unescaped
 
-_YES = ("true", "1", "1.0", "yes", "y", "t", "indoor", "inside")
+_NO = (*MISSING_MARKERS, "false", "0", "0.0", "no", "n", "f")
+
+
+def is_hidden(cells: pd.Series) -> pd.Series:
+    """Which cells of a `hidden` column do not plainly say no."""
+    return ~as_text(cells).str.lower().isin((*_NO, "public", "visible", "shown"))
+
+
+def is_indoor(cells: pd.Series) -> pd.Series:
+    """Which cells of an `indoor` column do not plainly say no."""
+    return ~as_text(cells).str.lower().isin((*_NO, "outdoor", "outdoors", "outside", "out"))
 
 
 def ids_of(table: pd.DataFrame, options: FileOptions) -> pd.Series | None:
@@ -49,10 +61,27 @@ def descriptions(table: pd.DataFrame, options: FileOptions, role: str | None) ->
     for name in "site_type", "sensor_type", *(["name"] if role == "station" else []):
         if (text := _words(table, name, options)) is not None:
             found[name] = text.mask(text == "")
-    for name in "indoor", "hidden":
-        if (text := _words(table, name, options)) is not None:
-            found[name] = text.str.lower().isin(_YES)
+    if "feed" in table:
+        found["feed"] = as_text(table[["feed"]].iloc[:, 0]).replace("", None)
+    for name, is_marked in ("indoor", is_indoor), ("hidden", is_hidden), ("id_is_name", is_hidden):
+        if not (cells := _candidates(table, name, options)).columns.empty:
+            marks = [is_marked(each) & ~is_missing(each, options) for _, each in cells.items()]
+            found[name] = np.any(marks, axis=0)
+    if role == "station":
+        found.pop("id_is_name", None)
+    elif "id" not in options.columns:
+        header = recognise(table.columns, "id", options)
+        if header and rank_of(header, "id") == len(NAMES["id"]):
+            found["id_is_name"] = True
     return pd.DataFrame(found, index=table.index)
+
+
+def _candidates(table: pd.DataFrame, name: str, options: FileOptions) -> pd.DataFrame:
+    """The column that the user named, or else every one that could be `name`."""
+    if name in options.columns:
+        return table[[recognise(table.columns, name, options)]]
+    taken = options.columns.values()
+    return table.loc[:, [h not in taken and rank_of(h, name) is not None for h in table.columns]]
 
 
 def stated_flags(table: pd.DataFrame, options: FileOptions) -> pd.Series:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -17,9 +18,10 @@ from geocal.readings.descriptions import check_ids
 from geocal.readings.headers import best_named, listed, no_column, recognise
 from geocal.readings.layouts import lends_weather, with_layout
 from geocal.readings.limits import CHUNK_ROWS
-from geocal.readings.positions import check_degrees, placed, places_of
+from geocal.readings.positions import check_degrees, placed, places_of, with_plain_marks
 from geocal.readings.quantities import ParameterAbsent
 from geocal.readings.shapes import Rows, stack_instruments, timed_rows
+from geocal.readings.spans import Span, record_span
 from geocal.readings.tables import empty_error, read_table, within_memory
 from geocal.readings.tidy import tidy_rows, with_lent_weather
 from geocal.readings.time_columns import check_hours, has_times, time_columns
@@ -66,7 +68,7 @@ def read_readings(
     """
     with blamed_on("The readings"):
         chunks = within_memory(iter_readings(source, options, pollutant, role=role, notes=notes))
-    return pd.concat(chunks, ignore_index=True)
+    return with_plain_marks(pd.concat(chunks, ignore_index=True))
 
 
 def iter_readings(
@@ -76,17 +78,19 @@ def iter_readings(
     *,
     role: Role | None = None,
     notes: list[str] | None = None,
+    spans: list[Span] | None = None,
     chunk_rows: int = CHUNK_ROWS,
 ) -> Iterator[pd.DataFrame]:
     """`read_readings` in chunks of about `chunk_rows`, for files larger than memory.
 
     Chunks keep the files' order, so one hour's rows may be spread over many. `notes` is filled
-    after the last.
+    after the last. By then `spans` has gained the start and the end, in UTC, of the time that
+    each file with readings covers.
     """
     if not (files := containers(source)):
         raise FileError("The list of tables is empty. Give at least one.")
     reader = _Reader(files, options or FileOptions(), pollutant, role, chunk_rows)
-    yield from reader.chunks()
+    yield from reader.chunks(spans)
     for reason, (count, first) in reader.left_out.items():
         note = f"Left out {counted(count, 'row')} {reason}"
         logger.warning("%s, starting at %s.", note, first)
@@ -112,13 +116,14 @@ class _Reader:
         self.left_out: dict[str, tuple[int, str]] = {}
         self.why_nothing: InputError = empty_error(files)
 
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        pieces = (piece for file in self.files for piece in self._file_readings(file))
+    def chunks(self, spans: list[Span] | None) -> Iterator[pd.DataFrame]:
+        by_file = (record_span(self._file_readings(file), spans) for file in self.files)
+        pieces = chain.from_iterable(by_file)
         some_ids, any_placed = None, False
         for chunk in _joined(pieces, lambda rows, _: rows >= self.chunk_rows):
             with blamed_on(self.origin, self.role):
                 check_degrees(chunk)
-            chunk = with_lent_weather(chunk)
+            chunk = with_plain_marks(with_lent_weather(chunk))
             if not chunk.empty:
                 some_ids, any_placed = chunk["id"], any_placed or chunk["lon"].notna().any()
                 first = [name for name in REQUIRED_COLUMNS if name in chunk]
@@ -183,12 +188,14 @@ class _Reader:
         self._leave_out(nameless & ~timeless & has_numbers, "with no id", file)
         readings = readings[~timeless & ~nameless]
 
-        if "lon" in readings and options.positions is None:
+        if "lon" in readings and options.positions is None and not self._places_have_marks:
             return readings
         if self._places is None:
             missing = no_column(table.columns, "lon")
             raise InputError(f"{missing} Or give a table of positions with --positions.")
-        return placed(readings, self._places)
+        # A column that the user named holds ids, whatever the table of positions calls them.
+        overruled = ["id_is_name"] if "id" in self.options.columns else []
+        return placed(readings, self._places.drop(columns=overruled, errors="ignore"))
 
     def _with_ids(self, rows: Rows, file: Container, missing: InputError) -> Rows:
         """Find the ids of the table of positions in the file's name, or in its headers."""
@@ -222,13 +229,27 @@ class _Reader:
         return bool(best_named(top, "lat")) and not (has_values or has_times(top, self.options))
 
     @cached_property
-    def _places(self) -> pd.DataFrame | None:
-        """The table of positions: the one that was named, or those among the files."""
-        found: list[Source] = [self.options.positions] if self.options.positions else []
-        for file in [] if found else self.files:
+    def _place_files(self) -> dict[Container, pd.Index]:
+        """Those of the files that hold positions and no readings, with their headers."""
+        found = {}
+        for file in self.files if len(self.files) > 1 else []:
             with blamed_on(file, self.role):
                 top = next(file.tables(self.options, chunk_rows=1), None)
-            found += [file] if top is not None and self._lists_places(file, top) else []
+            if top is not None and self._lists_places(file, top):
+                found[file] = top.columns
+        return found
+
+    @cached_property
+    def _places_have_marks(self) -> bool:
+        """Whether those files matter even to readings that have positions of their own."""
+        found = self._place_files.values() if self.role != "station" else []
+        return any(best_named(headers, name) for headers in found for name in ("hidden", "indoor"))
+
+    @cached_property
+    def _places(self) -> pd.DataFrame | None:
+        """The table of positions: the one that was named, or those among the files."""
+        named = self.options.positions
+        found: list[Source] = [named] if named else [*self._place_files]
         if not found:
             return None
         # `sheet` is about the readings.

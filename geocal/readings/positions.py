@@ -9,6 +9,7 @@ from geocal.readings.cells import as_text, is_missing, numbers
 from geocal.readings.descriptions import descriptions, ids_of
 from geocal.readings.headers import best_named, listed, no_column, plain, recognise
 from geocal.readings.vectors import to_degrees
+from geocal.readings.vocabulary import MARK_COLUMNS
 from geocal.settings import FileOptions
 
 
@@ -57,7 +58,11 @@ def places_of(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd
         raise no_column(table.columns, "id" if ids is None else "lon")
     check_degrees(points)
     places = pd.concat([points, descriptions(table, options, role)], axis="columns").assign(id=ids)
-    placed = places["lon"].notna() & (ids != "")
+    marks = [name for name in MARK_COLUMNS if name in places]
+    places[marks] = places.groupby("id")[marks].transform("any")
+    # A hidden device may be listed without the position that its readings give.
+    unplaced = places["lon"].isna().groupby(ids).transform("all")
+    placed = (places["lon"].notna() | (unplaced & places[marks].any(axis="columns"))) & (ids != "")
     places = places[placed].drop_duplicates(["id", "lon", "lat"]).set_index("id")
     if places.index.has_duplicates:
         twice = places.index[places.index.duplicated()].unique()
@@ -67,16 +72,27 @@ def places_of(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd
         id_by_name = pd.Series(ids.array, as_text(table[header]).array)[placed.to_numpy()]
         id_by_name = id_by_name.groupby(level=0).unique()
         lone = id_by_name[(id_by_name.map(len) == 1) & ~id_by_name.index.isin(places.index)]
-        places = pd.concat([places, places.loc[[each[0] for each in lone]].set_axis(lone.index)])
+        by_name = places.loc[[each[0] for each in lone]].set_axis(lone.index)
+        if role != "station" and len(by_name):
+            by_name["id_is_name"] = True
+        places = pd.concat([places, by_name])
     return places
 
 
 def placed(readings: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
-    """Fill in what the readings do not say about their instruments."""
+    """Fill in what the readings do not say about their instruments. A mark in either counts."""
     known = places.reindex(readings["id"]).set_axis(readings.index)
     own = [name for name in known if name in readings]
     filled = {name: readings[name].where(readings[name].notna(), known[name]) for name in own}
-    return readings.assign(**(dict(known.items()) | filled))
+    filled |= {n: readings[n].eq(True) | known[n].eq(True) for n in own if n in MARK_COLUMNS}
+    return with_plain_marks(readings.assign(**(dict(known.items()) | filled)))
+
+
+def with_plain_marks(readings: pd.DataFrame) -> pd.DataFrame:
+    """Make the marks True or False again, after tables with and without them were joined."""
+    marks = {name: readings[name].eq(True) for name in MARK_COLUMNS if name in readings}
+    unused = ["id_is_name"] if "id_is_name" in marks and not marks["id_is_name"].any() else []
+    return readings.assign(**marks).drop(columns=unused)
 
 
 def _coordinate(

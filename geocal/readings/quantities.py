@@ -48,6 +48,7 @@ def parameter_columns(table: pd.DataFrame, options: FileOptions) -> tuple[str, s
         # Whatever its header, a column that lists pollutants says what each value is.
         words = table.iloc[:, :50].select_dtypes(["str", "object", "category"])
         words = words.drop(columns=best_named(words, "id") + best_named(words, "name"))
+        words = words.drop(columns="feed", errors="ignore")
         listing = [name for name, cells in words.items() if _lists_parameters(cells)]
         parameter = (
             only(listing, "the parameter", "--columns parameter=HEADER") if listing else None
@@ -69,8 +70,11 @@ def measurements(
     for name in options.inputs:
         found[INPUT_PREFIX + name] = numbers(table[find_column(table, name, "the inputs")], options)
     for channel in "a", "b":
-        if header := recognise(table, f"value_{channel}", options, f"{pollutant.name}_{channel}"):
-            found[f"value_{channel}"] = _concentrations(table, header, options, pollutant)["value"]
+        name = f"value_{channel}"
+        # Tidy readings use this name, but beside `pm25` it could be about anything.
+        alias = name if name in table and "value" in table else f"{pollutant.name}_{channel}"
+        if header := recognise(table, name, options, alias):
+            found[name] = _concentrations(table, header, options, pollutant)["value"]
 
     header = _value_header(table, options, pollutant)
     if header is not None:

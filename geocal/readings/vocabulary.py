@@ -25,6 +25,10 @@ OPTIONAL_COLUMNS = (
     *DESCRIPTIVE_COLUMNS,
     "flag",  # what the provider or the reader already knows to be wrong; otherwise "ok"
     "coverage",  # 0 to 1: how much of the hour a row stands for, where the source knows
+    "id_is_name",  # bool: the id is a sensor's name, which is private; absent if none is
+    "feed",  # the feed that gave the reading, whose terms and correction go with it
 )
+# True wherever any table says so, and otherwise False.
+MARK_COLUMNS = ("indoor", "hidden", "id_is_name")
 # Further numbers for a saved model, asked for by `FileOptions.inputs` and averaged like `value`.
 INPUT_PREFIX = "input_"

@@ -241,3 +241,17 @@ def test_files_are_read_without_the_http_client(save):
     )
     done = subprocess.run([sys.executable, "-c", script, save(airbox())], capture_output=True)
     assert done.stdout.split() == [b"1", b"set()"]
+
+
+@pytest.mark.parametrize("name", ["reply.json", "reply.csv"])
+def test_a_reply_gives_its_feed_its_span_and_any_mark_of_hiding(tmp_path, name):
+    table = pd.DataFrame([device("a", hidden="N"), device("b", hidden="hidden")])
+    path, spans = tmp_path / name, []
+    path.write_text(table.to_json(orient="records") if "json" in name else table.to_csv())
+    [file] = containers(path)
+    [batch] = saved.iter_saved_reply(file, POLLUTANTS["pm25"], "sensors", FileOptions(), spans)
+    assert batch.readings[["feed", "hidden"]].to_numpy().tolist() == [
+        ["airbox", False],
+        ["airbox", True],
+    ]
+    assert [start for start, _ in spans] == [batch.readings["time"].min()]

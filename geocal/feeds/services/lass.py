@@ -10,6 +10,7 @@ from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.series import each
 from geocal.feeds.tidy import Records, numbers, snapshot, tidy, times, words
 from geocal.pollutants import Pollutant
+from geocal.readings.descriptions import is_hidden
 from geocal.times import HOUR
 
 # Raw values. `c_d0` is already calibrated by the publisher.
@@ -37,7 +38,7 @@ def _sensor_readings(records: Records, pollutant: Pollutant) -> pd.DataFrame:
         value=records.need(SENSOR_FIELDS[pollutant.name]),
         rh=numbers(records.get("s_h0")),
         temperature=numbers(records.get("s_t0")),
-        hidden=words(records.get("hidden")).isin(("Y", "y")),
+        hidden=is_hidden(records.get("hidden")),
     )
 
 

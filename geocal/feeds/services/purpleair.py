@@ -11,6 +11,7 @@ from geocal.feeds.replies import BadReply
 from geocal.feeds.series import each, spans
 from geocal.feeds.tidy import Records, numbers, snapshot, tidy, unix_times
 from geocal.pollutants import Pollutant
+from geocal.readings.descriptions import is_hidden, is_indoor
 
 SIZES = {"pm25": "pm2.5", "pm10": "pm10.0"}
 # Suffixes of the scalings, best first. The EPA's correction is for `atm`, which is also what the
@@ -49,8 +50,8 @@ def _sites(records: Records) -> dict[str, pd.Series]:
         "id": records.need("sensor_index"),
         "lon": records.need("longitude"),
         "lat": records.need("latitude"),
-        "indoor": numbers(records.get("location_type")) == 1,
-        "hidden": numbers(records.get("private")) == 1,
+        "indoor": is_indoor(records.get("location_type")),
+        "hidden": is_hidden(records.get("private")),
     }
 
 

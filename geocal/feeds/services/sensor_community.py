@@ -12,6 +12,7 @@ from geocal.feeds.replies import as_list, from_csv
 from geocal.feeds.series import each
 from geocal.feeds.tidy import Records, numbers, snapshot, tidy, times, words
 from geocal.pollutants import Pollutant
+from geocal.readings.descriptions import is_indoor
 
 FIELDS = {"pm25": "P2", "pm10": "P1"}
 ARCHIVE = "https://archive.sensor.community"
@@ -63,7 +64,7 @@ def _readings(table: pd.DataFrame, pollutant: Pollutant) -> pd.DataFrame:
         value=value[mine],
         invalid=kind[mine] == PARTICLE_COUNTER,
         sensor_type=kind[mine],
-        indoor=numbers(records.get("indoor"))[mine] == 1,
+        indoor=is_indoor(records.get("indoor"))[mine],
         location=rows["location"][mine].fillna(-1),
     ).sort_values("time", kind="stable")
     # One at a time, since a barometer reports a temperature but no humidity.
@@ -93,7 +94,7 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
     if days.empty:
         return
     field, now = FIELDS[query.pollutant.name], _flattened(_last_minutes(query))
-    useful = now[now[[field, "humidity"]].notna().any(axis=1) & (numbers(now["indoor"]) != 1)]
+    useful = now[now[[field, "humidity"]].notna().any(axis=1) & ~is_indoor(now["indoor"])]
     sites = [site for _, site in useful.groupby("location") if site[field].notna().any()]
 
     def of_site(task: tuple[pd.Timestamp, pd.DataFrame]) -> Batch | None:
