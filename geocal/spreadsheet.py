@@ -2,10 +2,18 @@
 
 A cell that a spreadsheet would run as a formula gets an apostrophe in front, which reading
 takes off again. Negative numbers are left alone.
+
+Excel takes a file for UTF-8 only after a byte-order mark, which some programs take for part of
+the first header. So a file that is not ASCII gets the mark, and a first column that nobody needs.
 """
 
-from collections.abc import Collection
+import shutil
+import tempfile
+from codecs import BOM_UTF8
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
@@ -17,20 +25,24 @@ FORMULA = r"'*(?:[\t\r]|\s*[=+\-@])"
 NEGATIVE_NUMBER = r"^\s*-[\d.,]*(?:\d[eE][+-]?\d+)?\s*$"
 # With the columns that end in _id, these are text even where they look like numbers.
 TEXT_COLUMNS = ("id", "name", "flag", "source", "sensor_type", "site_type")
+ROW_COLUMN = "row"
+_MARKED_START = BOM_UTF8 + f"{ROW_COLUMN},".encode()
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Write `table` without its index, in UTF-8, with times in ISO 8601 and blanks for NaN."""
-    names = _cells(pd.Series(table.columns, dtype="str"))
-    header = [names.slice(place, 1) for place in range(len(names))]
-    body = [_cells(column) for _, column in table.items()]
-    with Path(path).open("wb") as file:
-        for columns, text in (header, [names]), (body, body):
-            quoted = any(map(_needs_quotes, text))
-            style = csv.WriteOptions(
-                include_header=False, quoting_style="needed" if quoted else "none"
-            )
-            csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, style)
+    with csv_writer(path) as write:
+        write(table)
+
+
+@contextmanager
+def csv_writer(path: str | Path) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """`write_csv` for a table in pieces: gives a function to call with each."""
+    with Path(path).open("w+b") as file:
+        yield lambda piece: _append(piece, file)
+        file.seek(0)
+        if not all(block.isascii() for block in iter(lambda: file.read(1 << 20), b"")):
+            _add_mark(file)
 
 
 def read_csv(path: str | Path, text_columns: Collection[str] = TEXT_COLUMNS) -> pd.DataFrame:
@@ -41,6 +53,9 @@ def read_csv(path: str | Path, text_columns: Collection[str] = TEXT_COLUMNS) -> 
     text = {name: pa.string() for name in names if name in text_columns or name.endswith("_id")}
     types = csv.ConvertOptions(column_types=text, null_values=[""], strings_can_be_null=True)
     stored = csv.read_csv(path, parse_options=parsing, convert_options=types)
+    with Path(path).open("rb") as file:
+        if file.read(len(_MARKED_START)) == _MARKED_START:
+            stored, names = stored.remove_column(0), names[1:]
     blank_as_nan = [
         field.with_type(pa.float64()) if field.type == pa.null() else field
         for field in stored.schema
@@ -60,6 +75,32 @@ def unescaped(text: pd.Series) -> pd.Series:
     if not text.str.startswith("'").any():
         return text
     return text.mask(text.str.match("'" + FORMULA), text.str[1:])
+
+
+def _append(table: pd.DataFrame, file: IO[bytes]) -> None:
+    names = _cells(pd.Series(table.columns, dtype="str"))
+    header = [names.slice(place, 1) for place in range(len(names))]
+    body = [_cells(column) for _, column in table.items()]
+    for columns, text in [(body, body)] if file.tell() else [(header, [names]), (body, body)]:
+        quoted = any(map(_needs_quotes, text))
+        style = csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+        csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, style)
+
+
+def _add_mark(file: IO[bytes]) -> None:
+    """Write the file again with a byte-order mark and its rows' numbers."""
+    with tempfile.SpooledTemporaryFile(1 << 26) as plain:
+        file.seek(0)
+        shutil.copyfileobj(file, plain)
+        file.seek(0)
+        plain.seek(0)
+        row = quotes = 0
+        for line in plain:
+            if quotes % 2 == 0:
+                file.write(b"%d," % row if row else _MARKED_START)
+                row += 1
+            file.write(line)
+            quotes += line.count(b'"')
 
 
 def _cells(column: pd.Series) -> pa.Array:
