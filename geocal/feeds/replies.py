@@ -11,6 +11,8 @@ from typing import Any
 
 import pandas as pd
 
+from geocal.readings.limits import OverLimit, check_cells, check_json, read_at_most
+
 GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -42,14 +44,15 @@ def unpacked(body: bytes, limit_mb: float) -> bytes:
     """`body` without its gzip wrapping, if any. No more than the limit is ever unpacked."""
     if body.startswith(GZIP_MAGIC):
         try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(int(limit_mb * 1e6) + 1)
+            body = read_at_most(gzip.GzipFile(fileobj=io.BytesIO(body)), int(limit_mb * 1e6) + 1)
         except (OSError, EOFError, zlib.error):
             raise Garbled("is cut short or damaged") from None
     within_limit(len(body), limit_mb)
     return body
 
 
-def from_json(body: bytes) -> Any:
+def from_json(body: bytes, file_size: int = 0) -> Any:
+    check_json(body, file_size)
     try:
         return json.loads(body)
     except UnicodeError:
@@ -63,6 +66,7 @@ def from_json(body: bytes) -> Any:
 
 def from_csv(body: bytes, delimiter: str = ",") -> pd.DataFrame:
     """A table of text. A stray byte in a site's name does not cost the whole reply."""
+    check_cells(sum(map(body.count, (delimiter.encode(), b"\n", b"\r"))))
     text = io.StringIO(body.decode("utf-8-sig", errors="replace"), newline="")
     try:
         header, *rows = filter(None, csv.reader(text, delimiter=delimiter, strict=True))
@@ -81,6 +85,8 @@ def expecting_shape(failure: Callable[[str], Exception]) -> Iterator[None]:
         return
     except BadReply as error:
         problem = str(error)
+    except OverLimit as error:
+        problem = str(error).removeprefix("it ").partition(". ")[0]
     except KeyError as error:
         problem = f"has an unexpected shape: it lacks {error}"
     except SHAPE_ERRORS:

@@ -18,6 +18,7 @@ from geocal.feeds.tidy import snapshot
 from geocal.pollutants import PM25, Pollutant
 from geocal.readings import blamed_on, containers, iter_readings, read_table
 from geocal.readings.containers import PARQUET, WORKBOOKS, Container
+from geocal.readings.limits import read_at_most
 from geocal.readings.positions import placed, places_of
 from geocal.readings.spans import Span, record_span
 from geocal.readings.vectors import VECTOR_SUFFIXES
@@ -75,7 +76,7 @@ def iter_saved_reply(
         if is_json and feed.parse and not (options.columns or options.inputs):
             with expecting_shape(lambda problem: InputError(f"{feed.title}: {problem}")):
                 body = _start(file, int(LARGEST_JSON_MB * 1e6) + 1)
-                batch = feed.parse(from_json(unpacked(body, LARGEST_JSON_MB)), pollutant)
+                batch = feed.parse(from_json(unpacked(body, LARGEST_JSON_MB), file.size), pollutant)
             whole = record_span([_with_positions(batch, options)], spans)
             parts: Iterator[Batch] = (replace(batch, readings=readings) for readings in whole)
         else:
@@ -91,7 +92,7 @@ def iter_saved_reply(
 
 def _start(file: Container, size: int) -> bytes:
     with file.open() as stream:
-        return stream.read(size)
+        return read_at_most(stream, size)
 
 
 def _head(file: Container, options: FileOptions) -> str:

@@ -14,6 +14,7 @@ from geocal.pollutants import Pollutant
 from geocal.readings import to_micrograms
 from geocal.readings.cells import MISSING_MARKERS, as_text
 from geocal.readings.hourly import SENTINELS
+from geocal.readings.limits import check_records
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,8 @@ class Records:
         if isinstance(rows, pd.DataFrame):
             table = rows
         else:
-            table = pd.DataFrame([row or {} for row in as_list(rows)], dtype=object)
+            check_records(records := [row or {} for row in as_list(rows)])
+            table = pd.DataFrame(records, dtype=object)
         self._table = table.reset_index(drop=True)
         self._names = {str(name).strip().lower(): name for name in table.columns}
 

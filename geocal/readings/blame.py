@@ -23,6 +23,8 @@ def blamed_on(origin: object, role: str | None = None) -> Iterator[None]:
     """Put the file's name in front of what goes wrong while it is read."""
     try:
         yield
+    except MemoryError:
+        raise FileError(f"{origin} does not fit in this machine's memory. Split it up.") from None
     except UnicodeError:
         raise FileError(f"{origin} is in another encoding. Name it with --encoding.") from None
     except _DAMAGE as error:

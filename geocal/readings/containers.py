@@ -12,20 +12,24 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from geocal.errors import InputError
+from geocal.readings import limits
 from geocal.readings.blame import FileError, blamed_on
 from geocal.readings.cells import as_text
 from geocal.readings.delimited import TOP_ROWS, header_row, open_text, read_delimited
 from geocal.readings.headers import familiarity, listed
-from geocal.readings.limits import CHUNK_ROWS, MOST_BYTES_STREAMED, MOST_BYTES_WHOLE
+from geocal.readings.limits import CHUNK_ROWS
 from geocal.readings.units import stated_unit
 from geocal.readings.vectors import VECTOR_SUFFIXES, frame_features, point_table, read_features
+from geocal.readings.workbooks import check_workbook
 from geocal.settings import FileOptions
 
 DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
@@ -39,6 +43,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 KNOWN_SUFFIXES = (*TEXT, *WORKBOOKS, *PARQUET, *JSON, *VECTOR_SUFFIXES, ".zip")
+MOST_BYTES_OF_HELD_ZIP = 32_000_000
+_LINE = re.compile(rb"\S[^\r\n]*")
 _NOT_DATA = re.compile(r"(?i)(^|/)(\.|~\$|__MACOSX|readme|licen[cs]e)")
 
 
@@ -59,11 +65,21 @@ class Container:
         """The file's name, without any suffix of compression."""
         return _uncompressed(PurePath(PurePath(str(self)).name))
 
+    @property
+    def size(self) -> int:
+        """The bytes that the file takes on disk."""
+        assert isinstance(self.content, Path)
+        return self.content.stat().st_size
+
     def tables(self, options: FileOptions, chunk_rows: int = CHUNK_ROWS) -> Iterator[pd.DataFrame]:
         """The table in chunks that are not empty, indexed by row number."""
         units: list[str] | None = None
+        blank = 0
         for raw in self._raw_tables(options, chunk_rows):
             table = _without_clutter(raw)
+            # Some exports put blank rows after every row of data.
+            blank = max(0, blank + len(raw) - 10 * len(table))
+            limits.check_count(blank, limits.MOST_BLANK_ROWS, "blank rows", "Remove them.")
             if units is None and not table.empty:
                 units = _unit_row(table)
                 table = table.iloc[1:] if units else table
@@ -79,15 +95,16 @@ class Container:
             return
         suffix = self.name.suffix.lower()
         whole = suffix in (*WORKBOOKS, *JSON, *VECTOR_SUFFIXES, ".zip")
-        _check_size(self.content.stat().st_size, MOST_BYTES_WHOLE if whole else MOST_BYTES_STREAMED)
-        if self.content.stat().st_size == 0:
+        limit = limits.MOST_BYTES_WHOLE if whole else limits.MOST_BYTES_STREAMED
+        limits.check_size(self.size, limit)
+        if self.size == 0:
             return
         if suffix in WORKBOOKS:
-            yield _sheet(self._bytes(), options.sheet)
+            yield _sheet(self._bytes(), self.size, options.sheet)
         elif suffix in PARQUET:
             yield from self._parquet_tables(chunk_rows)
         elif suffix in (*JSON, ".geojson"):
-            yield _records(self._bytes())
+            yield _records(self._bytes(), self.size)
         elif whole:
             yield point_table(*read_features(self.content, options.sheet))
         else:
@@ -96,29 +113,31 @@ class Container:
 
     def open(self) -> IO[bytes]:
         assert isinstance(self.content, Path)
+        if self.member and self.size <= MOST_BYTES_OF_HELD_ZIP:
+            changed_ns = self.content.stat().st_mtime_ns
+            return _held_zip(self.content.resolve(), self.size, changed_ns).open(self.member)
         if self.member:
             with zipfile.ZipFile(self.content) as archive:
                 return archive.open(self.member)
-        decompress = DECOMPRESSORS.get(self.content.suffix.lower())
-        return decompress(self.content) if decompress else self.content.open("rb")
+        if decompress := DECOMPRESSORS.get(self.content.suffix.lower()):
+            return io.BufferedReader(limits.Unpacking(decompress(self.content), self.size))
+        return self.content.open("rb")
 
     def _bytes(self) -> bytes:
         with self.open() as file:
-            content = file.read(MOST_BYTES_WHOLE + 1)
-        _check_size(len(content), MOST_BYTES_WHOLE)
+            content = limits.read_at_most(file, limits.MOST_BYTES_WHOLE + 1)
+        limits.check_size(len(content))
         return content
 
     def _parquet_tables(self, chunk_rows: int) -> Iterator[pd.DataFrame]:
-        from pyarrow.parquet import ParquetFile
+        from geocal.readings.parquet import parquet_batches
 
-        with self.open() as file:
-            parquet, first_row = ParquetFile(file), 1
-            if b"geo" in (parquet.schema_arrow.metadata or {}):
-                yield point_table(*read_features(Path(str(self))))
-                return
-            # A wide table's rows are long, so fewer make a chunk.
-            rows = chunk_rows // (1 + len(parquet.schema_arrow) // 16)
-            for batch in parquet.iter_batches(max(rows, 1)):
+        with self.open() as stream:
+            file, first_row = stream if stream.seekable() else io.BytesIO(self._bytes()), 1
+            for batch in parquet_batches(file, self.size, chunk_rows):
+                if b"geo" in (batch.schema.metadata or {}):
+                    yield point_table(*read_features(Path(str(self))))
+                    return
                 table = _flat(batch.to_pandas())
                 yield table.set_axis(pd.RangeIndex(first_row, first_row + len(table)))
                 first_row += len(table)
@@ -153,6 +172,7 @@ def containers(source: Source) -> list[Container]:
 
 def _members(path: Path) -> list[Container]:
     with zipfile.ZipFile(path) as archive:
+        limits.check_zip(archive, path.stat().st_size)
         names = sorted(archive.namelist())
     # A lone file is the table, whatever its name.
     names = [name for name in names if len(names) == 1 or _is_data(PurePath(name))]
@@ -172,12 +192,10 @@ def _is_data(path: PurePath) -> bool:
     return known and not _NOT_DATA.search(path.as_posix())
 
 
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise InputError(
-            f"{size / 1e9:,.1f} GB is over the limit of {limit / 1e9:,.0f} GB for this kind of "
-            "file. Split it into several CSV or Parquet files."
-        )
+@lru_cache(maxsize=1)
+def _held_zip(path: Path, size: int, changed_ns: int) -> zipfile.ZipFile:
+    """A zip file in memory, so that its list of members is not read again for each of them."""
+    return zipfile.ZipFile(io.BytesIO(path.read_bytes()))
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
@@ -191,10 +209,11 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _sheet(content: bytes, sheet: str | None) -> pd.DataFrame:
+def _sheet(content: bytes, file_size: int, sheet: str | None) -> pd.DataFrame:
     """The sheet that was asked for, or else the only one with the most usual headers."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    check_workbook(content, file_size)
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = workbook.sheet_names
@@ -205,6 +224,8 @@ def _sheet(content: bytes, sheet: str | None) -> pd.DataFrame:
         }
     except CalamineError as error:
         raise InputError(f"this is not a workbook that can be read ({error}).") from None
+    ends = [cells.end for cells in sheets.values() if cells.end]
+    limits.check_cells(sum((row + 1) * (column + 1) for row, column in ends), file_size)
     scores = {
         name: max(familiarity(map(str, row)) for row in top)
         for name, cells in sheets.items()
@@ -218,8 +239,10 @@ def _sheet(content: bytes, sheet: str | None) -> pd.DataFrame:
     cells = sheets[best[0]].to_python(skip_empty_area=False)
     rows = [[_cell_text(cell) for cell in row] for row in cells]
     at = header_row(rows[:TOP_ROWS])
-    table = pd.DataFrame(rows, index=range(1, len(rows) + 1), columns=rows[at], dtype="str")
-    return table.iloc[at + 1 :].replace("", None)
+    table = pd.DataFrame(rows, index=range(1, len(rows) + 1), columns=rows[at], dtype=object)
+    # One stray cell can bring thousands of empty columns.
+    table = table.loc[:, table.ne("").any().to_numpy()]
+    return table.iloc[at + 1 :].astype("str").replace("", None)
 
 
 def _cell_text(cell: Any) -> str:
@@ -232,11 +255,12 @@ def _cell_text(cell: Any) -> str:
     return str(cell)
 
 
-def _records(content: bytes) -> pd.DataFrame:
+def _records(content: bytes, file_size: int) -> pd.DataFrame:
     """JSON records: a list, one on each line, the only list in an object, or GeoJSON."""
+    limits.check_json(content, file_size)
     by_line = re.match(rb"(?:\xef\xbb\xbf)?\s*\{.*\}[ \r]*\n\s*\{", content)
     try:
-        parts = content.splitlines() if by_line else [content]
+        parts = (line[0] for line in _LINE.finditer(content)) if by_line else [content]
         parsed = [json.loads(part) for part in parts if part.strip()]
     except (ValueError, RecursionError) as error:
         raise InputError(f"this is not valid JSON ({error}).") from None
@@ -253,23 +277,33 @@ def _records(content: bytes) -> pd.DataFrame:
         lists = filled = [[top]]
     if not lists or len(filled) > 1:
         raise InputError('the JSON must hold one list of records, as in [{"id": "a", ...}, ...].')
-    table = pd.json_normalize(filled[0] if filled else [])
-    return table.set_axis(table.index + 1)
+    records = [dict(_fields(record)) for record in (filled[0] if filled else [])]
+    limits.check_records(records)
+    return pd.DataFrame(records, index=range(1, len(records) + 1))
+
+
+def _fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested fields under names such as `location.latitude`, which are kept short."""
+    for key, value in record.items():
+        if isinstance(value, dict) and len(prefix) + len(key) < 200:
+            yield from _fields(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _without_clutter(table: pd.DataFrame) -> pd.DataFrame:
     """Drop blank rows, rules of dashes and repeats of the header, as in files that were joined."""
     table = table.set_axis([str(name).strip() for name in table.columns], axis="columns")
-    rows = table
-    for place, name in enumerate(table.columns):
-        if rows.empty:
+    rows = np.arange(len(table))
+    for name, column in table.items():
+        if not rows.size:
             break
-        cells = rows.iloc[:, place]
+        cells = column.iloc[rows]
         clutter = cells.isna()
-        if cells.dtype == "str":
+        if cells.dtype == "str" and not clutter.all():
             clutter |= cells.str.strip(" \t-=\ufeff\x1a\0").isin(["", name])
-        rows = rows[clutter]
-    return table.drop(rows.index) if len(rows) else table
+        rows = rows[clutter.to_numpy()]
+    return table.drop(table.index[rows]) if rows.size else table
 
 
 def _unit_row(table: pd.DataFrame) -> list[str]:

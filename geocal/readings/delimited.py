@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +14,16 @@ import pyarrow.csv
 
 from geocal.errors import InputError
 from geocal.readings.headers import familiarity
-from geocal.readings.limits import MOST_LINE_CHARACTERS
+from geocal.readings.limits import (
+    CHUNK_ROWS,
+    MOST_CELLS,
+    MOST_COLUMNS,
+    MOST_LINE_CHARACTERS,
+    MOST_UNNAMED_COLUMNS,
+    check_cells,
+    check_count,
+)
+from geocal.spreadsheet import ROW_COLUMN
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +39,7 @@ CHARACTERS_PER_ROW = 64
 _DATE = re.compile(r"\s*\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])")
 
 
-def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> IO[str]:
+def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> TextIO:
     """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
     import chardet
 
@@ -48,7 +57,7 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: s
     return io.TextIOWrapper(open_bytes(), found if found in UNICODE else encoding)
 
 
-def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:
+def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
     """Tables of text under the file's own headers, indexed by their rows' numbers in the file."""
     top = list(islice(iter(lambda: _line(text), ""), TOP_ROWS))
     if not "".join(top).strip():
@@ -60,15 +69,23 @@ def read_delimited(text: IO[str], chunk_rows: int) -> Iterator[pd.DataFrame]:
     widths = [len(row) for row in rows[header_at + 1 :] if any(row)]
     headers = rows[header_at]
     headers += [""] * (max(widths, key=widths.count, default=0) - len(headers))
+    check_count(headers.count(""), MOST_UNNAMED_COLUMNS, "columns with no header", "Remove them.")
+    # geocal's own files number their rows when they need a byte-order mark.
+    is_numbered = text.encoding == "utf-8-sig" and headers[:1] == [ROW_COLUMN]
 
     lines = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
     next(islice(lines, header_at, None))
     block, first_row = "".join(top[lines.line_num :]), header_at + 2
     # In a wide table every short cell becomes a row.
     size = chunk_rows * CHARACTERS_PER_ROW // (4 if len(headers) > 50 else 1)
-    while block := _whole_rows(block, text, size):
+    # Every line gets a cell in every column, however short it is.
+    most_lines = max(1, min(2 * CHUNK_ROWS, MOST_CELLS // max(len(headers), 1)))
+    cells = characters = 0
+    while block := _whole_rows(block, text, size, most_lines):
+        cells, characters = cells + block.count("\n") * len(headers), characters + len(block)
+        check_cells(cells, characters)
         table = _parse(block, delimiter, headers, first_row)
-        yield table
+        yield table.iloc[:, 1:] if is_numbered else table
         block, first_row = "", first_row + len(table)
 
 
@@ -99,14 +116,19 @@ def _line(text: IO[str]) -> str:
     line = text.readline(MOST_LINE_CHARACTERS)
     if len(line) == MOST_LINE_CHARACTERS:
         raise InputError(f"a line is over the limit of {len(line):,} characters. Is it a table?")
+    check_count(max(map(line.count, DELIMITERS)), MOST_COLUMNS, "columns")
     if "\0" in line.strip("\0\n"):
         raise InputError("this is not a text table. Save it as CSV, or correct its extension.")
     return line
 
 
-def _whole_rows(start: str, text: IO[str], size: int) -> str:
-    """About `size` more characters, ending at a line break that is not inside quotes."""
-    block = start + text.read(size) + _line(text)
+def _whole_rows(start: str, text: IO[str], size: int, most_lines: int) -> str:
+    """About `size` more characters or `most_lines`, ending at a line break outside quotes."""
+    parts, lines = [start], 0
+    while lines < most_lines and (part := text.read(min(size, most_lines))):
+        parts.append(part)
+        size, lines = size - len(part), lines + part.count("\n")
+    block = "".join(parts) + _line(text)
     quotes, rest = block.count('"'), list[str]()
     while quotes % 2 and len(rest) < TOP_ROWS:
         rest.append(_line(text))

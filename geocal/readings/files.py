@@ -68,7 +68,7 @@ def read_readings(
     """
     with blamed_on("The readings"):
         chunks = within_memory(iter_readings(source, options, pollutant, role=role, notes=notes))
-    return with_plain_marks(pd.concat(chunks, ignore_index=True))
+        return with_plain_marks(pd.concat(chunks, ignore_index=True))
 
 
 def iter_readings(

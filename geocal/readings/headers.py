@@ -142,7 +142,8 @@ def recognise(
 def best_named(headers: Iterable[str], name: str) -> list[str]:
     """The headers that share the best rank for `name`."""
     ranked = [(rank, header) for header in headers if (rank := rank_of(header, name)) is not None]
-    return [header for rank, header in ranked if rank == min(ranked)[0]]
+    best = min(ranked, default=(0, ""))[0]
+    return [header for rank, header in ranked if rank == best]
 
 
 def only(found: list[str], meaning: str, flag: str) -> str:

@@ -1,6 +1,7 @@
 """Vector files become attributes and geometries. GeoJSON does without geopandas' slow import."""
 
 import json
+import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from pyproj.exceptions import ProjError
 from geocal.area import transformer
 from geocal.errors import InputError
 from geocal.readings.headers import best_named, listed
+from geocal.readings.limits import CHUNK_ROWS, check_cells, check_records, check_size, check_zip
 
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml")
 
@@ -33,6 +35,7 @@ def read_features(
     """
     if isinstance(source, dict):
         return _geojson_features(source)
+    _check_limits(source)
     if source.suffix.lower() in (".geojson", ".json"):
         try:
             parsed = json.loads(source.read_bytes())
@@ -64,6 +67,20 @@ def point_table(attributes: pd.DataFrame, geometries: np.ndarray, crs: Any) -> p
     return table
 
 
+def _check_limits(path: Path) -> None:
+    check_size(size := path.stat().st_size)
+    if path.suffix.lower() in (".parquet", ".pq"):
+        from geocal.readings.parquet import parquet_batches
+
+        with path.open("rb") as file:
+            cells = 0
+            for batch in parquet_batches(file, size, CHUNK_ROWS):
+                check_cells(cells := cells + batch.num_rows * batch.num_columns, size)
+    elif zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            check_size(check_zip(archive, size))
+
+
 def _geojson_features(parsed: Any) -> Features:
     try:
         bare = parsed["type"] not in ("Feature", "FeatureCollection")
@@ -71,7 +88,9 @@ def _geojson_features(parsed: Any) -> Features:
         shapes = [
             shapely.geometry.shape(f["geometry"]) if f["geometry"] else None for f in features
         ]
-        attributes = pd.DataFrame([feature.get("properties") or {} for feature in features])
+        records = [feature.get("properties") or {} for feature in features]
+        check_records(records)
+        attributes = pd.DataFrame(records)
         if not best_named(attributes.columns, "id") and all("id" in each for each in features):
             attributes["id"] = [feature["id"] for feature in features]
         # Files from before RFC 7946 name their CRS.
