@@ -1,8 +1,11 @@
 """The command line. Command modules import what they need when they run, not before."""
 
+import codecs
 import gc
+import io
 import logging
 import sys
+import unicodedata
 from typing import Annotated
 
 import typer
@@ -40,8 +43,21 @@ def _geocal(
     """
 
 
+def _respell(error: UnicodeError) -> tuple[str, int]:
+    """Spell what a code page lacks in ASCII: µg/m³ as ug/m3, and the rest as escapes."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = unicodedata.normalize("NFKC", error.object[error.start : error.end])
+    text = text.translate(str.maketrans("μ’–—−×", "u'---x"))
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def main() -> None:
     """Run a command as a process of its own."""
+    # On Windows, output that is redirected is in the system's code page.
+    codecs.register_error("geocal.respell", _respell)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="geocal.respell")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
     # Only geocal's own logger: HTTP libraries log addresses, which can hold keys.
@@ -54,5 +70,8 @@ def main() -> None:
     except (GeocalError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(error.exit_status if isinstance(error, GeocalError) else 1)
+    except MemoryError:
+        typer.echo("Error: out of memory. Try a shorter period or a coarser grid.", err=True)
+        sys.exit(1)
     finally:
         gc.freeze()
