@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from geocal.area import Area
-from geocal.feeds import Clock
 from geocal.hour import Mapper
 from geocal.publish import OutputFolder, refresh_site, write_hour
 from geocal.readings import read_boundary
 from geocal.result import HourResult
-from geocal.runner import Outcome, claims, map_tables, open_tables
+from geocal.runner import Outcome, map_tables, open_tables
+from geocal.runner.blocks import described, restricted
 from geocal.settings import Region
+from geocal.settings.sources import SENSORS_ONLY
 from geocal.times import parse_time
 
 Table: TypeAlias = pd.DataFrame | str | Path
@@ -29,11 +30,9 @@ class MappedHour(HourResult):
 
     def write(self, out: str | Path) -> Path:
         """Add this hour to an output folder, as `geocal run` would. Returns the hour's folder."""
-        folder = OutputFolder(out)
-        claims.check_claim(folder, self.region)
-        with claims.claimed(folder, Clock(), claims.LOCK_WAIT_S):
-            path = write_hour(self, folder, self.region)
-            refresh_site(folder, self.region, [self.start])
+        folder = OutputFolder(out, self.region.private)
+        path = write_hour(self, folder, self.region)
+        refresh_site(folder, self.region)
         return path
 
     def scores(self) -> pd.DataFrame:
@@ -88,12 +87,10 @@ def run_hour(
     region, area = _region_and_area(boundary, settings)
     inputs = open_tables(sensors, stations, region, area)
     start = inputs.shared_hours[-1] if hour is None else parse_time(hour, region.timezone)
-    result = Mapper(inputs.loader(), inputs.grid, region.method, inputs.pollutant).map(start)
-    # The sources' terms decide what may be published.
-    sources = [source.described() for source in inputs.sources]
-    result = replace(
-        result, summary=result.summary | {"sources": sources, "simulated": region.simulated}
-    )
+    load, sources = inputs.loader(), inputs.sources
+    mapper = Mapper(load, inputs.grid, region.method, inputs.pollutant, restricted(sources))
+    result = described(mapper.map(start), sources, load.snapshots(start), "")
+    result = replace(result, summary=result.summary | {"simulated": region.simulated})
     return MappedHour(**vars(result), region=region)
 
 
@@ -114,9 +111,12 @@ def run_hours(
     """
     region, area = _region_and_area(boundary, settings)
     first, last = (parse_time(time, region.timezone) if time else None for time in (start, end))
-    return map_tables(sensors, stations, OutputFolder(out), region, first, last, area=area)
+    return map_tables(
+        sensors, stations, OutputFolder(out, region.private), region, first, last, area=area
+    )
 
 
 def _region_and_area(boundary: Any, settings: dict[str, Any]) -> tuple[Region, Area | None]:
-    region = Region.checked(settings)
+    source = {key: settings.pop(key) for key in SENSORS_ONLY if key in settings}
+    region = Region.checked(settings | {"sensors": {"files": "sensors", **source}})
     return region, None if boundary is None else Area.within(read_boundary(boundary), region.crs)

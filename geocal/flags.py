@@ -16,6 +16,7 @@ class Flag(StrEnum):
     OUTSIDE_REGION = "outside_region"
     INDOOR = "indoor"
     HIDDEN = "hidden"  # its owner asked not to be shown
+    WITHHELD = "withheld"  # one of so few restricted sensors that a map would give it away
     CHANNELS_DISAGREE = "channels_disagree"
     DUPLICATE = "duplicate"  # another id's position and reading, repeated
     STUCK = "stuck"  # unchanged for hours while the air around it changed

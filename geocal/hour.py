@@ -4,7 +4,7 @@ The result depends on the settings and on the readings of that hour and of a bou
 before it: never on later hours, on the order of runs or on the number of workers.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -25,7 +25,7 @@ from geocal.pollutants import PM25, Pollutant
 from geocal.result import HourResult, stations_only
 from geocal.screening.basic import located, with_flags
 from geocal.settings import MethodSettings
-from geocal.summary import WORKING_COLUMNS, summarise, tally
+from geocal.summary import FEWEST_TO_CONCEAL, WORKING_COLUMNS, summarise, tally
 from geocal.surface import Grid
 from geocal.times import HOUR
 from geocal.validation.folds import folds
@@ -57,7 +57,9 @@ class Mapper:
         grid: Grid,
         settings: MethodSettings | None = None,
         pollutant: Pollutant = PM25,
+        restricted: Collection[str] = (),
     ) -> None:
+        self.restricted = restricted
         self.load, self.grid, self.pollutant = load, grid, pollutant
         self.settings = settings or MethodSettings()
         self._located = lru_cache(2)(self._locate)
@@ -95,6 +97,9 @@ class Mapper:
         raw, corrected = sensors.numbers("value"), sensors.numbers("corrected")
         value = np.where(np.isnan(corrected), raw, corrected)
         flag = with_flags(sensors["flag"], {Flag.IMPOSSIBLE: value < self.pollutant.lowest_sensor})
+        for name in self.restricted if sensors.size else ():
+            used = (sensors["source"] == name) & (flag == Flag.OK.value)
+            flag = with_flags(flag, {Flag.WITHHELD: used & (used.sum() < FEWEST_TO_CONCEAL)})
         return Located(sensors.assign(raw=raw, value=value, flag=flag), placed(readings.stations))
 
     def _map(self, hour: pd.Timestamp, calibrated_at: pd.Timestamp) -> HourResult:

@@ -1,6 +1,6 @@
 """What mapping one hour gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from geocal.flags import Flag
 from geocal.neighbours import positions
 from geocal.pollutants import Pollutant
+from geocal.provenance import Provenance
 from geocal.surface import Grid, Surface, idw
 
 
@@ -40,6 +41,8 @@ class HourResult:
         `heldout_stations_only`.
     summary : dict
         What goes into `summary.json`.
+    sources : tuple of Provenance
+        Where the readings came from, and the terms on which they may be published.
     """
 
     start: pd.Timestamp
@@ -52,9 +55,10 @@ class HourResult:
     sensors: pd.DataFrame
     stations: pd.DataFrame
     summary: dict[str, Any]
+    sources: tuple[Provenance, ...] = field(default=(), kw_only=True)
 
     def interpolate(
-        self, layer: Literal["stations_only", "global_value", "intercept", "slope"]
+        self, layer: Literal["stations_only", "global_value", "raw", "intercept", "slope"]
     ) -> Surface:
         """Another surface on the same cells, by plain IDW: of the stations, or a sensor column."""
         alone = layer == "stations_only"

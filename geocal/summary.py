@@ -13,6 +13,8 @@ from geocal.surface import Grid
 from geocal.times import HOUR, iso
 from geocal.validation import scores
 
+# Among fewer sensors than this, each one's reading could be worked back from a map or a score.
+FEWEST_TO_CONCEAL = 3
 # Columns that serve the method and this summary, and are not part of the result.
 WORKING_COLUMNS = ["key", "vote", "witness", "problem", "hours", "usual_gain"]
 

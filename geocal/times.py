@@ -8,6 +8,9 @@ from geocal.errors import InputError
 
 HOUR = pd.Timedelta(hours=1)
 STAMP_FORMAT = "%Y%m%dT%H%MZ"
+STAMP_PATTERN = f"{'[0-9]' * 8}T{'[0-9]' * 4}Z"
+# How far an instrument's clock may run ahead of the true time.
+CLOCK_TOLERANCE = pd.Timedelta(minutes=15)
 
 
 def stamp(hour: pd.Timestamp) -> str:
@@ -17,6 +20,11 @@ def stamp(hour: pd.Timestamp) -> str:
     '20200524T0000Z'
     """
     return hour.strftime(STAMP_FORMAT)
+
+
+def latest_credible(now: pd.Timestamp | None = None) -> pd.Timestamp:
+    """Any later time is in the future, and comes from a wrong clock or a typing error."""
+    return (now or pd.Timestamp.now("UTC")) + CLOCK_TOLERANCE
 
 
 def iso(time: pd.Timestamp) -> str:

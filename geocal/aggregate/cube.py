@@ -12,10 +12,10 @@ from pyproj import CRS
 from geocal.aggregate.maps import HourlyMaps
 from geocal.area import transformer
 from geocal.errors import InputError
-from geocal.publish.atomic import replacing
 from geocal.publish.geotiff import NODATA
 from geocal.publish.stored import Layer
 from geocal.publish.summary import title
+from geocal.storage import replacing
 
 STANDARD_NAMES = {
     "pm25": "mass_concentration_of_pm2p5_ambient_aerosol_particles_in_air",

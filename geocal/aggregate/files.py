@@ -17,13 +17,13 @@ from geocal.aggregate.places import districts_on, points_on
 from geocal.aggregate.series import DECIMALS, Step, place_tables, span
 from geocal.aggregate.totals import MIN_COVERAGE, Totals, checked_threshold, totals_by_day
 from geocal.errors import InputError
-from geocal.publish.atomic import replacing, to_json, write_text
-from geocal.publish.folder import FORMAT, read_record
 from geocal.publish.geotiff import write_geotiff
+from geocal.publish.ownership import site_around
 from geocal.publish.style import write_style
 from geocal.publish.summary import scale_of
 from geocal.settings import FileOptions
 from geocal.spreadsheet import write_csv
+from geocal.storage import FORMAT, read_record, replacing, to_json, write_text
 from geocal.times import HOUR, iso, stamp
 
 TABLE_NAMES: dict[Step, str] = {"hour": "hourly", "day": "daily", "period": "period"}
@@ -66,6 +66,10 @@ def write_aggregates(
     done = Aggregates(Path(out or f"{maps.folder.public}.aggregates"))
 
     # Whatever can be refused is refused before anything is written.
+    if out is None and points is not None and (site := site_around(done.folder)):
+        raise InputError(
+            f"The points' tables would lie inside the web site {site}. Give --out another folder."
+        )
     if done.folder.exists() and not done.folder.is_dir():
         raise InputError(f"--out {done.folder} is a file. Give a folder for the aggregates.")
     read_record(done.folder / "aggregate.json")

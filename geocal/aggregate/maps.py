@@ -85,7 +85,7 @@ class HourlyMaps:
         timezone: str | None = None,
         track: Callable[[Sequence[Any], str], Iterable[Any]] = lambda steps, _: steps,
     ) -> None:
-        self.folder = folder if isinstance(folder, OutputFolder) else OutputFolder(folder)
+        self.folder = OutputFolder(folder)
         self.track = track
         self._stored = self.folder.hours()
         if not self._stored:

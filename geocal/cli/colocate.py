@@ -81,8 +81,8 @@ def apply(
     Example: geocal colocate apply no2.skops deployed.csv --out calibrated.csv
     """
     from geocal.colocation import calibrate_files, load_model
-    from geocal.publish.atomic import replacing
     from geocal.spreadsheet import write_csv
+    from geocal.storage import replacing
 
     _check_output(out, [str(model), *data])
     table = calibrate_files(load_model(model), data, time, id, files.options())
@@ -121,7 +121,7 @@ def compare(
     """
     from geocal import colocation
     from geocal.colocation.report import report
-    from geocal.publish.atomic import to_json, write_text
+    from geocal.storage import to_json, write_text
 
     sources = [*data, *(flags.reference_file or []), *(test or [])]
     _check_output(out, sources)

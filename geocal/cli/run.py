@@ -70,6 +70,16 @@ def run(
             help="Of raster, points, map, catalog (the default four), polygons, coefficients.",
         ),
     ] = None,
+    publish_sensors: Annotated[
+        bool | None,
+        Option(help="Whether single sensors are public. A folder remembers a restriction."),
+    ] = None,
+    round_positions: Annotated[
+        bool | None, Option(help="Whether sensors' public positions are rounded to about 100 m.")
+    ] = None,
+    pseudonyms: Annotated[
+        bool | None, Option(help="Whether pseudonyms replace sensors' ids in public.")
+    ] = None,
     workers: Annotated[
         int, Option(metavar="N", min=1, max=256, help="Map in this many processes.")
     ] = 1,
@@ -114,7 +124,13 @@ def run(
         "crs": crs,
         "products": products,
     }
-    region = _region(region_file, flags, method, {"sensors": sensors, "stations": stations}, files)
+    terms = {
+        "publish_sensors": publish_sensors,
+        "round_positions": round_positions,
+        "pseudonyms": pseudonyms,
+    }
+    named = {"sensors": sensors, "stations": stations}
+    region = _region(region_file, flags, method, named, files, terms)
     if region.out is None:
         raise InputError("Give --out DIR, the folder for the maps.")
     first, last = (parse_time(t, region.timezone) if t else None for t in (hour or start, end))
@@ -145,6 +161,7 @@ def _region(
     method: str | None,
     named_files: dict[str, Files],
     file_flags: FileFlags,
+    terms: dict[str, bool | None],
 ) -> "Region":
     """The region file's settings, overridden by the flags."""
     from geocal.settings.region import Region, region_values
@@ -166,15 +183,21 @@ def _region(
             each | options if isinstance(each, dict) and "files" in each else each
             for each in sources
         ]
+    stated = {term: rule for term, rule in terms.items() if rule is not None}
+    values["sensors"] = [
+        each | stated if isinstance(each, dict) else each for each in values["sensors"]
+    ]
     return Region.checked(values, f"{path} or the flags" if path else "Flags")
 
 
 def _inherited(replaced: list[dict[str, Any]]) -> dict[str, Any]:
     """The settings that files named by a flag take over from the sources that they replace."""
+    from geocal.provenance import TERMS, Terms
+
     if len(replaced) == 1 and "files" in replaced[0]:
         return replaced[0]
     # The files may hold any of those sensors, so no restriction on publishing them is lifted.
-    strict = {"publish_sensors": False, "round_positions": True}
+    strict = {term: not getattr(Terms, term) for term in TERMS}
     return {key: rule for key, rule in strict.items() if any(s.get(key) is rule for s in replaced)}
 
 

@@ -21,7 +21,7 @@ from geocal.colocation.intervals import Interval
 from geocal.colocation.model import Description, Model
 from geocal.colocation.zeros import Zeros
 from geocal.errors import InputError
-from geocal.publish.atomic import replacing
+from geocal.storage import replacing
 
 FORMAT = 1
 # skops' own defaults trust far more than this, so the file's list of types is checked first.

@@ -1,6 +1,7 @@
-"""What may be shown to the public. Everything in a public folder passes through `public`."""
+"""What may be shown to the public. Everything in a public folder passes through `redact`."""
 
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ import pandas as pd
 
 from geocal.flags import Flag
 from geocal.neighbours import nearest, positions
+from geocal.publish.policy import Policy
 from geocal.result import HourResult
+from geocal.summary import FEWEST_TO_CONCEAL
+from geocal.validation import scores
 
 # A thousandth of a degree is 111 m of latitude.
 ROUNDED_DECIMALS = 3
 # Any other text about a sensor may be its owner's name or address.
-SENSOR_TEXT = ("id", "source", "sensor_type", "station_id", "flag", "fit")
+SENSOR_TEXT = ("id", "source", "sensor_type", "station_id", "flag", "fit", "indoor", "hidden")
 # Station columns that repeat the paired sensors' readings, or are a known function of them.
 PAIRING = (
     "sensor_id",
@@ -25,67 +29,116 @@ PAIRING = (
 )
 
 
-def public(result: HourResult) -> HourResult:
-    """The part of a result that may be published.
+@dataclass(frozen=True, eq=False, repr=False)
+class PublicHour(HourResult):
+    """A result that holds nothing private."""
 
-    Hidden devices, and the sensors of sources that may not be passed on, leave the tables, the
-    stations' pairings and the `attention` list. Citizens' positions are rounded to about 100 m.
-    The surfaces, counts and scores still draw on every usable sensor. `summary["privacy"]` gives
-    the number of sensors `withheld` and `rounded`. Applying this twice changes nothing more.
-    """
-    if "privacy" in result.summary:
+
+def public(result: HourResult) -> PublicHour:
+    """The part of a result that may be shown, outside any folder."""
+    if isinstance(result, PublicHour):
         return result
-    sensors, stations, summary = result.sensors, result.stations, dict(result.summary)
-    sources = [source for source in summary.get("sources", []) if _gives_sensors(source)]
-    restricted = [source["name"] for source in sources if not source.get("publish_sensors", True)]
-    citizens = [source["name"] for source in sources if source.get("round_positions")]
-    withheld = _from_sources(sensors, restricted)
-    if "hidden" in sensors:
-        withheld = withheld | sensors["hidden"].fillna(False).to_numpy(dtype=bool)
-    rounded = _from_sources(sensors, citizens) & ~withheld
+    policy = Policy().updated(result.sources)
+    return redact(apply_policy(result, policy))
+
+
+def apply_policy(result: HourResult, policy: Policy) -> HourResult:
+    """The result as the private folder keeps it.
+
+    Devices that were hidden in any run are marked so, and pseudonyms replace names. The only
+    free text left is the `name` behind each pseudonym.
+    """
+    sensors, stations, summary = result.sensors, result.stations, result.summary.copy()
+    summary["sources"] = [source.entry() for source in result.sources]
+    personal = [
+        column
+        for column, dtype in sensors.dtypes.items()
+        if column.startswith("input_") or (dtype.kind in "OSU" and column not in SENSOR_TEXT)
+    ]
+    named = _under(result, "pseudonyms")
+    names = sensors.get("name", pd.Series(index=sensors.index, dtype="str")).fillna(sensors["id"])
+    sensors = sensors.drop(columns=personal) if personal else sensors
+    if policy.hidden:
+        owners, hidden = np.array(_sources(sensors), dtype=object), _marked(sensors, "hidden")
+        for name in set(owners):
+            ids = policy.hidden_in(name, result.sources)
+            hidden |= (owners == name) & sensors["id"].isin(ids).to_numpy()
+        sensors = sensors.assign(hidden=hidden)
+    if named.any():
+        new = {name: policy.pseudonym(name) for name in sensors["id"][named]}
+        ids = sensors["id"].mask(named, sensors["id"].map(new))
+        # The order of the rows would give away that of the names.
+        sensors = sensors.assign(id=ids, name=names.where(named)).sort_values("id", kind="stable")
+        if "sensor_id" in stations:
+            stations = stations.assign(sensor_id=stations["sensor_id"].replace(new))
+        listed = (
+            entry | {"id": new.get(entry["id"], entry["id"])} for entry in summary["attention"]
+        )
+        summary["attention"] = sorted(listed, key=lambda entry: entry["id"])
+    return replace(result, sensors=sensors, stations=stations, summary=summary)
+
+
+def redact(result: HourResult) -> PublicHour:
+    """The part of a result that may be published, after `apply_policy`.
+
+    Hidden and indoor devices, and the sensors of sources that may not be passed on, leave the
+    tables, the stations' pairings, the raw layer and the `attention` list. Citizens' positions
+    are rounded to about 100 m. The estimate, counts and scores still draw on every usable sensor.
+    """
+    sensors, stations, summary = result.sensors, result.stations, result.summary.copy()
+    withheld = _marked(sensors, "hidden") | _marked(sensors, "indoor")
+    withheld |= _under(result, "publish_sensors")
+    rounded = _under(result, "round_positions") & ~withheld
 
     if rounded.any():
         sensors, stations = _rounded(result, rounded)
     if withheld.any():
         stations = _unpaired(stations, result, withheld)
         sensors = sensors[~withheld]
-    if restricted or "hidden" in sensors:
-        # The list can name a device that is silent this hour, so unknown ones are left out too.
-        shown = set(zip(sensors["id"], _sources(sensors), strict=True))
-        summary["attention"] = [
-            entry
-            for entry in summary.get("attention", [])
-            if (entry["id"], entry.get("source") or "") in shown
-        ]
-    summary["privacy"] = {"withheld": int(withheld.sum()), "rounded": int(rounded.sum())}
-    sensors = anonymous(sensors).drop(columns="hidden", errors="ignore")
-    return replace(result, sensors=sensors, stations=stations, summary=summary)
-
-
-def anonymous(sensors: pd.DataFrame) -> pd.DataFrame:
-    """A sensor table without free text and users' extra inputs, which could say whose it is."""
-    personal = [
-        column
-        for column, dtype in sensors.dtypes.items()
-        if column.startswith("input_")
-        or (dtype.kind in "OSU" and column not in (*SENSOR_TEXT, "indoor", "hidden"))
+    shown = set(zip(sensors["id"].tolist(), _sources(sensors), strict=True))
+    summary["attention"] = [
+        entry for entry in summary["attention"] if (entry["id"], entry.get("source") or "") in shown
     ]
-    return sensors.drop(columns=personal) if personal else sensors
+    # A stored hour's tables may lack sensors that its counts include.
+    reported = max(sum(summary["counts"]["sensors"].values()), len(withheld))
+    summary["privacy"] = {"withheld": reported - len(sensors), "rounded": int(rounded.sum())}
+    concealed = summary["counts"]["sensors"].get(Flag.OK, 0) > _usable(sensors).sum()
+    if concealed and summary["counts"]["pairs"] < FEWEST_TO_CONCEAL:
+        _blank_fits(summary := deepcopy(summary))
+    kept: dict[str, Any] = {field.name: getattr(result, field.name) for field in fields(HourResult)}
+    sensors = sensors.drop(columns=["hidden", "name"], errors="ignore")
+    hour = replace(PublicHour(**kept), sensors=sensors, stations=stations, summary=summary)
+    # A stored hour has no raw surface.
+    if concealed or np.isnan(hour.raw_surface.values).all():
+        return replace(hour, raw_surface=hour.interpolate("raw"))
+    return hour
 
 
-def _gives_sensors(source: dict[str, Any]) -> bool:
-    return not source.get("role", "").startswith("station")
+def _blank_fits(summary: dict) -> None:
+    """Over one or two stations, a score or a line is all but their sensors' readings."""
+    nothing = scores([], [])
+    summary["scores"]["held_out"]["raw_sensors"] = nothing
+    summary["scores"]["in_sample"] = {"raw_sensors": nothing, "global": nothing, "spatial": nothing}
+    for fit in summary["calibrations"].values():
+        fit["global"] = dict.fromkeys(fit["global"])
+        fit["spatial"] = {"fits": fit["spatial"]["fits"]}
+
+
+def _marked(sensors: pd.DataFrame, mark: str) -> np.ndarray:
+    return np.array(sensors[mark].eq(True) if mark in sensors else [False] * len(sensors), bool)
+
+
+def _under(result: HourResult, term: str) -> np.ndarray:
+    """Which sensors a restriction covers. Those of no known source fall under every source's."""
+    sources = [source for source in result.sources if source.role == "sensors"]
+    free = [source.name for source in sources if term not in source.terms.restrictions]
+    if len(free) == len(sources):
+        return np.zeros(len(result.sensors), dtype=bool)
+    return ~np.isin(np.array(_sources(result.sensors), dtype=object), free)
 
 
 def _sources(sensors: pd.DataFrame) -> list[str]:
     return sensors["source"].fillna("").tolist() if "source" in sensors else [""] * len(sensors)
-
-
-def _from_sources(sensors: pd.DataFrame, names: list[str]) -> np.ndarray:
-    if not names or "source" not in sensors:
-        # With no way to tell the sources apart, a rule for one holds for all.
-        return np.full(len(sensors), bool(names))
-    return sensors["source"].isin(names).to_numpy()
 
 
 def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:

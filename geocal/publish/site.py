@@ -1,100 +1,88 @@
 """The files at the top of an output folder, which follow the hours in it."""
 
+import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from geocal.errors import InputError
-from geocal.publish.atomic import remove, replacing
 from geocal.publish.folder import OutputFolder
+from geocal.publish.hour_folder import is_intact
 from geocal.publish.names import hour_files
+from geocal.publish.ownership import has_catalog, remove_hour, replacing_hour
 from geocal.publish.stac import update_catalog
-from geocal.publish.stored import summary_if_any, summary_in
+from geocal.publish.stored import newest_summary, summary_if_any
+from geocal.publish.summary import StoredSummary
 from geocal.settings import Region
-from geocal.times import STAMP_FORMAT, stamp
+
+log = logging.getLogger(__name__)
 
 
-def check_folder(folder: OutputFolder, region: Region) -> None:
-    """Refuse a folder in a newer format, or one that holds another kind of map."""
-    latest = summary_if_any(folder.public / "latest")
-    if latest and latest["pollutant"] != region.pollutant:
-        raise InputError(
-            f"{folder.public} holds maps of {latest['pollutant']}, and a folder holds one "
-            f"pollutant. Give {region.pollutant} another --out."
-        )
-    if latest and latest["simulated"] != region.simulated:
-        kind = "simulated" if latest["simulated"] else "real"
-        raise InputError(
-            f"{folder.public} holds {kind} maps, and simulated and real ones must not mix. "
-            "Give another --out."
-        )
-
-
-def mark_changed(folder: OutputFolder, start: pd.Timestamp) -> None:
-    """Note that an hour is about to change, so that a run stopped midway is made good later."""
-    pending = _pending(folder)
-    pending.mkdir(parents=True, exist_ok=True)
-    (pending / stamp(start)).touch()
-
-
-def refresh_site(
-    folder: OutputFolder, region: Region, written: Iterable[pd.Timestamp] = ()
+def refresh(
+    folder: OutputFolder,
+    region: Region,
+    changed: Iterable[pd.Timestamp] = (),
+    verified: Iterable[pd.Timestamp] = (),
 ) -> None:
     """Bring `latest/`, `now/`, the catalogue and `index.html` up to date.
 
-    `written` names hours that were written or removed. Those that `write_hour` wrote are known
-    already, even if an earlier run was killed before it got here. No hour may be in the
-    middle of being written, unless a later call names it.
+    Hours that geocal wrote or removed are known, even if a run was killed before it got here;
+    `changed` names any others. The catalogue's entries for `verified` hours are mended if need be.
     """
-    check_folder(folder, region)
-    marks = list(_pending(folder).glob("*Z"))
-    marked = pd.to_datetime([mark.name for mark in marks], format=STAMP_FORMAT, utc=True)
-    changed = {*written, *marked}
-    summary = _refresh_latest(folder, changed)
-    if summary:
+    marks = folder.changed()
+    changed = {*changed, *marks}
+    newest = newest_summary(folder, changed)
+    if newest:
+        with unless_in_use(folder.public / "latest"):
+            _refresh_latest(folder, newest)
         provisional = summary_if_any(folder.public / "now")
-        if provisional and provisional["start"] <= summary["start"]:
-            remove(folder.public / "now")
-        listed = (folder.public / "catalog.json").exists()
-        if changed if listed else "catalog" in region.products:
-            update_catalog(folder, changed, summary)
+        if provisional and provisional["start"] <= newest["start"]:
+            remove_provisional(folder)
+        if "catalog" in region.products or has_catalog(folder):
+            update_catalog(folder, changed, verified, newest)
     if "map" in region.products:
         from geocal.publish.web import write_index
 
-        write_index(folder, region)
-    for mark in marks:
+        write_index(folder, region, newest)
+    # While `latest/` lags, the newest hour's mark is how the next run finds that hour.
+    if newest and summary_if_any(folder.public / "latest") != newest:
+        marks.pop(pd.Timestamp(newest["start"]), None)
+    for mark in marks.values():
         mark.unlink()
 
 
-def _pending(folder: OutputFolder) -> Path:
-    return folder.private / "pending"
+def remove_provisional(folder: OutputFolder) -> None:
+    with unless_in_use(folder.public / "now"):
+        remove_hour(folder.public / "now")
 
 
-def _refresh_latest(folder: OutputFolder, changed: set[pd.Timestamp]) -> dict[str, Any] | None:
-    """Make `latest/` a copy of the newest hour, and give that hour's summary.
+@contextmanager
+def unless_in_use(folder: Path) -> Iterator[None]:
+    """Windows cannot rename a folder while a program has one of its files open."""
+    try:
+        yield
+    except PermissionError:
+        log.warning("%s stays as it was until the program that has it open closes it.", folder)
 
-    Copies, since static hosts and their upload tools do not follow links.
-    """
-    latest = folder.public / "latest"
-    shown = summary_if_any(latest)
-    shown_start = pd.Timestamp(shown["start"]) if shown else None
-    if shown_start is not None and folder.hour(shown_start).is_dir():
-        hours = [shown_start, *(start for start in changed if folder.hour(start).is_dir())]
-    else:
-        hours = folder.hours()
-    if not hours:
-        return None
-    newest = max(hours)
-    source = folder.hour(newest)
-    summary = summary_in(source)
-    if summary != shown or newest in changed:
-        stable = hour_files(summary["pollutant"])
-        with replacing(latest) as path:
-            path.mkdir()
-            for key, name in hour_files(summary["pollutant"], newest).items():
-                if (source / name).exists():
-                    shutil.copyfile(source / name, path / stable[key])
-    return summary
+
+def remove_instruments(hour: Path) -> None:
+    """Take away the files that name instruments, from a folder that may be in use."""
+    for name in "sensors.csv", "stations.csv", "points.gpkg", "map.html", "map/instruments.js":
+        with suppress(OSError):
+            (hour / name).unlink()
+
+
+def _refresh_latest(folder: OutputFolder, newest: StoredSummary) -> None:
+    """Make `latest/` a copy of the newest hour: static hosts do not follow links."""
+    latest, start = folder.public / "latest", pd.Timestamp(newest["start"])
+    source, stable = folder.hour(start), hour_files(newest["pollutant"])
+    names = {name: stable[key] for key, name in hour_files(newest["pollutant"], start).items()}
+    files = {names[name]: sum_ for name, sum_ in newest.get("files", {}).items() if name in names}
+    if summary_if_any(latest) == newest and is_intact(latest, files):
+        return
+    with replacing_hour(latest) as path:
+        for name, copy in names.items():
+            if (source / name).exists():
+                shutil.copyfile(source / name, path / copy)

@@ -16,12 +16,11 @@ from typing import Any
 import pandas as pd
 from pyproj import CRS
 
-from geocal.publish.atomic import to_json, write_text
 from geocal.publish.folder import OutputFolder
 from geocal.publish.geotiff import NODATA
 from geocal.publish.names import hour_files
 from geocal.publish.summary import footprint, title
-from geocal.result import HourResult
+from geocal.storage import to_json, write_text
 from geocal.times import stamp
 
 VERSION = "1.1.0"
@@ -49,14 +48,15 @@ ASSETS = {
 CLOCK_TIMES = [f"{hour:02}{minute:02}" for hour in range(24) for minute in (0, 15, 30, 45)]
 
 
-def write_item(path: Path, result: HourResult) -> None:
+def write_item(path: Path, summary: dict[str, Any]) -> None:
     """Describe the files that are in an hour's folder, in `item.json` beside them."""
-    summary, surface = result.summary, result.surface
+    start, size = pd.Timestamp(summary["start"]), float(summary["resolution_m"])
+    west, south, east, north = summary["bounds"]
     outline, bbox = footprint(summary)
     assets: dict[str, dict[str, Any]] = {}
-    for key, name in hour_files(summary["pollutant"], result.start).items():
+    for key, name in hour_files(summary["pollutant"], start).items():
         media_type, role, label = ASSETS[key]
-        if (path / name).exists():
+        if key == "summary" or (path / name).exists():
             assets[key] = {"href": f"./{name}", "type": media_type, "title": label, "roles": [role]}
             if media_type == COG:
                 unit = "1" if key == "slope" else summary["unit"]
@@ -67,7 +67,7 @@ def write_item(path: Path, result: HourResult) -> None:
         "type": "Feature",
         "stac_version": VERSION,
         "stac_extensions": [PROJECTION],
-        "id": f"{summary['pollutant']}_{stamp(result.start)}",
+        "id": f"{summary['pollutant']}_{stamp(start)}",
         "collection": COLLECTION,
         "geometry": outline.__geo_interface__,
         "bbox": bbox,
@@ -79,8 +79,8 @@ def write_item(path: Path, result: HourResult) -> None:
             "gsd": summary["resolution_m"],
             "providers": _providers(summary),
             **_projection(summary["crs"]),
-            "proj:shape": list(surface.values.shape),
-            "proj:transform": list(surface.transform)[:6],
+            "proj:shape": [round((north - south) / size), round((east - west) / size)],
+            "proj:transform": [size, 0.0, west, 0.0, -size, north],
             "proj:bbox": summary["bounds"],
             **{f"geocal:{key}": summary[key] for key in described},
         },
@@ -95,16 +95,25 @@ def write_item(path: Path, result: HourResult) -> None:
 
 
 def update_catalog(
-    folder: OutputFolder, changed: Iterable[pd.Timestamp], summary: dict[str, Any]
+    folder: OutputFolder,
+    changed: Iterable[pd.Timestamp],
+    verified: Iterable[pd.Timestamp],
+    summary: dict[str, Any],
 ) -> None:
-    """List or unlist the hours that changed. `summary` is the newest hour's.
+    """List or unlist the hours that changed, and mend the branches of `verified` ones.
 
-    Children are written before their parents, so no link leads to a file that is yet to come.
+    `summary` is the newest hour's. Children are written before their parents, so no link
+    leads to a file that is yet to come.
     """
     top = folder.public / "catalog"
     days = {start.date() for start in changed}
-    if (folder.public / "catalog.json").exists() and (top / "collection.json").exists():
-        previous = _read(top / "collection.json")
+    for day in {start.date() for start in verified} - days:
+        branches = (top / day.strftime(depth) for depth in ("%Y", "%Y/%m", "%Y/%m/%d"))
+        if not all(_read(branch / "catalog.json") for branch in branches):
+            days.add(day)
+    if _read(folder.public / "catalog.json") and (previous := _read(top / "collection.json")):
+        if not days:
+            return
         boxes, providers = previous["extent"]["spatial"]["bbox"], previous["providers"]
     else:
         boxes, providers = [footprint(summary)[1]], []
@@ -115,7 +124,7 @@ def update_catalog(
         items = _items(folder, day)
         links = [_link("item", f"../../../../hours/{i.parent.name}/{ITEM}", GEOJSON) for i in items]
         _write_branch(top, f"{day:%Y/%m/%d}", links)
-        for item in map(_read, items):
+        for item in filter(None, map(_read, items)):
             boxes.append(item["bbox"])
             providers += [new for new in item["properties"]["providers"] if new not in providers]
     for pattern in "%Y/%m", "%Y":
@@ -191,7 +200,7 @@ def _limit(folder: OutputFolder, side: int) -> str | None:
         branch = children[side]
     items = _items(folder, date(*map(int, branch.parts[-3:])))
     key = "end_datetime" if side else "start_datetime"
-    return _read(items[side])["properties"][key] if items else None
+    return _read(items[side]).get("properties", {}).get(key) if items else None
 
 
 def _link(relation: str, href: str, media_type: str = JSON) -> dict[str, str]:
@@ -199,7 +208,11 @@ def _link(relation: str, href: str, media_type: str = JSON) -> dict[str, str]:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes())
+    """Empty if the file is missing or damaged."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
 
 
 def _providers(summary: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Read published hours back, under the names that an `HourResult` uses."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,12 +10,13 @@ import pandas as pd
 
 from geocal.area import project
 from geocal.errors import InputError
-from geocal.publish.folder import OutputFolder, read_record
+from geocal.publish.folder import OutputFolder
 from geocal.publish.geotiff import read_geotiff
 from geocal.publish.names import column_names, hour_files
 from geocal.spreadsheet import read_csv
+from geocal.storage import read_record
 from geocal.surface import Surface
-from geocal.times import iso, stamp
+from geocal.times import iso, latest_credible
 
 Layer = Literal["estimate", "low", "high", "intercept", "slope"]
 # Each layer's file, band and product.
@@ -80,9 +82,17 @@ def summary_if_any(path: Path) -> dict[str, Any] | None:
     return read_record(file)
 
 
-def private_hour(folder: OutputFolder, start: pd.Timestamp) -> Path:
-    """Where an hour's full tables are kept, if the public ones leave anything out."""
-    return folder.private / "hours" / stamp(start)
+def newest_summary(
+    folder: OutputFolder, changed: Iterable[pd.Timestamp] = ()
+) -> dict[str, Any] | None:
+    """The summary of the newest hour. While `latest/` is sound, `hours/` need not be listed."""
+    latest, limit = summary_if_any(folder.public / "latest"), latest_credible()
+    shown = pd.Timestamp(latest["start"]) if latest else None
+    if shown and shown <= limit and summary_if_any(folder.hour(shown)):
+        hours = sorted(hour for hour in {shown, *changed, *folder.changed()} if hour <= limit)
+    else:
+        hours = folder.hours()
+    return next(filter(None, (summary_if_any(folder.hour(hour)) for hour in hours[::-1])), None)
 
 
 def _located(
@@ -91,12 +101,11 @@ def _located(
     path = folder.hour(start)
     if not path.is_dir():
         raise InputError(f"{folder.public} has no map of {iso(start)}. Its hours are in hours/.")
-    summary, kept = summary_in(path), private_hour(folder, start)
-    if private and kept.is_dir():
-        full = summary_in(kept)
-        # They differ only if a run was stopped between writing the one and the other.
-        if full["revision"] == summary["revision"]:
-            return kept, full
+    summary, kept = summary_in(path), folder.private_hour(start)
+    full = summary_if_any(kept) if private else None
+    # They differ only if a run was stopped between writing the one and the other.
+    if full and full["revision"] == summary["revision"]:
+        return kept, full
     return path, summary
 
 

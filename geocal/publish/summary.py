@@ -1,5 +1,6 @@
 """An hour's `summary.json`: how it is made, and what other files take from it."""
 
+import hashlib
 import math
 from dataclasses import asdict
 from typing import Any
@@ -10,16 +11,18 @@ from rasterio.transform import array_bounds
 
 from geocal.area import transformer
 from geocal.pollutants import POLLUTANTS
-from geocal.publish.folder import FORMAT
 from geocal.result import HourResult
 from geocal.scales import Category, Scale
 from geocal.settings import Region
 from geocal.settings.webmap import scale_for
+from geocal.storage import FORMAT
+from geocal.surface import Grid
 
 SIGNIFICANT_DIGITS = 6
+StoredSummary = dict[str, Any]
 
 
-def hour_summary(result: HourResult, region: Region, revision: int) -> dict[str, Any]:
+def stored_summary(result: HourResult, region: Region, revision: int) -> dict[str, Any]:
     """The summary as stored: with enough about the region that readers need no region file."""
     scale = asdict(scale_for(region.map, result.pollutant, region.timezone))
     scale["categories"][-1]["high"] = None
@@ -30,10 +33,25 @@ def hour_summary(result: HourResult, region: Region, revision: int) -> dict[str,
         "region": region.name,
         "timezone": region.timezone or "UTC",
         **_tidy(result.summary),
+        "fingerprint": fingerprint_of(result.summary.get("fingerprint", ""), region),
         "simulated": is_simulated(result, region),
         "bounds": list(array_bounds(rows, columns, result.surface.transform)),
         "scale": scale,
     }
+
+
+def fingerprint_of(inputs: str, region: Region) -> str:
+    """Names all that an hour's files depend on, given the digest of what its map does."""
+    looks = region.model_dump_json(include={"name", "timezone", "simulated", "map"})
+    described = f"{inputs} {looks} {sorted(set(region.products))}"
+    return hashlib.sha256(described.encode()).hexdigest()[:32]
+
+
+def is_on(summary: StoredSummary, grid: Grid) -> bool:
+    """Whether a stored hour has a grid's cells."""
+    bounds = list(array_bounds(*grid.inside.shape, grid.transform))
+    same = summary["crs"] == grid.area.crs and summary["bounds"] == bounds
+    return same and math.isclose(summary["resolution_m"], grid.resolution_m, rel_tol=1e-5)
 
 
 def is_simulated(result: HourResult, region: Region) -> bool:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from geocal.publish.names import column_names
-from geocal.publish.privacy import anonymous
 from geocal.result import HourResult
 
 SENSORS_FIRST = ("id", "lon", "lat", "raw", "value", "intercept", "slope", "station_id", "flag")
@@ -19,7 +18,7 @@ def hour_tables(result: HourResult) -> dict[str, pd.DataFrame]:
     """`sensors` and `stations`: ordered, rounded, and with the pollutant's name in the columns."""
     names = column_names(result.pollutant.name)
     return {
-        "sensors": _tidy(anonymous(result.sensors), SENSORS_FIRST, names),
+        "sensors": _tidy(result.sensors, SENSORS_FIRST, names),
         "stations": _tidy(result.stations, STATIONS_FIRST, names),
     }
 

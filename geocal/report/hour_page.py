@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from geocal.htmlreport import Block, Facts, Notice, Section, Table
-from geocal.publish.atomic import write_text
+from geocal.publish.folder import Folder, OutputFolder
 from geocal.publish.summary import attributions, scale_of
 from geocal.report import blocks, fit_plots, map_plots
 from geocal.report.blocks import local, plot
@@ -19,12 +19,11 @@ from geocal.report.period import attention_in, hour_row
 from geocal.report.view import (
     NO_TABLES,
     SMALLEST_GROUP,
-    Folder,
     HourView,
     NotAvailable,
     load_hour,
-    output_folder,
 )
+from geocal.storage import write_text
 from geocal.times import stamp
 from geocal.words import counted
 
@@ -97,7 +96,7 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
     hour : str or datetime
         The start of the hour. With no offset, it is read in the region's time zone.
     """
-    folder = output_folder(folder)
+    folder = OutputFolder(folder)
     view = load_hour(folder, hour)
     summary = view.summary
     sections = [

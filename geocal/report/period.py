@@ -10,8 +10,9 @@ import pandas as pd
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.publish import OutputFolder, stored
+from geocal.publish.folder import Folder
 from geocal.publish.summary import attributions
-from geocal.report.view import Folder, identities, is_hidden, published
+from geocal.report.view import published
 from geocal.times import HOUR
 
 ESTIMATES = {
@@ -89,7 +90,7 @@ def load_period(folder: Folder) -> PeriodView:
     if latest is None:
         raise InputError(f"No hour in {folder.public} has a readable summary.json. Map them again.")
     attention = pd.DataFrame(list(listed.values()), columns=ATTENTION)
-    attention = _still_public(attention, folder, max(rows), latest).sort_values(
+    attention = attention.sort_values(
         ["last_listed", "hours_listed", "trust", "id"], ascending=[False, False, True, True]
     )
     return PeriodView(
@@ -165,16 +166,3 @@ def _runs(missing: dict[pd.Timestamp, str], mapped: list[pd.Timestamp]) -> pd.Da
                 runs.append([hour, 1, missing[hour]])
         due = hour + HOUR
     return pd.DataFrame(runs, columns=["start", "hours", "reason"])
-
-
-def _still_public(
-    attention: pd.DataFrame, folder: OutputFolder, start: pd.Timestamp, summary: dict[str, Any]
-) -> pd.DataFrame:
-    """Leave out what earlier hours named, if the latest hour may no longer name it."""
-    sources = summary.get("sources", [])
-    restricted = [source["name"] for source in sources if not source.get("publish_sensors", True)]
-    attention = attention[~attention["source"].isin(restricted)]
-    if not (folder.hour(start) / "sensors.csv").exists():
-        return attention
-    sensors = stored.read_sensors(folder, start, private=True)
-    return attention[~identities(attention).isin(identities(sensors[is_hidden(sensors)]))]

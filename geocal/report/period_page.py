@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from geocal.htmlreport import Block, Facts, Section, Table
-from geocal.publish.atomic import write_text
+from geocal.publish.folder import Folder, OutputFolder
 from geocal.report import blocks
 from geocal.report.blocks import MOST_ROWS, local, plot
 from geocal.report.period import TABLE_HOURS, PeriodView, load_period
 from geocal.report.period_plots import plot_period_accuracy, plot_period_network, step_of
-from geocal.report.view import Folder, output_folder
+from geocal.storage import write_text
 from geocal.words import counted
 
 WORST_HOURS = 5
@@ -30,7 +30,7 @@ def write_period_report(folder: Folder) -> Path:
         Section("About these maps", _about(period)),
     ]
     when = f"{start} to {end}, {summary['timezone']}"
-    path = output_folder(folder).public / "reports" / "period.html"
+    path = OutputFolder(folder).public / "reports" / "period.html"
     write_text(path, blocks.page("period report", summary, when, sections))
     return path
 

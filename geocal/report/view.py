@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,10 @@ from geocal.errors import GeocalError, InputError
 from geocal.flags import Flag
 from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.publish import OutputFolder, stored
+from geocal.publish.folder import Folder
 from geocal.publish.names import hour_files
-from geocal.publish.privacy import public
+from geocal.publish.policy import Policy
+from geocal.publish.privacy import apply_policy, redact
 from geocal.result import HourResult
 from geocal.surface import Surface
 from geocal.times import iso, parse_time
@@ -28,8 +29,6 @@ NO_TABLES = (
     "This hour was written without its sensor and station tables, so the figures that show "
     "instruments are left out. For them, map it again with points among --products."
 )
-
-Folder = OutputFolder | str | Path
 
 
 class NotAvailable(GeocalError):
@@ -99,7 +98,9 @@ Hour = HourResult | HourView
 def view_of(hour: Hour) -> HourView:
     if isinstance(hour, HourView):
         return hour
-    shown = public(hour)
+    policy = Policy().updated(hour.sources)
+    hour = apply_policy(hour, policy)
+    shown = redact(hour)
     tables = [hour.sensors, hour.stations, shown.sensors, shown.stations]
     rasters = {"estimate": hour.surface, "low": hour.low, "high": hour.high}
     return HourView(shown.summary, rasters, _instruments(tables, shown.summary))
@@ -139,13 +140,9 @@ def load_hour(folder: Folder, hour: str | datetime) -> HourView:
     return HourView(summary, rasters, _instruments(tables, summary))
 
 
-def output_folder(folder: Folder) -> OutputFolder:
-    return folder if isinstance(folder, OutputFolder) else OutputFolder(folder)
-
-
 def published(folder: Folder) -> tuple[OutputFolder, list[pd.Timestamp]]:
     """An output folder and its hours, of which there is at least one."""
-    folder = output_folder(folder)
+    folder = OutputFolder(folder)
     hours = folder.hours()
     if not hours:
         raise InputError(

@@ -4,7 +4,9 @@ import hashlib
 import io
 import json
 import logging
+import zlib
 from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,15 +15,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from geocal.publish.atomic import write_bytes
-from geocal.publish.folder import read_record, write_record
-from geocal.times import HOUR, STAMP_FORMAT, stamp
+from geocal.storage import read_record, write_bytes, write_record
+from geocal.times import HOUR, STAMP_FORMAT, STAMP_PATTERN, stamp
 
 log = logging.getLogger(__name__)
 
 # Rows on their way into the archive carry these two columns, which together name their file.
 FILING = ["hour", "snapshot"]
-FOOTER_KEY = b"geocal"
+FOOTER_KEY, CHECKSUM_KEY = b"geocal", b"geocal_crc32"
+# These are facts about a source, which its record keeps.
+NOT_ARCHIVED = ("source", "feed", "id_is_name")
 TIMES = ("time", "observed_at", "made_at", "hour")
 YES_OR_NO = ("indoor", "hidden", "snapshot")
 TEXT = ("id", "flag", "name", "site_type", "sensor_type")
@@ -69,7 +72,7 @@ def typed(rows: pd.DataFrame) -> pd.DataFrame:
             return cells.astype(pd.StringDtype("pyarrow", na_value=np.nan))
         return cells.astype(float)
 
-    return pd.DataFrame({name: column(name) for name in sorted(rows) if name != "source"})
+    return pd.DataFrame({name: column(name) for name in sorted(rows) if name not in NOT_ARCHIVED})
 
 
 class Archive:
@@ -89,13 +92,13 @@ class Archive:
         if (known := self.record()) != known | facts:
             write_record(self.root / "source.json", known | facts)
 
-    def note(self, feeds: Iterable[str], credits: Iterable[str], newest: str) -> None:
+    def note(self, feeds: Iterable[str], credits: Iterable[str], newest: str, limit: str) -> None:
         """Record whose readings have arrived. Those of earlier runs stay, and so do their terms."""
         known = self.record()
         self.update_record(
             feeds=sorted({*known.get("feeds", []), *feeds}),
             credits=sorted({*known.get("credits", []), *credits}),
-            newest=max(newest, known.get("newest", "")),
+            newest=max(newest, known["newest"] if known.get("newest", "9") <= limit else ""),
         )
 
     def path(self, slot: Slot) -> Path:
@@ -108,7 +111,11 @@ class Archive:
         first = f"{start:%Y-%m-%d}" if start else "0"
         last = f"{end:%Y-%m-%d}" if end else "9"
         days = [day for day in self.days() if first <= day <= last]
-        names = [path.name for day in days for path in (self.root / day).glob("*Z*.parquet")]
+        names = [
+            path.name
+            for day in days
+            for path in (self.root / day).glob(f"{STAMP_PATTERN}*.parquet")
+        ]
         hours = pd.to_datetime(
             [n.partition("Z")[0] + "Z" for n in names], format=STAMP_FORMAT, utc=True
         )
@@ -125,10 +132,11 @@ class Archive:
         if not path.exists():
             return None
         try:
-            return Part(**json.loads(pq.read_metadata(path).metadata[FOOTER_KEY]))
-        except (pa.ArrowInvalid, KeyError, TypeError):
+            return Part(**json.loads(checked_parquet(path)[0]))
+        except (ValueError, TypeError):
             # Set aside, so that neither is it overwritten nor does it hold up the other hours.
-            kept = path.replace(path.with_suffix(".damaged"))
+            names = (path.with_suffix(f"{f'.{n}' if n else ''}.damaged") for n in count())
+            kept = path.replace(next(name for name in names if not name.exists()))
             log.warning("An archive file is damaged and was set aside as %s.", kept)
             return None
 
@@ -184,11 +192,34 @@ class MemoryArchive(Archive):
 
 
 def parquet_bytes(table: pa.Table, footer: str) -> bytes:
-    """A Parquet file that has `footer` under `FOOTER_KEY`."""
-    noted = table.replace_schema_metadata({**(table.schema.metadata or {}), FOOTER_KEY: footer})
+    """A Parquet file whose footer holds `footer` and a checksum of the rows."""
     file = io.BytesIO()
-    pq.write_table(noted, file, compression="zstd", write_statistics=False)
+    with pq.ParquetWriter(file, table.schema, compression="zstd", write_statistics=False) as writer:
+        writer.write_table(table)
+        checksum = _checksum(file.getvalue(), footer.encode(), table.schema, len(table))
+        writer.add_key_value_metadata({FOOTER_KEY: footer, CHECKSUM_KEY: checksum})
     return file.getvalue()
+
+
+def checked_parquet(path: Path) -> tuple[str, pq.ParquetFile]:
+    """The `footer` of a file, and the file. Raises ValueError if any part of it is damaged."""
+    content = path.read_bytes()
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        about = file.metadata
+        footer, stated = about.metadata[FOOTER_KEY], about.metadata.get(CHECKSUM_KEY)
+        rows = content[: len(content) - about.serialized_size - 8]
+        if stated is None:
+            file.read(use_threads=False).validate(full=True)
+        elif stated != _checksum(rows, footer, file.schema_arrow, about.num_rows).encode():
+            raise ValueError("the checksum differs")
+    except (OSError, pa.ArrowException, KeyError, TypeError) as error:
+        raise ValueError(error) from None
+    return footer.decode(), file
+
+
+def _checksum(rows: bytes, footer: bytes, schema: pa.Schema, count: int) -> str:
+    return f"{zlib.crc32(footer + f'{schema.names}{count}'.encode(), zlib.crc32(rows)):08x}"
 
 
 def within(hour: pd.Timestamp, start: pd.Timestamp | None, end: pd.Timestamp | None) -> bool:

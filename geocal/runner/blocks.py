@@ -15,21 +15,18 @@ from geocal.errors import GeocalError, InputError, NothingToMap
 from geocal.feeds import Stopped
 from geocal.hour import Mapper
 from geocal.pollutants import POLLUTANTS
-from geocal.publish import OutputFolder, write_hour, write_provisional
-from geocal.publish.atomic import write_text
-from geocal.publish.names import hour_files
-from geocal.publish.stored import summary_if_any
+from geocal.publish import OutputFolder
+from geocal.publish.writer import Writer
 from geocal.result import HourResult
 from geocal.runner.loading import Loader
 from geocal.runner.sources import Source
 from geocal.settings import Region
+from geocal.storage import write_text
 from geocal.surface import Grid
 from geocal.times import HOUR, iso
 
 # After one of these no other hour could be written either.
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
-# A file by which a product that has been deleted from an hour is noticed.
-PRODUCT_FILES = {"raster": ("estimate", "interval"), "points": ("stations",), "map": ("map",)}
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class Block:
     region: Region
     timezone: str | None
     grid: Grid
-    folder: OutputFolder
+    writer: Writer
     lease: Path
     cache: Path | None
 
@@ -85,38 +82,25 @@ class Block:
             yield replace(self, hours={hour: self.hours[hour] for hour in some}, sources=sources)
 
 
-def already_mapped(target: Path, fingerprint: str, region: Region) -> Done | None:
-    """The outcome of an hour whose folder was made from these very inputs and settings."""
-    summary = summary_if_any(target)
-    if not summary or summary.get("fingerprint") != fingerprint:
-        return None
-    hour = pd.Timestamp(summary["start"])
-    names = hour_files(region.pollutant, hour)
-    files = (names[key] for product in region.products for key in PRODUCT_FILES.get(product, ()))
-    whole = all((target / name).exists() for name in files)
-    return Done.published(hour, "unchanged", summary) if whole else None
-
-
 def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
     """Map and write each hour. One that goes wrong is reported and does not stop the others."""
-    region, folder = block.region, block.folder
+    region, folder = block.region, block.writer.folder
     pollutant = POLLUTANTS[region.pollutant]
     loader = Loader(block.sources, pollutant, block.timezone, block.cache)
-    mapper = Mapper(loader, block.grid, region.method, pollutant)
+    mapper = Mapper(loader, block.grid, region.method, pollutant, restricted(block.sources))
     make = mapper.map_provisional if provisional else mapper.map
-    write = write_provisional if provisional else write_hour
     # Threads change the order of sums, and so the last digits. One thread is the same everywhere.
     with threadpool_limits(1):
         for hour, fingerprint in block.hours.items():
             if not block.lease.exists():
                 raise Stopped
             # A block is sent again, whole, when its worker dies.
-            if done := already_mapped(folder.hour(hour), fingerprint, region):
-                yield replace(done, state="mapped")
+            if summary := block.writer.current(hour, fingerprint, provisional):
+                yield Done.published(hour, "mapped", summary)
                 continue
             try:
-                result = _described(make(hour), block.sources, loader.snapshots(hour), fingerprint)
-                write(result, folder, region)
+                result = described(make(hour), block.sources, loader.snapshots(hour), fingerprint)
+                block.writer.write(result, provisional)
                 done = Done.published(hour, "mapped", result.summary)
             except NothingToMap as gap:
                 done = Done(hour, "gap", fingerprint, str(gap))
@@ -129,7 +113,11 @@ def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
             yield done
 
 
-def _described(
+def restricted(sources: list[Source]) -> list[str]:
+    return [source.name for source in sources if not source.provenance().terms.publish_sensors]
+
+
+def described(
     result: HourResult,
     sources: list[Source],
     snapshots: dict[str, pd.Timestamp],
@@ -142,12 +130,14 @@ def _described(
     notes += [f"In all of {source.name}: {note}" for source in sources for note in source.notes]
     added: dict[str, Any] = {
         "notes": [*result.summary["notes"], *notes],
-        "sources": [source.described() for source in sources],
+        "sources": [source.provenance().entry() for source in sources],
         "fingerprint": fingerprint,
     }
     if snapshots:
         added["snapshots"] = {name: iso(made_at) for name, made_at in snapshots.items()}
-    return replace(result, summary=result.summary | added)
+    return replace(
+        result, summary=result.summary | added, sources=tuple(s.provenance() for s in sources)
+    )
 
 
 def _failure(hour: pd.Timestamp, error: Exception, folder: OutputFolder) -> Done:

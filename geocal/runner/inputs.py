@@ -1,7 +1,7 @@
 """A region's readings and its grid, read and checked against each other."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from geocal.runner.sources import ROLES, Source, sources_of
 from geocal.settings import Region
 from geocal.surface import Grid
 from geocal.times import HOUR
+from geocal.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -114,6 +115,7 @@ class Inputs:
         end: pd.Timestamp | None = None,
         scratch: Path | None = None,
         clock: Clock | None = None,
+        vet: Callable[[list[Intake]], None] = lambda _: None,
     ) -> None:
         """Archive what some file sources hold from `start`, with its history, up to `end`.
 
@@ -134,6 +136,9 @@ class Inputs:
         since = start and start - self.longest_window
         for intake in intakes:
             intake.read(self.timezone, since, end, scratch, clock)
+        if future := sum(intake.future_rows for intake in intakes):
+            log.warning("Left out %s dated in the future.", counted(future, "row"))
+            marks = {}  # their time may come
         if not self.region.has_feeds:
             self._check(intakes)
         if self._grid is None:
@@ -141,6 +146,7 @@ class Inputs:
             self._grid = (
                 early if early and early.area == area else Grid(area, self.region.resolution)
             )
+        vet(intakes)
         for intake in intakes:
             intake.commit(clock)
         self.span = {pick(intake.hours) for intake in intakes for pick in (min, max)}
@@ -177,7 +183,7 @@ class Inputs:
                 raise
             raise InputError(
                 "These readings lie outside the area that the folder's earlier maps cover. "
-                "Give another --out, or a --boundary."
+                "Give another --out. To replace them on purpose, delete the folder first."
             ) from error
 
     def _early_grid(self, intakes: list[Intake]) -> Grid | None:

@@ -7,19 +7,26 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from geocal.area import is_placed, on_globe
 from geocal.errors import InputError
-from geocal.feeds import Batch, Clock, iter_saved_reply
+from geocal.feeds import Batch, Clock, all_feeds, iter_saved_reply
+from geocal.neighbours import nearest
 from geocal.pollutants import Pollutant
+from geocal.provenance import Sighting
 from geocal.readings import containers, iter_readings
-from geocal.runner.archive import Slot
+from geocal.readings.spans import Span
+from geocal.runner.archive import FILING, Slot
 from geocal.runner.first_steps import saved_model
 from geocal.runner.snapshots import filed, settled
-from geocal.runner.sources import Source
+from geocal.runner.sources import Source, sight
 from geocal.settings import FileSource
-from geocal.times import iso
+from geocal.times import HOUR, iso, latest_credible
+from geocal.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +35,11 @@ ROWS_PER_REPORT = 2_000_000
 # More rows than this wait on the disk, in a file for each `BUCKET` of time.
 ROWS_IN_MEMORY = 300_000
 BUCKET = "6h"
+# An hour is averaged in one piece. This is 50,000 sensors that report every minute.
+MOST_ROWS_IN_AN_HOUR = 3_000_000
+MOST_INSTRUMENTS = 250_000
+# Two sets of instruments that are typically farther apart than this are different networks. [m]
+SAME_NETWORK_M = 10_000
 # Zones whose hours start at these minutes past the hour in UTC.
 OFFSET_CLOCKS = {30: "Asia/Kolkata", 15: "Asia/Kathmandu"}
 KINDS: dict[str, Literal["sensor", "station"]] = {"sensors": "sensor", "stations": "station"}
@@ -62,11 +74,16 @@ class Intake:
         self._feeds: set[str] = set()
         self._credits: set[str] = set()
         self._notes: list[str] = []
-        self._pieces = file_readings(source, pollutant, table, self._notes)
+        self._spans: list[Span] = []
+        self._named = False
+        self._devices: dict[str, Sighting] = {}
+        self._rows: Counter[pd.Timestamp] = Counter()
+        self.future_rows = 0
+        self._pieces = file_readings(source, pollutant, table, self._notes, self._spans)
         self.first, self._first_reply = next(self._pieces)
         self.hours: set[pd.Timestamp] = set()
         self.places = _places(self.first)
-        self._newest = self.first["time"].max()
+        self._newest = pd.Timestamp(0, tz="UTC")
         self._held: list[pd.DataFrame] = []
         self._spilled: set[Path] = set()
         self._done: Counter[str] = Counter()
@@ -80,14 +97,23 @@ class Intake:
         clock: Clock,
     ) -> None:
         """Read it all, keeping the hours from `start` up to `end`; in memory if no `scratch`."""
-        held_rows = 0
+        held_rows, limit = 0, latest_credible(clock.now())
         for readings, reply in chain([(self.first, self._first_reply)], self._pieces):
             clock.check()
             self._count("read", len(readings))
             if reply:
                 self._feeds.add(reply.feed.name)
                 self._credits.update(reply.credits)
+            elif "feed" in readings:
+                self._feeds.update(set(readings["feed"].dropna().unique()) & set(all_feeds()))
+            self._named |= "id_is_name" in readings and bool(readings["id_is_name"].any())
+            if (future := readings["time"] > limit).any():
+                self.future_rows += int(future.sum())
+                if (readings := readings[~future]).empty:
+                    continue
+            sight(self._devices, readings)
             rows = filed(readings, timezone, reply and reply.made_at)
+            self._check_size(rows)
             self.hours.update(rows["hour"].unique())
             self.places = _places(pd.concat([self.places, _places(readings)]))
             self._newest = max(self._newest, readings["time"].max())
@@ -96,21 +122,78 @@ class Intake:
             held_rows += len(self._held[-1])
             if scratch and (self._spilled or held_rows > ROWS_IN_MEMORY):
                 self._spill(scratch / self.source.name)
+        if self.future_rows:
+            self._notes.append(f"Left out {counted(self.future_rows, 'row')} dated in the future.")
+        if not self.hours:
+            raise InputError(f"All of {self.source.name} is dated in the future. Check its times.")
+
+    def is_elsewhere(self) -> bool:
+        """Whether these readings would replace archived ones of another network."""
+        archive = self.source.archive
+        slot = next((Slot(h) for h in sorted(self.hours) if archive.part(Slot(h))), None)
+        if slot is None:
+            return False
+        sets = (
+            t[["lon", "lat"]].to_numpy(float) for t in (self.places, archive.read(slot).to_pandas())
+        )
+        new, old = (on_globe(points[is_placed(*points.T)]) for points in sets)
+        if not (len(new) and len(old)):
+            return False
+        return (
+            min(np.median(nearest(a, b)[0]) for a, b in ((new, old), (old, new))) > SAME_NETWORK_M
+        )
 
     def commit(self, clock: Clock) -> None:
-        """Put the readings into the archive, and make them all that the source holds."""
+        """Put the readings into the archive, in place of those in the time that the files cover."""
         source, archive = self.source, self.source.archive
         source.feed_names, source.credits = sorted(self._feeds), sorted(self._credits)
         source.newest, source.error, source.notes = self._newest, None, self._notes
-        archive.note(source.feed_names, source.credits, newest=iso(self._newest))
-        source.holdings = {}
+        source.ids_are_names, source.devices = self._named, self._devices
+        archive.note(
+            source.feed_names, source.credits, iso(self._newest), iso(latest_credible(clock.now()))
+        )
+        if self._named:
+            archive.update_record(ids_are_names=True)
+        source.holdings, spans = {}, _merged(self._spans)
         for rows in self._whole_hours():
             clock.check()
-            source.holdings |= archive.write(settled(rows) if self._feeds else rows)
             self._count("archived", len(rows))
-        for hour, snapshot in source.holdings:
-            if (twin := Slot(hour, not snapshot)) not in source.holdings:
-                archive.discard(twin)
+            kept = [self._outside(spans, hour) for hour in rows["hour"][~rows["snapshot"]].unique()]
+            if kept := [each for each in kept if len(each)]:
+                rows = pd.concat([*kept, rows], ignore_index=True)
+            source.holdings |= archive.write(settled(rows) if self._feeds else rows)
+        for hour, snapshot in list(source.holdings):
+            twin = Slot(hour, not snapshot)
+            if twin not in source.holdings and (part := archive.part(twin)):
+                if twin.snapshot and _covers(spans, hour):
+                    archive.discard(twin)
+                else:
+                    source.holdings[twin] = part
+
+    def _outside(self, spans: list[Span], hour: pd.Timestamp) -> pd.DataFrame:
+        """An hour's archived rows that no file covers."""
+        archive, slot = self.source.archive, Slot(hour)
+        if _covers(spans, hour) or not archive.part(slot):
+            return pd.DataFrame()
+        rows = archive.read(slot).to_pandas()
+        for start, end in spans:
+            rows = rows[~rows["time"].between(start, end, inclusive="left")]
+        return rows.assign(**dict(zip(FILING, slot, strict=True)))
+
+    def _check_size(self, rows: pd.DataFrame) -> None:
+        name = self.source.name
+        self._rows.update(rows["hour"].value_counts().to_dict())
+        for hour, count in self._rows.most_common(1):
+            if count > MOST_ROWS_IN_AN_HOUR:
+                raise InputError(
+                    f"{name} has over {MOST_ROWS_IN_AN_HOUR:,} rows in the hour from {iso(hour)}, "
+                    "which is the limit. Check its times, or average it to minutes first."
+                )
+        if len(self._devices) > MOST_INSTRUMENTS:
+            raise InputError(
+                f"{name} has over {MOST_INSTRUMENTS:,} ids, which is the limit. Check that its id "
+                "column names instruments, and not rows."
+            )
 
     def _count(self, step: str, rows: int) -> None:
         self._done[step] += rows
@@ -135,19 +218,49 @@ class Intake:
         if self._held:
             yield pd.concat(self._held, ignore_index=True)
         self._held, tables = [], []
-        paths = sorted(self._spilled)
-        for path in paths:
-            with pa.OSFile(str(path)) as file:
-                while file.tell() < file.size():
-                    tables.append(pa.ipc.open_stream(file).read_all())
+        for path in sorted(self._spilled):
+            first = pd.to_datetime(path.stem, format="%Y%m%d%H", utc=True)
+            hours = sorted(hour for hour in self.hours if hour.floor(BUCKET) == first)
+            large = sum(self._rows[hour] for hour in hours) > ROWS_IN_MEMORY
+            for some in [[hour] for hour in hours] if large else [hours]:
+                with pa.OSFile(str(path)) as file:
+                    while file.tell() < file.size():
+                        table = pa.ipc.open_stream(file).read_all()
+                        wanted = pa.array(some, table.schema.field("hour").type)
+                        tables.append(table.filter(pc.is_in(table["hour"], wanted)))
+                if sum(map(len, tables)) > ROWS_IN_MEMORY:
+                    yield _drained(tables)
             path.unlink()
-            if path == paths[-1] or sum(map(len, tables)) > ROWS_IN_MEMORY:
-                yield pa.concat_tables(tables, promote_options="default").to_pandas()
-                tables = []
+        if tables:
+            yield _drained(tables)
+
+
+def _drained(tables: list[pa.Table]) -> pd.DataFrame:
+    joined = pa.concat_tables(tables, promote_options="default")
+    tables.clear()
+    return joined.to_pandas()
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    """The same stretches of time, in order, with those that touch joined."""
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged
+
+
+def _covers(spans: list[Span], hour: pd.Timestamp) -> bool:
+    return any(start <= hour and hour + HOUR <= end for start, end in spans)
 
 
 def file_readings(
-    source: Source, pollutant: Pollutant, table: Any = None, notes: list[str] | None = None
+    source: Source,
+    pollutant: Pollutant,
+    table: Any = None,
+    notes: list[str] | None = None,
+    spans: list[Span] | None = None,
 ) -> Iterator[tuple[pd.DataFrame, Batch | None]]:
     """A source's tidy readings in pieces, each with the saved reply that it is, if any."""
     options = source.settings
@@ -158,7 +271,7 @@ def file_readings(
     files, tables, found = containers(options.files if table is None else table), [], False
     for file in files:
         reply = None
-        for reply in iter_saved_reply(file, pollutant, source.role, options):
+        for reply in iter_saved_reply(file, pollutant, source.role, options, spans):
             if not reply.readings.empty:
                 found = True
                 yield reply.readings, reply
@@ -166,7 +279,7 @@ def file_readings(
             tables.append(file)
     if tables:
         for chunk in iter_readings(
-            tables, options, pollutant, role=KINDS[source.role], notes=notes
+            tables, options, pollutant, role=KINDS[source.role], notes=notes, spans=spans
         ):
             yield chunk, None
     elif not found:

@@ -10,17 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from geocal import __version__
 from geocal.hour import HourReadings
 from geocal.pollutants import Pollutant
-from geocal.publish.atomic import write_bytes
 from geocal.readings import hourly_means
-from geocal.runner.archive import FOOTER_KEY, Slot, parquet_bytes, typed
+from geocal.runner.archive import Slot, checked_parquet, parquet_bytes, typed
 from geocal.runner.first_steps import MODEL_COLUMN, humidity_corrected, saved_model
 from geocal.runner.snapshots import hour_rows
 from geocal.runner.sources import ROLES, Source
+from geocal.storage import write_bytes
 from geocal.times import HOUR, stamp
 
 # Small hours are averaged many at a time, because most of the cost is per call.
@@ -130,8 +129,9 @@ class _SourceMeans:
         parts = [self.source.holdings.get(Slot(h, kind)) for h in hours for kind in (False, True)]
         key = hashlib.sha256(repr((self.recipe, parts)).encode()).hexdigest()
         path = self.cache / f"{stamp(hour)}.parquet"
-        with suppress(OSError, pa.ArrowInvalid), pq.ParquetFile(path) as file:
-            if file.metadata.metadata.get(FOOTER_KEY) == key.encode():
+        with suppress(OSError, ValueError):
+            footer, file = checked_parquet(path)
+            if footer == key:
                 return [(hour, file.read(use_threads=False).to_pandas())]
         [(_, means)] = self._averaged(hour, 1)
         write_bytes(path, parquet_bytes(pa.Table.from_pandas(means, preserve_index=False), key))
@@ -183,3 +183,9 @@ class _SourceMeans:
         return means.assign(
             corrected=humidity_corrected(means, self.step, self.source.settings.kappa)
         )
+
+
+def drop_cached_means(cache: Path, before: pd.Timestamp) -> None:
+    for path in cache.glob("*/*.parquet"):
+        if path.stem < stamp(before):
+            path.unlink()

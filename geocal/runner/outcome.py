@@ -11,10 +11,10 @@ import pandas as pd
 
 from geocal.flags import Flag
 from geocal.publish import OutputFolder
-from geocal.publish.folder import read_record, write_record
-from geocal.publish.stored import summary_if_any
+from geocal.publish.stored import newest_summary
 from geocal.runner.blocks import Done
 from geocal.runner.sources import ROLES, Source
+from geocal.storage import read_record, write_record
 from geocal.times import iso
 
 # How many of the latest gaps `status.json` lists.
@@ -109,8 +109,10 @@ class GapBook:
 
     def recent(self) -> dict[str, str]:
         """The latest gaps in this and the last month that has any, as saved."""
-        months = sorted(self._folder.private.glob("gaps/*.json"))[-2:]
-        reasons = sorted(pair for path in months for pair in read_record(path)["gaps"].items())
+        months = self._folder.gap_logs()[-2:]
+        reasons = sorted(
+            pair for path in months for pair in read_record(path).get("gaps", {}).items()
+        )
         return dict(reasons[-RECENT_GAPS:])
 
     def _month(self, hour: str) -> dict[str, Any]:
@@ -131,7 +133,7 @@ def write_status(
     now: pd.Timestamp,
 ) -> None:
     """Write `status.json`, for a monitor."""
-    latest = summary_if_any(folder.public / "latest")
+    latest = newest_summary(folder)
     status = {
         "ok": outcome.problem is None,
         "problem": outcome.problem,
@@ -144,7 +146,7 @@ def write_status(
                 "name": source.name,
                 "role": source.role,
                 "newest_reading": source.newest and iso(source.newest),
-                "age_s": source.newest and round((now - source.newest).total_seconds()),
+                "age_s": source.newest and max(round((now - source.newest).total_seconds()), 0),
                 "error": source.error,
             }
             for source in sources

@@ -11,16 +11,15 @@ import pandas as pd
 from geocal.area import transformer
 from geocal.errors import GeocalError, InputError
 from geocal.feeds import Batch, Clock, LiveFeed
-from geocal.publish.atomic import staging
 from geocal.runner.archive import FILING, Slot
-from geocal.runner.claims import LOCK_WAIT_S, Busy, locked
 from geocal.runner.inputs import Inputs
-from geocal.runner.retention import drop_readings
 from geocal.runner.schedule import FOLLOWED
 from geocal.runner.snapshots import filed, settled
-from geocal.runner.sources import ROLES, Source
+from geocal.runner.sources import ROLES, Source, sight
 from geocal.settings import FeedSource
-from geocal.times import HOUR, iso
+from geocal.storage import LOCK_WAIT_S, Busy, locked, staging
+from geocal.times import HOUR, iso, latest_credible
+from geocal.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +79,8 @@ class Poller:
                         archive.update_record(fetched=fetched)
 
     def drop_before(self, time: pd.Timestamp) -> None:
-        with locked(self.source.archive.root, self.clock):
-            drop_readings(self.source, time)
+        with locked(self.source.archive.root, checkpoint=self.clock.check):
+            self.source.drop_readings(time)
 
     def _poll(self) -> None:
         archive = self.source.archive
@@ -120,7 +119,7 @@ class Poller:
     def _holding(self, wait_s: float = LOCK_WAIT_S) -> Iterator[None]:
         """Each feed has a lock of its own, so that a long backfill never costs a poll."""
         root = self.source.archive.root
-        with locked(root, self.clock, wait_s), staging(root):
+        with locked(root, wait_s, self.clock.check), staging(root):
             yield
 
     @contextmanager
@@ -137,9 +136,16 @@ class Poller:
 
     def _store(self, batch: Batch) -> None:
         archive = self.source.archive
-        if batch.readings.empty:
+        limit = latest_credible(self.clock.now())
+        readings = batch.readings[batch.readings["time"] <= limit]
+        if future := len(batch.readings) - len(readings):
+            log.warning(
+                "%s: left out %s dated in the future.", self.source.name, counted(future, "row")
+            )
+        if readings.empty:
             return
-        rows = filed(batch.readings, self.timezone, batch.made_at)
+        sight(self.source.devices, readings)
+        rows = filed(readings, self.timezone, batch.made_at)
         # Most of what a service is asked for again has not changed.
         lacking = archive.lacking(rows)
         for key, arrived in rows.groupby(FILING):
@@ -151,8 +157,8 @@ class Poller:
                 else []
             )
             archive.write(settled(pd.concat([*held, arrived], ignore_index=True)))
-        newest = min(batch.readings["time"].max(), self.clock.now())
-        archive.note([batch.feed.name], batch.credits, iso(newest))
+        newest = min(readings["time"].max(), self.clock.now())
+        archive.note([batch.feed.name], batch.credits, iso(newest), iso(limit))
 
 
 class PollingClock(Clock):

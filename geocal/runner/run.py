@@ -13,13 +13,15 @@ import pandas as pd
 from geocal import __version__
 from geocal.errors import GeocalError, InputError
 from geocal.feeds import Clock, Stopped
-from geocal.publish import OutputFolder, refresh_site
-from geocal.publish.atomic import remove
+from geocal.publish import OutputFolder, ownership, retention
+from geocal.publish.site import refresh, remove_provisional
 from geocal.publish.stored import summary_if_any
-from geocal.runner import claims, retention
-from geocal.runner.blocks import NO_ROOM, Block, Done, already_mapped, map_block
+from geocal.publish.writer import Writer, make_private, opened
+from geocal.runner.archive import within
+from geocal.runner.blocks import NO_ROOM, Block, Done, map_block
 from geocal.runner.inputs import Inputs
-from geocal.runner.intake import clock_of
+from geocal.runner.intake import Intake, clock_of
+from geocal.runner.loading import drop_cached_means
 from geocal.runner.outcome import GapBook, Outcome, write_status
 from geocal.runner.polling import PollingClock, pollers_of
 from geocal.runner.schedule import (
@@ -34,6 +36,7 @@ from geocal.runner.schedule import (
 from geocal.runner.snapshots import hour_of
 from geocal.runner.sources import ROLES, Source
 from geocal.runner.workers import check_workers, map_hours
+from geocal.storage import LOCK_WAIT_S
 from geocal.times import HOUR, iso
 
 log = logging.getLogger(__name__)
@@ -44,8 +47,6 @@ DAY = 24 * HOUR
 # The longest pause of a watch, and how long it waits for a folder that another run holds.
 TICK = pd.Timedelta(minutes=5)
 WATCH_WAIT_S = 5
-# Settings that say where things are or when to do them. Their effect shows in the readings.
-NOT_IN_A_MAP = {"boundary", "crs", "out", "private", "sensors", "stations", "operation"}
 
 
 @dataclass
@@ -84,7 +85,9 @@ class Run:
         self._means = self.folder.private / "cache/means"
         check_span(self.start, self.end, self.inputs.timezone)
         check_workers(self.workers, self.scheduler)
-        claims.check_claim(self.folder, self._region)
+        ownership.check_folder(self.folder, self._region)
+        if self._region.boundary is not None:
+            ownership.check_place(self.folder, self.inputs.grid)
         fetching = self._region.has_feeds and not self.from_archive
         if fetching and self.end and not self.start:
             raise InputError("A backfill from feeds needs --start as well as --end.")
@@ -94,7 +97,7 @@ class Run:
         if self._live:
             clock.pollers = [poller for poller in self._pollers if poller.live.feed.snapshot]
 
-    def once(self, wait_s: float = claims.LOCK_WAIT_S) -> Outcome:
+    def once(self, wait_s: float = LOCK_WAIT_S) -> Outcome:
         """Do what is due. If another run holds the folder, wait up to `wait_s` for it."""
         try:
             return self._once(wait_s)
@@ -107,11 +110,11 @@ class Run:
             ) from error
 
     def _once(self, wait_s: float) -> Outcome:
-        # Closed to other users, in case the public folder's parent is served too.
-        self.folder.private.mkdir(0o700, parents=True, exist_ok=True)
+        if self._pollers:
+            make_private(self.folder)
         self._fetch()
         outcome = Outcome()
-        with claims.claimed(self.folder, self.clock, wait_s) as scratch:
+        with opened(self.folder, self._region, wait_s, self.clock.check) as scratch:
             now, gaps = self.clock.now(), GapBook(self.folder)
             try:
                 hours = self._gather(now, scratch)
@@ -163,7 +166,7 @@ class Run:
     def _gather(self, now: pd.Timestamp, scratch: Path) -> list[pd.Timestamp]:
         """Find what each source holds, and give the hours that this run answers for."""
         inputs, start, end = self.inputs, self.start, self.end
-        inputs.keep_to(claims.kept_area(self.folder))
+        inputs.keep_to(self.folder.area())
         if self._pollers:
             current = hour_of(now, inputs.timezone)
             start, end = start or current - FOLLOWED, min(end or current, current)
@@ -179,13 +182,14 @@ class Run:
 
         if self._live and start:
             # The hours before the first sensor reading were never this job's to map.
-            since = pd.Timestamp(claims.recall(self.folder).get("since", end))
+            since = pd.Timestamp(
+                (self.folder.status() and self.folder.recall().get("since")) or end
+            )
             since = min([since, *held_hours(self._sources, "sensors")])
-            claims.remember(self.folder, since=iso(since))
+            self._since = since
             start = max(start, since)
         hours = with_gaps(mappable_hours(self._sources), start, end, inputs.timezone)
         if self._open_ended and (days := self._region.operation.keep_maps_days):
-            retention.drop_maps(self.folder, now - days * DAY)
             hours = [hour for hour in hours if hour >= now - days * DAY]
         return hours
 
@@ -204,14 +208,26 @@ class Run:
                     source.error = "The files could not be read. See the log."
         elif files:
             first_time = not inputs.span
-            inputs.read_files(files, start, self.end, scratch, self.clock)
+            inputs.read_files(files, start, self.end, scratch, self.clock, self._vet)
             if first_time:
                 inputs.warn_of_shift()
         read = [source for source in files if not source.error]
         if self._open_ended and days:
             for source in read:
-                retention.drop_readings(source, self.clock.now() - days * DAY)
+                source.drop_readings(self.clock.now() - days * DAY)
         return {source.name for source in read}
+
+    def _vet(self, intakes: list[Intake]) -> None:
+        if self.folder.has_hours() and all(intake.is_elsewhere() for intake in intakes):
+            raise ownership.another_place(self.folder)
+        if not self._region.has_feeds:
+            held = [{h for i in intakes if i.source.role == r for h in i.hours} for r in ROLES]
+            self._check_grid({h for h in held[0] & held[1] if within(h, self.start, self.end)})
+
+    def _check_grid(self, hours: set[pd.Timestamp]) -> None:
+        if not self.inputs._bounded:
+            ownership.check_inferred_grid(self.folder, self.inputs.grid)
+        ownership.check_grid(self.folder, self.inputs.grid, hours)
 
     def _publish(
         self,
@@ -222,8 +238,18 @@ class Run:
         outcome: Outcome,
     ) -> None:
         inputs, region, folder = self.inputs, self._region, self.folder
-        claims.keep_area(folder, region, inputs.grid)
         sensors, stations = (held_hours(self._sources, role) for role in ROLES)
+        self._check_grid(sensors & stations & set(hours))
+        if self._open_ended and (days := region.operation.keep_maps_days):
+            retention.drop_maps(folder, now - days * DAY)
+        for source in self._sources:
+            source.terms = None
+        given = [source.provenance() for source in self._sources]
+        writer = Writer.prepare(folder, region, inputs.grid, given, self.clock.check)
+        for source, ruled in zip(self._sources, writer.policy.restrict(given), strict=True):
+            source.terms = ruled.terms
+        if self._live:
+            folder.remember(since=iso(self._since))
         mappable = mappable_hours(self._sources)
         patience = now - (1 + region.operation.wait_hours) * HOUR
         outcome.waiting = [h for h in hours if patience < h <= now and h not in stations]
@@ -241,9 +267,9 @@ class Run:
             if hour not in mappable:
                 lacking = "station" if hour in sensors else "sensor or station"
                 record(Done(hour, "gap", reason=f"No {lacking} readings."))
-            elif done := already_mapped(folder.hour(hour), fingerprint, region) or gaps.known(
-                hour, fingerprint
-            ):
+            elif summary := writer.current(hour, fingerprint, False):
+                record(Done.published(hour, "unchanged", summary))
+            elif done := gaps.known(hour, fingerprint):
                 record(done)
             else:
                 due[hour] = fingerprint
@@ -258,7 +284,7 @@ class Run:
             region,
             inputs.timezone,
             inputs.grid,
-            folder,
+            writer,
             lease,
             cache,
         )
@@ -270,21 +296,21 @@ class Run:
         except Stopped:
             gaps.save()
             if not self.scheduler:  # whose workers may still be writing an hour
-                refresh_site(folder, region)
+                refresh(folder, region)
             raise
         gaps.save()
         outcome.mapped.sort()
         if self._open_ended:
             self._map_provisional(block, now, outcome)
-        refresh_site(folder, region, outcome.mapped)
+        refresh(folder, region, verified=outcome.unchanged)
         if shown := summary_if_any(folder.public / "now"):
             outcome.provisional = pd.Timestamp(shown["start"])
         if self._live:
-            retention.drop_cached_means(self._means, now - FOLLOWED - inputs.longest_window)
+            drop_cached_means(self._means, now - FOLLOWED - inputs.longest_window)
 
     def _map_provisional(self, block: Block, now: pd.Timestamp, outcome: Outcome) -> None:
         """Map the newest hour that has sensors but no stations yet into `now/`."""
-        target, load = self.folder.public / "now", self.inputs.loader(block.cache)
+        load = self.inputs.loader(block.cache)
         unmapped = {*outcome.waiting, hour_of(now, block.timezone)}
         newest = max([*outcome.mapped, *outcome.unchanged], default=None)
         for hour in sorted(unmapped & held_hours(self._sources, "sensors"), reverse=True):
@@ -294,24 +320,23 @@ class Run:
             if 2 * len(load(hour).sensors) < len(load(hour - HOUR).sensors):
                 continue
             fingerprint = self._fingerprints(self.inputs.longest_window // HOUR)(hour)
-            if already_mapped(target, fingerprint, self._region):
+            if block.writer.current(hour, fingerprint, True):
                 return
             [done] = map_block(replace(block, hours={hour: fingerprint}), provisional=True)
             if done.state == "mapped":
                 return
             if done.state == "failed":
                 log.warning("The provisional map failed. %s", done.detail)
-        remove(target)
+        remove_provisional(self.folder)
 
     def _fingerprints(self, window_hours: int) -> Fingerprints:
         area = self.inputs.grid.area
         settings = (
             __version__,
-            self._region.model_dump_json(exclude=NOT_IN_A_MAP | {"products"}),
-            sorted(set(self._region.products)),
+            self._region.model_dump_json(include={"method", "resolution", "pollutant"}),
             (area.crs, area.boundary.wkb),
             self.inputs.loader().recipe,
-            [source.described() for source in self._sources],
+            [source.provenance().entry() for source in self._sources],
         )
         return Fingerprints(settings, self._sources, window_hours)
 

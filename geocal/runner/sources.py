@@ -1,17 +1,19 @@
 """A source as a run sees it: its settings, the terms of its feeds, and what the archive holds."""
 
+import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.feeds import Feed, Role, feed_named
+from geocal.feeds import Feed, feed_named
+from geocal.provenance import ROLES, TERMS, Provenance, Role, Sighting, Terms
 from geocal.runner.archive import Archive, Holdings, MemoryArchive, within
 from geocal.settings import FeedSource, FileSource, Region
-
-ROLES: tuple[Role, Role] = ("sensors", "stations")
+from geocal.times import latest_credible
 
 
 @dataclass
@@ -42,6 +44,9 @@ class Source:
     newest: pd.Timestamp | None = None
     error: str | None = None
     notes: list[str] = field(default_factory=list)
+    ids_are_names: bool = False
+    devices: dict[str, Sighting] = field(default_factory=dict)
+    terms: Terms | None = None
 
     @property
     def name(self) -> str:
@@ -58,36 +63,67 @@ class Source:
     def recall(self, start: pd.Timestamp | None, end: pd.Timestamp | None) -> None:
         """Take up what the archive holds and knows, for the hours from `start` up to `end`."""
         record = self.archive.record()
-        self.holdings = self.archive.holdings(start, end)
+        self.holdings = self.archive.holdings(
+            start, min(end or latest_credible(), latest_credible())
+        )
         self.feed_names = sorted({*self.feed_names, *record.get("feeds", [])})
         self.credits = record.get("credits", [])
-        self.newest = pd.Timestamp(record["newest"]) if record.get("newest") else None
+        newest = pd.Timestamp(record.get("newest"))
+        self.newest = newest if newest <= latest_credible() else None
+        self.ids_are_names = record.get("ids_are_names", False)
+        if self.role == "sensors":
+            for slot in sorted(self.holdings)[-2:]:
+                sight(self.devices, self.archive.read(slot).to_pandas())
 
     def during(self, start: pd.Timestamp, end: pd.Timestamp) -> Self:
         """A copy that holds only some hours, to send to a worker."""
         kept = {slot: part for slot, part in self.holdings.items() if within(slot.hour, start, end)}
-        return replace(self, holdings=kept)
+        return replace(self, holdings=kept, devices={})
+
+    def drop_readings(self, before: pd.Timestamp) -> None:
+        """Delete the archive's days that ended by `before`, except those that the run is using."""
+        in_use = {f"{slot.hour:%Y-%m-%d}" for slot in self.holdings}
+        for day in set(self.archive.days()) - in_use:
+            if day < f"{before:%Y-%m-%d}":
+                shutil.rmtree(self.archive.root / day)
 
     def first_step(self, pollutant: str) -> str:
         defaults = (feed.first_steps.get(pollutant) for feed in self.feeds)
         return self.settings.first_step or next(filter(None, defaults), "none")
 
-    def described(self) -> dict[str, Any]:
-        """Its entry in a summary's `sources`. Of several feeds' terms, the strictest hold."""
+    def provenance(self) -> Provenance:
+        """Of several feeds' terms the strictest hold, unless the operator says otherwise."""
         settings, feeds = self.settings, self.feeds
         credits = [settings.attribution, *(feed.attribution for feed in feeds), *self.credits]
-        terms = {
+        stated = settings.model_dump(include=set(TERMS), exclude_none=True)
+        named = stated.get("pseudonyms", self.ids_are_names)
+        implied = {
             "publish_sensors": all(feed.publish_sensors for feed in feeds),
-            "round_positions": any(feed.round_positions for feed in feeds),
+            "round_positions": named or any(feed.round_positions for feed in feeds),
+            "pseudonyms": named,
         }
-        return {
-            "name": self.name,
-            "role": self.role,
-            "attribution": "; ".join(dict.fromkeys(filter(None, credits))),
-            "url": settings.homepage or next((feed.homepage for feed in feeds), None),
-            **terms,
-            **settings.model_dump(include=set(terms), exclude_none=True),
-        }
+        return Provenance(
+            self.name,
+            self.role,
+            "; ".join(dict.fromkeys(filter(None, credits))),
+            settings.homepage or next((feed.homepage for feed in feeds), None),
+            self.terms or Terms(**implied | stated),
+            stated,
+            not self.is_feed,
+            self.devices,
+        )
+
+
+def sight(devices: dict[str, Sighting], readings: pd.DataFrame) -> None:
+    """Keep each device's newest reading in `devices`. At one time, hidden wins."""
+    keys = ["time", *(["hidden"] if "hidden" in readings else [])]
+    newest = readings[["id", *keys]].sort_values(keys).drop_duplicates("id", keep="last")
+    times = np.datetime_as_string(newest["time"].dt.tz_convert(None).to_numpy(), "s", "UTC")
+    marks = newest["hidden"].eq(True).tolist() if "hidden" in newest else [None] * len(newest)
+    for device, time, hidden in zip(newest["id"].tolist(), times.tolist(), marks, strict=True):
+        known = devices.get(device)
+        if known is None or (time, bool(hidden)) > (known.time, bool(known.hidden)):
+            devices[device] = Sighting(time, hidden)
 
 
 def sources_of(region: Region, archive: Path | None) -> list[Source]:

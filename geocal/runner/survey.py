@@ -107,6 +107,7 @@ def _tried(source: Source, inputs: Inputs, clock: Clock | None, seen: Mapping[Ro
         times += [readings["time"].min(), readings["time"].max()]
         if "value" in readings:
             flags.update(hourly_means(readings, inputs.pollutant)["flag"].value_counts().to_dict())
+        source.ids_are_names |= "id_is_name" in readings
         if reply and reply.feed.name not in source.feed_names:
             source.feed_names.append(reply.feed.name)
 
@@ -123,7 +124,7 @@ def _tried(source: Source, inputs: Inputs, clock: Clock | None, seen: Mapping[Ro
 def _treatment(source: Source, inputs: Inputs) -> str:
     if source.role == "stations":
         return ""
-    terms, step = source.described(), source.first_step(inputs.pollutant.name)
-    positions = "rounded" if terms["round_positions"] else "exact"
-    shown = f"published, at {positions} positions" if terms["publish_sensors"] else "not published"
+    terms, step = source.provenance().terms, source.first_step(inputs.pollutant.name)
+    positions = "rounded" if terms.round_positions else "exact"
+    shown = f"published, at {positions} positions" if terms.publish_sensors else "not published"
     return f" First step: {step}. Single sensors are {shown}."

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
@@ -28,6 +29,8 @@ LONGEST_BLOCK_HOURS = 480
 CONNECT_S = 20
 WORKERLESS_S = 300
 TICK_S = 0.2
+# The most processes that Python can wait for on Windows.
+WINDOWS_WORKERS = 61
 # Prepared outlines and the limit on BLAS threads are shared by all the threads of a process.
 _ONE_BLOCK_AT_A_TIME = threading.Lock()
 
@@ -56,6 +59,8 @@ def map_hours(
     if not block.hours:
         return
     workers = min(workers, len(block.hours))
+    if sys.platform == "win32":
+        workers = min(workers, WINDOWS_WORKERS)
     if scheduler:
         yield from _spread(block, _cluster(scheduler), clock)
     elif workers > 1:
@@ -110,8 +115,8 @@ def _work(block: Block, version: str) -> list[Done]:
         raise InputError(f"A worker has geocal {__version__}, not {version}. Install the same.")
     if not block.lease.exists():
         raise InputError(
-            f"A worker cannot see {block.folder.private}. Every machine needs the output folder "
-            "and the private folder under the same paths."
+            f"A worker cannot see {block.writer.folder.private}. Every machine needs the "
+            "output folder and the private folder under the same paths."
         )
     with _ONE_BLOCK_AT_A_TIME:
         try:

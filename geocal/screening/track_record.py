@@ -17,7 +17,7 @@ STUCK_HOURS = 6
 STUCK_CHANGE = 0.25
 # Departures worth an operator's visit: a factor of 1.5.
 NOTABLE = np.log(1.5)
-NO_FAULT = Flag.OK, Flag.OUTSIDE_REGION, Flag.INDOOR, Flag.HIDDEN
+NO_FAULT = Flag.OK, Flag.OUTSIDE_REGION, Flag.INDOOR, Flag.HIDDEN, Flag.WITHHELD
 FLAGS = np.array([flag.value for flag in Flag], dtype=object)
 _FLAG_CODES = {flag: code for code, flag in enumerate(FLAGS)}
 

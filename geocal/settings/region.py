@@ -167,6 +167,6 @@ def _anchored(table: dict[str, Any], home: Path) -> dict[str, Any]:
             key == "boundary" and re.fullmatch(r"[-+\d.,\s]+", value)
         ):
             return value
-        return str(home / Path(value).expanduser())
+        return value if "://" in value else str(home / Path(value).expanduser())
 
     return table | {key: anchor(key, table[key]) for key in PATH_KEYS if key in table}

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from geocal.provenance import TERMS
 from geocal.settings.base import Settings
 from geocal.settings.feeds import FeedSettings
 from geocal.settings.files import FileOptions, Words
 
-SENSORS_ONLY = ("sensor_type", "first_step", "kappa", "model", "publish_sensors", "round_positions")
+SENSORS_ONLY = ("sensor_type", "first_step", "kappa", "model", *TERMS)
 STATIONS_ONLY = ("site_types",)
 
 
@@ -35,6 +36,8 @@ class SourceSettings(Settings):
         Whether single sensors appear in the public folder.
     round_positions : bool or None
         Whether published positions are rounded to about 100 m.
+    pseudonyms : bool or None
+        Whether pseudonyms are published in place of the ids. By default, if those are names.
     site_types : dict
         Stations' settings, such as "traffic", by id.
     """
@@ -48,6 +51,7 @@ class SourceSettings(Settings):
     model: Path | None = None
     publish_sensors: bool | None = None
     round_positions: bool | None = None
+    pseudonyms: bool | None = None
     site_types: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("name")

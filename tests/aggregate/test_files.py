@@ -10,7 +10,14 @@ import xarray
 from rio_cogeo.cogeo import cog_validate
 from typer.testing import CliRunner
 
-from geocal.aggregate import daily_means, period_mean, point_series, write_netcdf
+from geocal.aggregate import (
+    HourlyMaps,
+    daily_means,
+    period_mean,
+    point_series,
+    write_aggregates,
+    write_netcdf,
+)
 from geocal.cli import app
 from geocal.errors import InputError
 from geocal.times import HOUR
@@ -139,3 +146,12 @@ def test_a_folder_that_cannot_be_read_is_named(tmp_path):
     (folder.hour(START) / "summary.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="Upgrade geocal"):
         aggregate(folder.public)
+
+
+def test_points_are_not_written_into_a_web_site_unasked(tmp_path):
+    maps = HourlyMaps(publish(tmp_path / "site/maps", [made_hour()]))
+    (tmp_path / "site/index.html").write_text("Our town")
+    homes = pd.DataFrame({"id": ["home"], "lon": [121.0], "lat": [24.0]})
+    with pytest.raises(InputError, match="inside the web site"):
+        write_aggregates(maps, points=homes)
+    assert write_aggregates(maps, tmp_path / "mine", points=homes).files

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from geocal.aggregate import HourlyMaps, daily_means, hours_above, nowcast, period_mean
 from geocal.aggregate.recent import weighted
 from geocal.errors import InputError
-from geocal.publish import write_provisional
+from geocal.publish import write_hour
 from geocal.settings import Region
 from geocal.times import HOUR
 from tests.publish.made import START, made_hour, publish, small_grid
@@ -81,7 +81,7 @@ def test_another_time_zone_moves_the_days(folder):
 def test_a_provisional_map_is_never_included(tmp_path):
     folder = publish(tmp_path / "maps", [made_hour(START, 10)])
     provisional = made_hour(START + HOUR, 500, provisional=True)
-    now = write_provisional(provisional, folder, Region(products=("raster",)))
+    now = write_hour(provisional, folder, Region(products=("raster",)))
     shutil.copytree(now, folder.hour(START + HOUR))
     maps = HourlyMaps(folder)
     assert maps.period.hours == [START] and np.nanmax(period_mean(maps).values) == 10
@@ -132,7 +132,9 @@ def test_nowcast_is_refused_for_a_gas(tmp_path):
     ],
 )
 def test_unlike_maps_are_refused_and_the_remedy_works(tmp_path, key, changes):
-    folder = publish(tmp_path / "maps", [made_hour(), made_hour(START + HOUR, 20, **changes)])
+    folder = publish(tmp_path / "maps", [made_hour()])
+    other = publish(tmp_path / "other", [made_hour(START + HOUR, 20, **changes)])
+    other.hour(START + HOUR).rename(folder.hour(START + HOUR))
     with pytest.raises(InputError, match=f"{key} is .* --start 2025-01-15T01:00:00Z"):
         HourlyMaps(folder)
     assert np.nanmax(period_mean(HourlyMaps(folder, "2025-01-15T01:00:00Z")).values) == 20

@@ -10,6 +10,7 @@ import shapely
 
 from geocal.area import Area
 from geocal.pollutants import POLLUTANTS
+from geocal.provenance import Provenance
 from geocal.publish import OutputFolder, refresh_site, write_hour
 from geocal.result import HourResult
 from geocal.settings import Region
@@ -25,7 +26,7 @@ def small_grid(box=(120.9, 23.9, 121.1, 24.1), resolution_m=2000):
     return Grid(Area.within(shapely.box(*box)), resolution_m)
 
 
-def made_hour(start=START, values=10.0, grid=None, pollutant="pm25", **summary):
+def made_hour(start=START, values=10.0, grid=None, pollutant="pm25", sources=(), **summary):
     """`values` is one number, or an array in the grid's shape."""
     grid = grid or small_grid()
     cells = np.broadcast_to(values, grid.inside.shape)[grid.inside]
@@ -44,6 +45,8 @@ def made_hour(start=START, values=10.0, grid=None, pollutant="pm25", **summary):
         "crs": grid.area.crs,
         "resolution_m": grid.resolution_m,
         "idw": {"power": 2, "neighbours": 30},
+        "counts": {"sensors": {"ok": 1}, "stations": {"ok": 1}, "pairs": 1},
+        "attention": [],
     }
     return HourResult(
         start=start,
@@ -56,6 +59,7 @@ def made_hour(start=START, values=10.0, grid=None, pollutant="pm25", **summary):
         sensors=pd.DataFrame([{"id": "007", **place, **line}]),
         stations=pd.DataFrame([{"id": "s", **place, "value": 10.0, "sensor_value": 16.0}]),
         summary=described | summary,
+        sources=tuple(Provenance(**source) for source in sources),
     )
 
 

@@ -10,7 +10,8 @@ import geocal
 from geocal.area import Area
 from geocal.hour import HourReadings, Mapper
 from geocal.neighbours import positions
-from geocal.publish import write_provisional
+from geocal.provenance import Provenance, Terms
+from geocal.publish import write_hour
 from geocal.publish.privacy import PAIRING, public
 from geocal.publish.stored import read_sensors, read_stations, read_summary
 from geocal.readings import hourly_means, read_readings
@@ -30,12 +31,10 @@ def plain(request, network):
 
 def from_sources(result, chosen, **rules):
     """The result with the chosen sensors coming from a source that has these rules."""
-    sources = [
-        {"name": "ruled", "role": "sensors", "attribution": "Citizens", **rules},
-        {"name": "open", "role": "sensors", "attribution": "City", "publish_sensors": True},
-    ]
+    ruled = Provenance("ruled", attribution="Citizens", terms=Terms(**rules), stated=rules)
+    sources = ruled, Provenance("open", attribution="City")
     sensors = result.sensors.assign(source=np.where(chosen, "ruled", "open"))
-    return replace(result, sensors=sensors, summary=result.summary | {"sources": sources})
+    return replace(result, sensors=sensors, sources=sources)
 
 
 def nearest_to_a_station(result):
@@ -53,7 +52,7 @@ def test_with_no_rule_everything_is_public_and_nothing_is_kept_aside(plain, tmp_
     folder = publish(tmp_path / "maps", [plain], ("points",))
     stored = read_sensors(folder, plain.start)
     np.testing.assert_allclose(stored["lon"], plain.sensors["lon"], atol=1e-7)
-    assert not [path for path in folder.private.rglob("*") if path.is_file()]
+    assert not list(folder.private.glob("hours/*"))
 
 
 def test_a_hidden_device_and_owners_details_appear_in_no_public_file(plain, tmp_path):
@@ -74,7 +73,8 @@ def test_a_hidden_device_and_owners_details_appear_in_no_public_file(plain, tmp_
         plain, sensors=sensors, stations=stations, summary=plain.summary | {"attention": attention}
     )
     folder = publish(tmp_path / "maps", [result], EVERYTHING)
-    write_provisional(result, folder, Region(products=EVERYTHING))
+    now = replace(result, summary=result.summary | {"provisional": True})
+    write_hour(now, folder, Region(products=EVERYTHING))
 
     everything = public_bytes(folder)
     assert shown_id.encode() in everything

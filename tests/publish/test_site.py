@@ -7,7 +7,7 @@ import pystac
 import pytest
 import rasterio
 
-from geocal.publish import OutputFolder, refresh_site, site, stac, write_hour, write_provisional
+from geocal.publish import OutputFolder, refresh_site, site, stac, write_hour
 from geocal.settings import Region
 from geocal.times import HOUR
 from tests.publish.made import (
@@ -73,7 +73,7 @@ def test_latest_stays_whole_when_its_copy_fails(tmp_path, monkeypatch):
 
 def test_the_provisional_map_stays_apart_and_goes_when_its_hour_arrives(tmp_path):
     folder = publish(tmp_path / "maps", [made_hour(START, 1)], PRODUCTS)
-    now = write_provisional(made_hour(START + HOUR, 2, provisional=True), folder, REGION)
+    now = write_hour(made_hour(START + HOUR, 2, provisional=True), folder, REGION)
     refresh_site(folder, REGION, [])
     with rasterio.open(now / "pm25_20250115T0100Z.tif") as raster:
         assert raster.tags()["provisional"] == "true"

@@ -22,7 +22,9 @@ def test_both_pages_fit_a_phone_load_nothing_and_show_text_as_text(results, tmp_
     result = results["auto"]
     listed = {"id": AWKWARD, "source": None, "problem": "noisy", "gain": 1, "trust": 0.2}
     extra = {"attention": [listed], "notes": [AWKWARD]}
-    result = replace(result, summary=result.summary | extra)
+    sensors = result.sensors.copy()
+    sensors.loc[0, ["id", "source"]] = AWKWARD, extra["attention"][0]["source"]
+    result = replace(result, sensors=sensors, summary=result.summary | extra)
     folder = publish(result, tmp_path, name=AWKWARD, simulated=True)
     paths = write_hour_report(folder, result.start), write_period_report(folder)
     assert [path.name for path in paths] == ["20250115T0500Z.html", "period.html"]

@@ -8,22 +8,20 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from geocal import report
+from geocal.provenance import Provenance, Terms
 from geocal.report.view import SMALLEST_GROUP
 from geocal.times import HOUR, iso
 from tests.report.pages import dots, panels, publish, words
 
-SOURCES = [
-    {"name": "open", "role": "sensors", "publish_sensors": True},
-    {"name": "closed", "role": "sensors", "publish_sensors": False},
-]
+SOURCES = Provenance("open"), Provenance("closed", terms=Terms(publish_sensors=False))
 
 
 def with_sensors(result, **columns):
     """The result with further sensor columns, and every sensor needing attention."""
     sensors = result.sensors.assign(**{"source": "open", "hidden": False} | columns)
     listed = sensors[["id", "source"]].assign(problem="noisy", gain=1.0, trust=0.5, hours=3)
-    summary = result.summary | {"sources": SOURCES, "attention": listed.to_dict("records")}
-    return replace(result, sensors=sensors, summary=summary)
+    summary = result.summary | {"attention": listed.to_dict("records")}
+    return replace(result, sensors=sensors, summary=summary, sources=SOURCES)
 
 
 def stored(result, tmp_path):

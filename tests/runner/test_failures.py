@@ -9,10 +9,9 @@ import pytest
 import rasterio
 
 from geocal.errors import GeocalError
-from geocal.feeds import Clock
 from geocal.hour import Mapper
 from geocal.publish import OutputFolder, hour_folder
-from geocal.runner.claims import Busy, locked
+from geocal.storage import Busy, locked
 from tests.runner import town
 from tests.runner.processes import geocal_process, wait_until
 from tests.runner.town import HOUR, START, hours
@@ -126,6 +125,6 @@ def test_two_runs_at_once_map_each_hour_once(home):
 
 def test_polling_goes_on_while_another_run_holds_the_maps(services):
     services.clock.time = START + 1.5 * HOUR
-    with locked(services.home / "maps.private", Clock()), pytest.raises(Busy):
+    with locked(services.home / "maps.private"), pytest.raises(Busy):
         services.job().once(wait_s=0)
     assert services.job({"from_archive": True}).once().mapped == hours(0)

@@ -5,13 +5,12 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
 from geocal.errors import InputError
 from geocal.publish import OutputFolder
 from geocal.runner import telling
-from geocal.runner.archive import Archive
+from geocal.runner.archive import Archive, checked_parquet
 from tests.feeds import server as faults
 from tests.feeds.replies import AIRBOX_PATH, KEY
 from tests.runner import town
@@ -175,9 +174,10 @@ def test_an_hourly_run_opens_nothing_old_and_deletes_it_only_when_asked(services
     archive, rows = Archive(root), pd.read_parquet(root / "2025-01-15/20250115T0100Z.parquet")
     for days in 20, 300:
         archive.write(rows.assign(hour=START - pd.Timedelta(days=days), snapshot=False))
-    opened, read_metadata = [], pq.read_metadata
+    opened = []
     monkeypatch.setattr(
-        pq, "read_metadata", lambda path: opened.append(path) or read_metadata(path)
+        f"{Archive.__module__}.checked_parquet",
+        lambda path: opened.append(path) or checked_parquet(path),
     )
     monkeypatch.setattr(OutputFolder, "hours", lambda _: pytest.fail("listed every hour"))
     assert services.run_at(140).mapped == hours(1)

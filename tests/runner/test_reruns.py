@@ -166,7 +166,7 @@ def test_a_private_folder_elsewhere_is_found_again_and_never_shared(home):
 def test_someone_elses_site_is_not_overwritten(home):
     (home / "maps").mkdir()
     (home / "maps/index.html").write_text("my blog")
-    with pytest.raises(InputError, match=r"index\.html that geocal did not write"):
+    with pytest.raises(InputError, match=r"index\.html was not written by geocal"):
         town.run(home)
 
 

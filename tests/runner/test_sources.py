@@ -241,3 +241,11 @@ def test_a_zipped_reply_keeps_its_terms_even_when_rebuilt_after_other_files(home
     town.run(home, products="points")
     town.run(home, options={"from_archive": True}, products="points")
     assert published() == (True, True)
+
+
+@pytest.mark.parametrize("limit", ["MOST_ROWS_IN_AN_HOUR", "MOST_INSTRUMENTS"])
+def test_an_hour_too_large_to_hold_is_refused(home, monkeypatch, limit):
+    monkeypatch.setattr(intake, limit, 39)
+    with pytest.raises(InputError, match=r"over 39 .* which is the limit"):
+        town.run(home)
+    assert not list(home.glob("maps*"))

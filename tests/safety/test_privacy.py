@@ -7,9 +7,12 @@ import re
 import shutil
 import stat
 
+import numpy as np
 import pandas as pd
 import pytest
+import shapely
 
+import geocal
 from geocal.feeds import read_saved_reply
 from geocal.publish import OutputFolder, refresh_site, stored, write_hour
 from geocal.settings import Region
@@ -274,29 +277,32 @@ def huddle():
 
 
 @pytest.mark.parametrize("method", ["paper", "auto"])
-def test_a_restricted_source_of_under_five_usable_sensors_is_left_out(place, method):
+def test_a_restricted_source_of_under_three_usable_sensors_is_left_out(place, method):
     table = huddle()
-    table.loc[4, "pm25"] = -999
+    table.loc[2:, "pm25"] = -999
     flags, rasters = flags_and_rasters(place, "usual", table, method=method)
-    assert list(flags[:4]) == ["withheld"] * 4
+    assert list(flags[:2]) == ["withheld"] * 2
     changed = raised(table, "member-01")
     assert flags_and_rasters(place, "changed", changed, method=method)[1] == rasters
 
 
-def test_a_restricted_source_of_five_sensors_is_used(place):
-    assert list(flags_and_rasters(place, "maps", huddle())[0]) == ["ok"] * 5
+def test_a_restricted_source_of_three_sensors_is_used(place):
+    assert list(flags_and_rasters(place, "maps", huddle()[:3])[0]) == ["ok"] * 3
 
 
 @pytest.mark.parametrize("method", ["paper", "auto"])
-def test_a_restricted_sensor_with_no_neighbours_is_left_out(place, method):
+def test_a_lone_restricted_sensor_is_mapped_but_its_line_is_not(place, method):
+    """With its line, the estimate around it would give back its reading."""
     farm = members(0).head(1).assign(id="member-farm", lon=121.72, lat=25.05, pm25=42.0)
     table = pd.concat([members(0), farm])
     settings = {"method": method, "box": (*BOX[:2], 121.75, BOX[3])}
-    flags, rasters = flags_and_rasters(place, "usual", table, **settings)
-    assert flags["member-farm"] == "withheld"
-    assert (flags == "ok").sum() >= 25
-    changed = raised(table, "member-farm")
-    assert flags_and_rasters(place, "changed", changed, **settings)[1] == rasters
+    assert flags_and_rasters(place, "maps", table, **settings)[0]["member-farm"] == "ok"
+    folder, start = OutputFolder(place.home / "maps"), pd.Timestamp(farm["time"].iloc[0])
+    shown = stored.read_sensors(folder, start).query("flag == 'ok'")
+    xy = np.array([geocal.Area.within(shapely.box(*BOX)).project(farm["lon"], farm["lat"])[0]])
+    expected = geocal.idw(shown[["x", "y"]].to_numpy(), shown["slope"].to_numpy(), xy)
+    slope = stored.read_surface(folder, start, "slope").sample(121.72, 25.05)
+    assert slope == pytest.approx(expected, rel=0.01)
 
 
 @pytest.fixture

@@ -13,9 +13,8 @@ import folium
 import numpy as np
 
 from geocal.pollutants import Pollutant
-from geocal.publish.folder import FORMAT
 from geocal.publish.names import hour_files
-from geocal.publish.privacy import public
+from geocal.publish.privacy import PublicHour, public
 from geocal.publish.summary import is_simulated
 from geocal.publish.web.frame import Frame, frame_of
 from geocal.publish.web.index import CUT, ENTRY, PARTS_FOLDER, list_script
@@ -24,6 +23,7 @@ from geocal.result import HourResult
 from geocal.scales import Scale
 from geocal.settings import MapSettings, Region
 from geocal.settings.webmap import OPENSTREETMAP, scale_for
+from geocal.storage import FORMAT
 
 # In this order they make the page's one script.
 SCRIPTS = ("text", "store", "surface", "instruments", "popup", "panel", "timeline", "app")
@@ -70,10 +70,10 @@ def hour_map(result: HourResult, region: Region | None = None) -> folium.Map:
     return _folium_map(look, parts.image, _data(parts))
 
 
-def write_hour_map(result: HourResult, path: Path, region: Region) -> None:
+def write_hour_map(result: PublicHour, path: Path, region: Region) -> None:
     """Write `map.html` into an hour's folder, and the parts that `index.html` loads."""
     look = _Look.of(result, region)
-    parts = hour_parts(public(result), look.frame, look.scale, _downloads(result, path))
+    parts = hour_parts(result, look.frame, look.scale, _downloads(result, path))
     page = _blank_page(look).replace(_IMAGE_SLOT, parts.image).replace(_DATA_SLOT, _data(parts))
     (path / "map.html").write_text(page, encoding="utf-8")
     (path / PARTS_FOLDER).mkdir(exist_ok=True)

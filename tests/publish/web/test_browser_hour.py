@@ -13,6 +13,7 @@ from rasterio.warp import transform
 
 import geocal
 from geocal.pollutants import PM25, POLLUTANTS
+from geocal.provenance import Provenance, Terms
 from geocal.publish.web import hour_map
 from geocal.scales import official_scale
 from tests.publish.web import hours
@@ -104,15 +105,14 @@ def test_names_are_shown_as_they_are(visit, tmp_path):
     # Stacked at one place, as co-located instruments are.
     sensors = result.sensors[: len(NAMES)].assign(id=NAMES, lon=121.5, lat=25)
     stations = result.stations[:1].assign(name=every, lon=121.5, lat=25)
-    sources = [{"name": "own", "role": "sensors", "attribution": every, "url": "javascript:1"}]
-    summary = result.summary | {"sources": sources}
+    sources = (Provenance("own", attribution=every, url="javascript:1"),)
     bands = [
         {"name": every, "colour": "#00AA00", "up_to": 5},
         {"name": "close", "colour": "#AA0000"},
     ]
     settings = {"scale": {"name": every, "categories": bands}, "tiles_attribution": every + "'\""}
     settings["tiles"] = "https://tiles.example/{z}/{x}/{y}.png"
-    result = replace(result, sensors=sensors, stations=stations, summary=summary)
+    result = replace(result, sensors=sensors, stations=stations, sources=sources)
     publish(tmp_path, result, name=every, map=settings)
     visitor = visit(tmp_path / "index.html")
     visitor.tap(121.5, 25)
@@ -200,10 +200,10 @@ def test_a_sensor_that_was_left_out_says_why_and_how_old(visit, tmp_path):
 
 
 def test_a_gas_map_whose_sensors_may_not_be_shown(visit, tmp_path):
-    source = {"name": "own", "role": "sensors", "attribution": "Ours", "publish_sensors": False}
-    summary = hour_in().summary | {"sources": [source], "pollutant": "no2"}
+    source = Provenance("own", attribution="Ours", terms=Terms(publish_sensors=False))
+    summary = hour_in().summary | {"pollutant": "no2"}
     result = replace(painted(hour_in(), 60), pollutant=POLLUTANTS["no2"], summary=summary)
-    result = replace(result, sensors=result.sensors.assign(source="own"))
+    result = replace(result, sensors=result.sensors.assign(source="own"), sources=(source,))
     page = page_of(tmp_path, result, pollutant="no2", timezone="Europe/Amsterdam")
     assert "sensor-0" not in page.read_text(encoding="utf-8")
     visitor = visit(page)

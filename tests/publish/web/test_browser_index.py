@@ -6,7 +6,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from geocal.publish import refresh_site, write_provisional
+from geocal.publish import refresh_site, write_hour
 from tests.publish.web.hours import hour_in, later, painted, publish, region_with
 
 PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
@@ -80,7 +80,7 @@ def test_an_open_page_picks_up_new_provisional_and_revised_hours(tmp_path, serve
     visitor = visit(serve(folder.public), now="2025-01-15T03:30Z")
     visitor.tap(121.5, 25)
 
-    write_provisional(hour(3, 20, provisional=True), folder, region_with())
+    write_hour(hour(3, 20, provisional=True), folder, region_with())
     refresh_site(folder, region_with(), [])
     visitor.waits_a_minute()
     visitor.sees(".value", "20.0").sees("#notices", "Provisional").sees("#age", "in progress")

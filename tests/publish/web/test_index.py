@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from geocal.publish import OutputFolder, refresh_site, write_provisional
+from geocal.publish import OutputFolder, refresh_site, write_hour
+from geocal.publish.stored import newest_summary
 from geocal.publish.web import write_index
 from tests.publish.web.hours import hour_in, later, painted, publish, region_with
 
@@ -23,7 +24,7 @@ def test_the_newest_hours_are_found_without_listing_the_folder(tmp_path, monkeyp
     settings = {"map": {"recent_hours": 2}}
     folder = publish(tmp_path, *(later(hour_in(), n) for n in (0, 1, 5)), **settings)
     monkeypatch.setattr(OutputFolder, "hours", lambda _: pytest.fail("hours/ was listed"))
-    write_index(folder, region_with(**settings))
+    write_index(folder, region_with(**settings), newest_summary(folder))
     assert paths(folder) == ["hours/20250115T0100Z/", "hours/20250115T0500Z/"]
 
 
@@ -46,7 +47,7 @@ def test_the_version_follows_the_content(tmp_path):
 
 def test_the_provisional_hour_is_listed_until_its_own_map_comes(tmp_path):
     folder = publish(tmp_path, hour_in())
-    write_provisional(later(hour_in(), 1, provisional=True), folder, region_with())
+    write_hour(later(hour_in(), 1, provisional=True), folder, region_with())
     refresh_site(folder, region_with(), [])
     assert paths(folder)[-1] == "now/"
     publish(tmp_path, later(hour_in(), 1))

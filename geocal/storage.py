@@ -1,21 +1,72 @@
-"""Files and folders that appear whole or not at all, however the process ends."""
+"""Files and folders that appear whole or not at all; versioned records; locks."""
 
 import ctypes
 import json
+import logging
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from geocal.errors import GeocalError, InputError
+
+log = logging.getLogger(__name__)
+
+# The layout of output folders and archives, and of the files in them.
+FORMAT = 1
+# How long a run waits for another to finish with a folder. [s]
+LOCK_WAIT_S = 600
+LOCK_TRY_S = 0.1
 # While a run is under way, unfinished work lies in this folder at the top of its tree.
 STAGING = ".partial"
 _ORIGIN, _REPLACED = ".origin", ".replaced"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+
+
+class Busy(GeocalError):
+    """Another run holds a folder."""
+
+
+def local_path(path: str | Path) -> Path:
+    """The absolute path of a place to write. `Path` has made s3://a into s3:/a by now."""
+    if re.match(r"[A-Za-z][A-Za-z\d+]+:[/\\]", str(path)):
+        raise InputError(
+            f"{path} is an address, and geocal writes only to local folders. Give a folder, and "
+            "upload it afterwards."
+        )
+    return Path(path).expanduser().resolve()
+
+
+@contextmanager
+def locked(
+    folder: Path, wait_s: float = LOCK_WAIT_S, checkpoint: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """Hold a folder's lock, calling `checkpoint` while waiting. The system frees it at any exit."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    for attempt in range(round(wait_s / LOCK_TRY_S) + 1):
+        if attempt == 1:
+            log.warning("Another run is using %s. Waiting for it.", folder)
+        checkpoint()
+        try:
+            lock.acquire(timeout=LOCK_TRY_S if attempt else 0)
+            break
+        except Timeout:
+            continue
+    else:
+        raise Busy(f"Another run is using {folder}. Try again when it has finished.")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager
@@ -79,6 +130,29 @@ def write_text(target: Path, text: str) -> None:
 
 def to_json(content: Any) -> str:
     return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """One of geocal's own JSON files; empty if it is absent or blank. A newer format is refused."""
+    try:
+        if not (content := path.read_bytes().strip(b"\0")):
+            return {}
+        record = json.loads(content)
+        written_as = int(record["format"])
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged or is not geocal's. Move it away.") from None
+    if written_as > FORMAT:
+        raise InputError(
+            f"{path} has format {written_as}, and this geocal reads up to {FORMAT}. Upgrade geocal."
+        )
+    return dict(record)
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    """Replace one of geocal's own JSON files."""
+    write_bytes(path, to_json({"format": FORMAT} | record).encode(), durable=True)
 
 
 def _scratch_name(target: Path) -> Path:

@@ -4,18 +4,16 @@ import sys
 
 import pytest
 
-from geocal.publish import atomic
+from geocal import storage
 
 # Dies at the given call of a function that changes a name, while it replaces the folder `hour`.
 KILLED = """
-import importlib.util, os, pathlib, signal, sys
+import os, pathlib, signal, sys
 
-module, root, fatal, swaps = sys.argv[1], pathlib.Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
-spec = importlib.util.spec_from_file_location("atomic", module)  # the package is slow to import
-atomic = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(atomic)
+root, fatal, swaps = pathlib.Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+from geocal import storage
 if swaps == "False":
-    atomic._renameat2 = None
+    storage._renameat2 = None
 steps = []
 
 def count(event, _):
@@ -24,9 +22,9 @@ def count(event, _):
         if len(steps) == fatal:
             os.kill(os.getpid(), signal.SIGKILL)
 
-with atomic.staging(root):
+with storage.staging(root):
     sys.addaudithook(count)
-    with atomic.replacing(root / "hours/hour") as path:
+    with storage.replacing(root / "hours/hour") as path:
         path.mkdir()
         for name in "ab":
             (path / name).write_text("new")
@@ -44,11 +42,11 @@ def test_a_kill_at_any_step_leaves_the_old_folder_or_the_new(tmp_path, swaps):
         root = tmp_path / str(fatal)
         hour = root / "hours/hour"
         for name in "ab":
-            atomic.write_text(hour / name, "old")
-        line = [sys.executable, "-S", "-c", KILLED, atomic.__file__, root, str(fatal), str(swaps)]
+            storage.write_text(hour / name, "old")
+        line = [sys.executable, "-c", KILLED, root, str(fatal), str(swaps)]
         status = subprocess.run(line, check=False).returncode
         assert hour.is_dir() or not swaps
-        with atomic.staging(root):
+        with storage.staging(root):
             pass
         assert [path.name for path in root.iterdir()] == ["hours"]
         assert list(hour.parent.iterdir()) == [hour]
@@ -60,8 +58,8 @@ def test_a_kill_at_any_step_leaves_the_old_folder_or_the_new(tmp_path, swaps):
 
 
 def test_an_error_leaves_the_old_file_and_no_litter(tmp_path):
-    atomic.write_text(tmp_path / "a", "old")
-    with pytest.raises(RuntimeError), atomic.replacing(tmp_path / "a") as path:
+    storage.write_text(tmp_path / "a", "old")
+    with pytest.raises(RuntimeError), storage.replacing(tmp_path / "a") as path:
         path.write_text("half")
         raise RuntimeError
     assert texts(tmp_path) == ["old"]

@@ -1,0 +1,78 @@
+"""Where readings come from, and on what terms they may be published."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict, cast
+
+Role = Literal["sensors", "stations"]
+ROLES: tuple[Role, Role] = ("sensors", "stations")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a source's single sensors may appear in public. The defaults restrict nothing."""
+
+    publish_sensors: bool = True
+    round_positions: bool = False
+    pseudonyms: bool = False
+
+    @property
+    def restrictions(self) -> dict[str, bool]:
+        """The terms that differ from the defaults."""
+        return {key: value for key, value in asdict(self).items() if value != getattr(Terms, key)}
+
+
+TERMS = tuple(term.name for term in fields(Terms))
+
+
+class Sighting(NamedTuple):
+    """A device's newest reading: its time in ISO 8601, and whether it said `hidden`, if it said."""
+
+    time: str
+    hidden: bool | None
+
+
+class SourceEntry(TypedDict):
+    """A source in `summary.json`."""
+
+    name: str
+    role: Role
+    attribution: str
+    url: str | None
+    publish_sensors: bool
+    round_positions: bool
+    pseudonyms: NotRequired[bool]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What is known of a source besides its readings.
+
+    Attributes
+    ----------
+    stated : mapping
+        Those of the `terms` that the operator set. Only they can lift an earlier restriction.
+    from_files : bool
+        Whether it reads files, which can hold anybody's sensors.
+    devices : mapping
+        The newest sighting of each device, by id.
+    """
+
+    name: str
+    role: Role = "sensors"
+    attribution: str = ""
+    url: str | None = None
+    terms: Terms = Terms()
+    stated: Mapping[str, bool] = field(default_factory=dict)
+    from_files: bool = True
+    devices: Mapping[str, Sighting] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def from_entry(cls, entry: Mapping[str, Any]) -> Self:
+        terms = Terms(**{key: entry[key] for key in TERMS if key in entry})
+        return cls(entry["name"], entry["role"], entry["attribution"], entry["url"], terms)
+
+    def entry(self) -> SourceEntry:
+        about = {key: getattr(self, key) for key in ("name", "role", "attribution", "url")}
+        always = {"publish_sensors": True, "round_positions": False}
+        return cast(SourceEntry, about | always | self.terms.restrictions)

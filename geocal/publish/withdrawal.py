@@ -1,0 +1,132 @@
+"""Taking out of earlier hours what may no longer be published. Their estimates stay."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from geocal.flags import Flag
+from geocal.pollutants import POLLUTANTS
+from geocal.provenance import Provenance
+from geocal.publish import stored
+from geocal.publish.folder import OutputFolder
+from geocal.publish.hour_folder import write_private, write_products
+from geocal.publish.names import hour_files
+from geocal.publish.policy import Policy
+from geocal.publish.privacy import apply_policy, redact
+from geocal.publish.summary import StoredSummary, is_on
+from geocal.result import HourResult
+from geocal.settings import Region
+from geocal.spreadsheet import read_csv
+from geocal.surface import Grid
+
+# A file by which each product that can show single sensors is known to be there.
+REWRITTEN = {"points": "sensors", "map": "map", "coefficients": "slope"}
+UNCHANGED = ("estimate", "interval", "style", "categories")
+COLUMNS = ["id", "source", "lon", "lat", "flag", "raw", "value", "intercept", "slope"]
+
+
+def withdraw(
+    folder: OutputFolder,
+    start: pd.Timestamp,
+    policy: Policy,
+    current: Sequence[Provenance],
+    grid: Grid,
+    region: Region,
+) -> bool:
+    """Rewrite an hour if it shows more than `policy` allows, and say whether it did."""
+    path = folder.hour(start)
+    if (summary := stored.summary_if_any(path)) is None:
+        return False
+    before = [Provenance.from_entry(entry) for entry in summary.get("sources", [])]
+    sources = policy.restrict(before, [source.name for source in current])
+    # A restricted source's devices may have come under another name then.
+    moved = [
+        source
+        for source in current
+        if source.name in policy.restrictions and source.name not in {s.name for s in before}
+    ]
+    named = _named(path, summary)
+    moved = [source for source in moved if any(device in source.devices for _, device in named)]
+    hidden = {name: policy.hidden_in(name, sources) for name in {name for name, _ in named}}
+    if not (
+        moved
+        or list(sources) != before
+        or any(device in hidden[name] for name, device in named)
+        or _predates_rules(summary)
+    ):
+        return False
+
+    names = hour_files(summary["pollutant"], start)
+    present = {key for key, name in names.items() if (path / name).exists()}
+    products = {product for product, key in REWRITTEN.items() if key in present}
+    products |= {"catalog"} if (path / "item.json").exists() else set()
+    drawable = {"estimate", "sensors"} <= present and is_on(summary, grid)
+    result = _read_hour(folder, start, grid, drawable)
+    for source in moved:
+        ours = result.sensors["id"].isin(list(source.devices))
+        relabelled = result.sensors["source"].astype(object).mask(ours, source.name)
+        result = replace(result, sensors=result.sensors.assign(source=relabelled))
+    full = apply_policy(replace(result, sources=(*sources, *moved)), policy)
+    shown = redact(full)
+
+    revised = summary | {"revision": summary["revision"] + 1}
+    if not drawable:
+        # The page cannot be drawn from what is stored, so a run that reaches the hour makes it.
+        products -= {"map", "coefficients"}
+        revised["fingerprint"] = ""
+    folder.mark_changed(start)
+    complete = revised | {key: full.summary[key] for key in ("attention", "sources")}
+    write_private(full, full.summary | complete, folder.private_hour(start), "points" in products)
+    unchanged = [path / names[key] for key in UNCHANGED if key in present]
+    public = shown.summary | {
+        key: revised[key] for key in ("revision", "fingerprint") if key in revised
+    }
+    write_products(shown, public, path, region, products, unchanged)
+    return True
+
+
+def _predates_rules(summary: StoredSummary) -> bool:
+    """Hours without `files` list indoor sensors, and draw restricted ones in the raw layer."""
+    private = summary["privacy"]["withheld"] or Flag.INDOOR in summary["counts"]["sensors"]
+    return "files" not in summary and bool(private)
+
+
+def _named(path: Path, summary: StoredSummary) -> set[tuple[str, str]]:
+    """The source and id of each sensor that an hour's public files name."""
+    named = {(entry.get("source") or "", entry["id"]) for entry in summary["attention"]}
+    if (path / "sensors.csv").exists():
+        table = read_csv(path / "sensors.csv").reindex(columns=["source", "id"]).fillna("")
+        named.update(zip(table["source"].tolist(), table["id"].tolist(), strict=True))
+    elif (script := path / "map/instruments.js").exists():
+        text = script.read_text(encoding="utf-8")
+        rows = json.JSONDecoder().raw_decode(text, text.index("{"))[0]["sensors"]["data"]
+        named.update(("", row[0]) for row in rows)
+    return named
+
+
+def _read_hour(folder: OutputFolder, start: pd.Timestamp, grid: Grid, drawable: bool) -> HourResult:
+    """As much of an hour's result as is stored, with the private tables where there are any."""
+    summary = stored.read_summary(folder, start, private=True)
+    if (folder.hour(start) / "sensors.csv").exists():
+        tables = [
+            read(folder, start, private=True)
+            for read in (stored.read_sensors, stored.read_stations)
+        ]
+    else:
+        tables = [pd.DataFrame(columns=COLUMNS)] * 2
+    for n, table in enumerate(tables):
+        xy = grid.area.project(table["lon"], table["lat"])
+        x, y = np.where(np.isfinite(xy), xy, np.nan).T
+        tables[n] = table.assign(x=x, y=y)
+    blank = grid.surface(np.full(len(grid.centres), np.nan))
+    layers: list[stored.Layer] = ["estimate", "low", "high"]
+    surface, low, high = (
+        stored.read_surface(folder, start, layer) if drawable else blank for layer in layers
+    )
+    sensors, stations = tables
+    pollutant = POLLUTANTS[summary["pollutant"]]
+    return HourResult(start, pollutant, grid, surface, low, high, blank, sensors, stations, summary)
