@@ -12,102 +12,98 @@ at the hidden stations. The ratio is that RMSE over the RMSE of a map with no se
 import argparse
 import os
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from unittest.mock import patch
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import shapely
 from threadpoolctl import threadpool_limits
 
-from geocal import simulate
-from geocal.area import Area
-from geocal.errors import NothingToMap
-from geocal.hour import HourReadings, Mapper
-from geocal.readings import hourly_means, read_boundary, read_readings
-from geocal.settings import MethodSettings
-from geocal.surface import Grid, idw
+from geocal import Area, Grid, NothingToMap, SensorFusion, hourly_means, idw
+from geocal.mapping.fusion.drift import DriftKriging, ModelWeights
+from geocal.mapping.fusion.regression import SlopePriors
+from geocal.mapping.hour import map_hour
+from geocal.mapping.kriging import CovarianceModels
+from geocal.mapping.paper import PaperMethod
+from geocal.mapping.qc.buddy import BuddyCheck
+from geocal.mapping.qc.history import HistoryCheck
+from geocal.mapping.stations_only import OrdinaryKriging
+from geocal.mapping.window import HourReadings, Window
+from geocal.pollutants import POLLUTANTS
+from geocal.readings import read_boundary, read_readings
+from geocal.times import HOUR
 
-# Case: network, first day, day after the last.
+
+class Case(NamedTuple):
+    """A `sparse` case is shown one fold, and the other four are hidden."""
+
+    network: str
+    start: str = "2000"
+    end: str = "2100"
+    pollutant: str = "pm25"
+    sparse: bool = False
+
+
 CASES = {
-    "taiwan": ("taiwan", None, None),
-    "taipei": ("taipei", None, None),
-    "north-holland": ("north-holland", "2019-12-28", "2020-01-04"),
-    "los-angeles": ("los-angeles", "2020-09-02", "2020-09-08"),
-    "krakow": ("krakow", "2017-02-01", "2017-02-08"),
-    "north-holland-december": ("north-holland", "2019-12-22", "2019-12-28"),
-    "north-holland-january": ("north-holland", "2020-01-04", "2020-01-09"),
-    "krakow-march": ("krakow", "2017-03-20", "2017-03-26"),
-    "krakow-april": ("krakow", "2017-04-10", "2017-04-17"),
-    "krakow-june": ("krakow", "2017-06-10", "2017-06-17"),
-    "simulated": (None, None, None),
+    "taiwan": Case("taiwan"),
+    "taipei": Case("taipei"),
+    "north-holland": Case("north-holland", "2019-12-28", "2020-01-04"),
+    "los-angeles": Case("los-angeles", "2020-09-02", "2020-09-08"),
+    "krakow": Case("krakow", "2017-02-01", "2017-02-08"),
+    "krakow-january": Case("krakow", "2017-01-07", "2017-01-14"),
+    "krakow-pm10": Case("krakow-pm10", "2017-02-01", "2017-02-08", "pm10"),
+    "poland": Case("poland"),
+    "antwerp": Case("antwerp", "2020-11-05", "2020-11-12"),
+    "taiwan-sparse": Case("taiwan", sparse=True),
+    "poland-sparse": Case("poland", sparse=True),
 }
 FOLDS = 5
 LEAST_SENSORS = 10
-AUTO, SCREENING = "geocal.methods.auto", "geocal.screening"
-# Variant: settings, and constants replaced to switch an ingredient off.
-METHODS = {"auto": ({}, {}), "paper": ({"name": "paper"}, {})}
+# Monitors report faults as values from here up.
+ERROR_CODES = 985
+METHODS = {"auto": SensorFusion(), "paper": PaperMethod(), "kriging": OrdinaryKriging()}
+
+
+def with_kriging(**parameters):
+    return SensorFusion(kriging=DriftKriging(**parameters))
+
+
 INGREDIENTS = {
-    "auto": ({}, {}),
-    "no screening against neighbours": (
-        {},
-        {
-            f"{SCREENING}.neighbourhood.OUTLIER_LIMIT": np.inf,
-            f"{SCREENING}.neighbourhood.CLEAN_AIR": np.inf,
-        },
+    "auto": SensorFusion(),
+    "no buddy check": SensorFusion(buddy_check=BuddyCheck(threshold=np.inf, clean_air=np.inf)),
+    "no pooling (nearest sensor)": SensorFusion(idw_neighbours=1),
+    "no declustering": SensorFusion(buddy_check=BuddyCheck(cluster_m=1e-3)),
+    "no shrinking of slopes": with_kriging(
+        priors=SlopePriors(slope_sd=100, hourly_sd=100, local_sd=100)
     ),
-    "no pooling (nearest sensor)": ({"idw_neighbours": 1}, {}),
-    "no shared vote in clusters": ({}, {f"{SCREENING}.neighbourhood.CROWDING_M": 1e-3}),
-    "no shrinking of slopes": (
-        {},
-        {
-            "geocal.calibration.pooled.SLOPE_DOUBT": (100, 100),
-            "geocal.calibration.pooled.LOCAL_DOUBT": 100,
-        },
+    "no kernel regression": with_kriging(spatial_stations=np.inf),
+    "no full height for peaks": with_kriging(peak_in_noises=1e9),
+    "no raw model": with_kriging(prior_weights=ModelWeights(0, 0.3, 0.5, 1)),
+    "no sensors": with_kriging(prior_weights=ModelWeights(0, 1, 0, 0)),
+    "no kriging": with_kriging(covariances=CovarianceModels(nuggets=(1,)), station_range_m=1e-3),
+    "no gain or trust per sensor": SensorFusion(
+        history_check=HistoryCheck(gain_correction=0, half_trust_scatter=np.inf)
     ),
-    "no humidity": ({}, {"geocal.calibration.pooled.COVARIATE_DOUBT": (1e-6, 1e-6)}),
-    "no kernel regression": ({}, {f"{AUTO}.contest.SPATIAL_STATIONS": np.inf}),
-    "no full height for peaks": ({}, {f"{AUTO}.contest.PEAK_IN_NOISES": 1e9}),
-    "no raw candidate": ({}, {f"{AUTO}.contest.PRIOR_ODDS": np.array([0, 0.3, 0.5, 1])}),
-    "no sensors (kriging alone)": ({}, {f"{AUTO}.contest.PRIOR_ODDS": np.array([0, 1, 0, 0])}),
-    "no anchoring": (
-        {},
-        {
-            "geocal.surface.kriging.NUGGETS": np.array([1.0]),
-            "geocal.surface.kriging.OWN_GROUND_M": 1e-3,
-        },
-    ),
-    "no gain or trust per sensor": (
-        {},
-        {
-            f"{AUTO}.window.GAIN_CORRECTION": 0,
-            f"{SCREENING}.track_record.HALF_TRUST_SCATTER": np.inf,
-        },
-    ),
-    "no memory": ({"history_hours": 0}, {}),
+    "no memory": SensorFusion(history_hours=0),
 }
 
 
 @cache
-def load_case(case):
+def load(case):
     """The area, and hourly sensors and stations."""
-    network, start, end = CASES[case]
-    if network is None:
-        simulated = simulate(hours=12, seed=1)
-        boundary, sources = simulated.boundary, (simulated.sensors, simulated.stations)
-    else:
-        folder = Path(os.environ["GEOCAL_DATA"]) / "data" / "networks" / network
-        boundary = read_boundary(folder / "boundary.geojson")
-        sources = folder / "sensors.csv.gz", folder / "stations.csv.gz"
-    tables = [hourly_means(read_readings(source)) for source in sources]
-    if start:
-        tables = [table[(table.time >= start) & (table.time < end)] for table in tables]
-    return Area.within(boundary), *tables
+    folder = Path(os.environ["GEOCAL_DATA"]) / "data" / "networks" / case.network
+    pollutant, tables = POLLUTANTS[case.pollutant], []
+    for role in "sensors", "stations":
+        table = pd.read_csv(folder / f"{role}.csv.gz", dtype={"id": str})
+        table = table[table.time.between(case.start, case.end, inclusive="left")]
+        tables.append(hourly_means(read_readings(table, None, pollutant, role=role), pollutant))
+    return Area.within(read_boundary(folder / "boundary.geojson")), *tables
 
 
-def station_cells(area, xy):
+def cells_at(area, xy):
     """The grid with only the cells that hold these positions, since no other is read."""
     grid = Grid(area)
     wanted = np.zeros_like(grid.inside)
@@ -118,27 +114,33 @@ def station_cells(area, xy):
     return grid
 
 
-def predictions(case, settings):
-    area, sensors, stations = load_case(case)
-    by_hour = dict(list(sensors.groupby("time")))
+def windows(sensors, stations, pollutant, history_hours):
+    """A function from an hour to its window."""
+    by_hour = [dict(list(table.groupby("time"))) for table in (sensors, stations)]
+    readings = cache(lambda hour: HourReadings(*(t.get(hour, sensors[:0]) for t in by_hour)))
+    ages = range(history_hours + 1)
+    return lambda hour: Window(hour, tuple(readings(hour - a * HOUR) for a in ages), pollutant)
+
+
+def predictions(case, method):
+    """For each fold and hour, the hidden stations with the map's values and the yardstick's."""
+    area, sensors, stations = load(case)
     reporting = sensors.dropna(subset=["lon", "lat", "value"]).groupby("time").size()
     valid = stations.dropna(subset=["lon", "lat", "value"])
-    valid = valid[valid.time.map(reporting) >= LEAST_SENSORS]
+    valid = valid[(valid.time.map(reporting) >= LEAST_SENSORS) & (valid.value < ERROR_CODES)]
     valid[["x", "y"]] = area.project(valid.lon, valid.lat)
     outline = area.outline(area.crs)
     valid = valid[shapely.contains_xy(outline.envelope.buffer(50_000), valid.x, valid.y)]
     inside = valid[shapely.contains_xy(outline, valid.x, valid.y)]
-    ids, grid = sorted(inside.id.unique()), station_cells(area, inside[["x", "y"]].to_numpy())
+    ids, grid = sorted(inside.id.unique()), cells_at(area, inside[["x", "y"]].to_numpy())
+    # The default's own held-out score has no effect on its map.
+    scored = not isinstance(method, SensorFusion)
 
     for fold in range(min(FOLDS, len(ids))):
-        hidden = ids[fold::FOLDS]
-        shown = dict(list(stations[~stations.id.isin(hidden)].groupby("time")))
+        hidden = set(ids) - set(ids[fold::FOLDS]) if case.sparse else ids[fold::FOLDS]
+        shown, pollutant = stations[~stations.id.isin(hidden)], POLLUTANTS[case.pollutant]
+        window, statistics = windows(sensors, shown, pollutant, method.window_hours), {}
         known = dict(list(valid[~valid.id.isin(hidden)].groupby("time")))
-
-        def load(hour, shown=shown):
-            return HourReadings(by_hour.get(hour, sensors[:0]), shown.get(hour, stations[:0]))
-
-        mapper = Mapper(load, grid, settings)
         for hour, targets in inside[inside.id.isin(hidden)].groupby("time"):
             if len(others := known.get(hour, ())) < 2:
                 continue
@@ -146,35 +148,39 @@ def predictions(case, settings):
             baseline = idw(xy[0], others.value.to_numpy(), xy[1], 2, 10)
             mapped = np.full((3, len(targets)), np.nan)
             with suppress(NothingToMap):
-                result = mapper.map(hour)
+                result = map_hour(window(hour), grid, method, statistics, scored=scored)
                 surfaces = result.surface, result.low, result.high
                 mapped = [surface.sample(targets.lon, targets.lat) for surface in surfaces]
             yield np.array([targets.value, baseline, *mapped])
 
 
-def score(case, variant):
-    settings, constants = variant
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
-        for name, value in constants.items():
-            stack.enter_context(patch(name, value))
-        if "name" not in settings:
-            # The default's own held-out score has no effect on its map, and is not needed here.
-            stack.enter_context(patch(f"{AUTO}.calibration.folds", lambda keys: []))
-        found = list(predictions(case, MethodSettings(**{"name": "auto"} | settings)))
-    reference, baseline, estimate, low, high = np.concatenate(found, axis=1)
-    mapped = np.isfinite(estimate)
-    rmse = np.sqrt(np.mean((np.where(mapped, estimate, baseline) - reference) ** 2))
-    baseline_rmse = np.sqrt(np.mean((baseline - reference) ** 2))
-    covered = (reference.clip(0) >= low) & (reference <= high)
+def score(case, method):
+    with threadpool_limits(1):
+        found = np.concatenate(list(predictions(case, method)), axis=1)
+    reference, baseline, estimate = found[:3]
+    yardstick = np.sqrt(np.mean((baseline - reference) ** 2))
+    rmse = np.sqrt(np.mean((np.where(np.isnan(estimate), baseline, estimate) - reference) ** 2))
+    truth, _, estimate, low, high = found[:, np.isfinite(estimate)].clip(0)
+    missed_by = np.maximum(low - truth, 0) + np.maximum(truth - high, 0)
     return {
         "n": len(reference),
-        "stations only": baseline_rmse,
-        "rmse": rmse,
-        "ratio": rmse / baseline_rmse,
-        "covers": covered[mapped].mean(),
-        "width": np.nanmean(high - low),
+        "stations only": yardstick,
+        "ratio": rmse / yardstick,
+        "covers": np.mean(missed_by == 0),
+        "when high": np.mean(missed_by[estimate >= np.quantile(estimate, 0.9)] == 0),
+        "interval score": np.mean(high - low + 20 * missed_by) / yardstick,
     }
+
+
+def compare(cases, variants, workers):
+    """Every variant's scores on every case."""
+    with ProcessPoolExecutor(workers) as pool:
+        jobs = {
+            (name, case): pool.submit(score, CASES[case], method)
+            for case in cases
+            for name, method in variants.items()
+        }
+        return pd.DataFrame({key: job.result() for key, job in jobs.items()}).T
 
 
 def main():
@@ -185,18 +191,12 @@ def main():
     parser.add_argument("--ingredients", action="store_true")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
-    variants = INGREDIENTS if arguments.ingredients else METHODS
-    cases = arguments.cases or list(CASES)
-    with ProcessPoolExecutor(arguments.workers) as pool:
-        jobs = {
-            (case, name): pool.submit(score, case, variant)
-            for case in cases
-            for name, variant in variants.items()
-        }
-        table = pd.DataFrame({key: job.result() for key, job in jobs.items()}).T
-    if arguments.ingredients:
-        table = table["ratio"].unstack(0).loc[list(variants), cases]
-    print(table.round(3).to_string())
+    variants, cases = INGREDIENTS if arguments.ingredients else METHODS, arguments.cases or [*CASES]
+    table = compare(cases, variants, arguments.workers)
+    for name in ["ratio", "interval score"] if arguments.ingredients else table:
+        wide = table[name].unstack().loc[list(variants), cases]
+        wide["geometric mean"] = np.exp(np.log(wide).mean(axis="columns"))
+        print(f"\n{name}\n{wide.T.round(3).to_string()}")
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ from geocal.cli import app
 from geocal.colocation import Campaign, cleaning, read_campaign, standards, studies
 from geocal.colocation.calibration import train
 from geocal.colocation.splits import Split, split
+from geocal.mapping.metrics import scores
 from geocal.settings import FileOptions
-from geocal.validation import scores
 
 DATA = Path(os.environ["GEOCAL_DATA"]) / "data/colocation"
 EMPA_INPUTS = ("NO_00", "NO2_00", "T_01", "RH_01")

@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0.dev1"
 
 if TYPE_CHECKING:
-    from geocal.api import MappedHour, run_hour, run_hours
+    from geocal.api import MappedHour, run_hour, run_hours, run_region
     from geocal.area import Area
-    from geocal.calibration import GaussianGWR, GlobalLinear, pair
     from geocal.errors import GeocalError, InputError, NothingToMap, TooFewPairs
+    from geocal.mapping.fusion import SensorFusion
+    from geocal.mapping.grid import Grid, Surface
+    from geocal.mapping.gwr import GaussianGWR
+    from geocal.mapping.idw import idw
+    from geocal.mapping.linear import GlobalLinear
+    from geocal.mapping.metrics import scores
+    from geocal.mapping.pairing import pair
+    from geocal.mapping.qc.basic import locate
     from geocal.readings import hourly_means, read_boundary, read_readings
-    from geocal.screening import locate
     from geocal.settings import FileOptions
     from geocal.simulation import simulate
-    from geocal.surface import Grid, Surface, idw
-    from geocal.validation import scores
 
 __all__ = [
     "Area",
@@ -27,6 +31,7 @@ __all__ = [
     "InputError",
     "MappedHour",
     "NothingToMap",
+    "SensorFusion",
     "Surface",
     "TooFewPairs",
     "hourly_means",
@@ -37,19 +42,34 @@ __all__ = [
     "read_readings",
     "run_hour",
     "run_hours",
+    "run_region",
     "scores",
     "simulate",
 ]
 
-# Searched in this order, lightest first.
-_HOMES = "errors settings validation area readings surface screening calibration simulation api"
+_HOMES = {
+    "api": "MappedHour run_hour run_hours run_region",
+    "area": "Area",
+    "errors": "GeocalError InputError NothingToMap TooFewPairs",
+    "mapping.fusion": "SensorFusion",
+    "mapping.grid": "Grid Surface",
+    "mapping.gwr": "GaussianGWR",
+    "mapping.idw": "idw",
+    "mapping.linear": "GlobalLinear",
+    "mapping.metrics": "scores",
+    "mapping.pairing": "pair",
+    "mapping.qc.basic": "locate",
+    "readings": "hourly_means read_boundary read_readings",
+    "settings": "FileOptions",
+    "simulation": "simulate",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Load a public name on first use, so that `geocal --help` imports nothing heavy."""
-    for home in _HOMES.split() if name in __all__ else ():
-        if found := getattr(import_module(f"geocal.{home}"), name, None):
-            return found
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"geocal.{home}"), name)
     raise AttributeError(f"module 'geocal' has no attribute {name!r}")
 
 

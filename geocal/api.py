@@ -1,22 +1,29 @@
-"""The hourly job as one call on tables."""
+"""The hourly job from Python. The command line calls the same."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from geocal.area import Area
-from geocal.hour import Mapper
+from geocal.errors import InputError
+from geocal.feeds import Clock
+from geocal.mapping.grid import Grid
+from geocal.mapping.hour import map_hour
+from geocal.mapping.method import Method
+from geocal.mapping.result import HourResult
+from geocal.mapping.window import Window
+from geocal.provenance import ROLES, Provenance
 from geocal.publish import OutputFolder, refresh_site, write_hour
-from geocal.readings import read_boundary
-from geocal.result import HourResult
-from geocal.runner import Outcome, map_tables, open_tables
-from geocal.runner.blocks import described, restricted
-from geocal.settings import Region
-from geocal.settings.sources import SENSORS_ONLY
-from geocal.times import parse_time
+from geocal.runner.job import Job, Track
+from geocal.runner.live import run_job
+from geocal.runner.outcome import Outcome
+from geocal.settings.keywords import region_from
+from geocal.sources.inputs import Inputs
+from geocal.times import HOUR, parse_time
 
 Table: TypeAlias = pd.DataFrame | str | Path
 Time = str | datetime
@@ -26,34 +33,42 @@ Time = str | datetime
 class MappedHour(HourResult):
     """An `HourResult` that can write itself, and that shows as its map in a notebook."""
 
-    region: Region
+    inputs: Inputs
+    window: Window
+
+    @classmethod
+    def of(cls, inputs: Inputs, window: Window, grid: Grid) -> Self:
+        # As in a run, so that the last digits agree.
+        with threadpool_limits(1):
+            return cls(**vars(map_hour(window, grid, inputs.method)), inputs=inputs, window=window)
+
+    def adapt(self, area: Area | None, sources: tuple[Provenance, ...]) -> Self:
+        grid = self.inputs.grid_in(area) or self.grid
+        if (grid.area, sources) == (self.grid.area, self.sources):
+            return self
+        return self.of(self.inputs, replace(self.window, sources=sources), grid)
 
     def write(self, out: str | Path) -> Path:
         """Add this hour to an output folder, as `geocal run` would. Returns the hour's folder."""
-        folder = OutputFolder(out, self.region.private)
-        path = write_hour(self, folder, self.region)
-        refresh_site(folder, self.region)
+        region = self.inputs.region
+        path = write_hour(self, OutputFolder(out), region)
+        refresh_site(OutputFolder(out), region)
         return path
 
     def scores(self) -> pd.DataFrame:
         """The errors at held-out stations: of the map, the raw sensors and the stations alone."""
-        held_out = self.summary["scores"]["held_out"]
-        rows = {name: held_out[name] for name in ("map", "raw_sensors", "stations_only")}
+        rows = dict(self.summary["scores"]["held_out"])
+        del rows["interval_coverage"]
         return pd.DataFrame(rows.values(), pd.Index(rows, name="held out"))
 
     def _repr_html_(self) -> str:
         from geocal.publish.web import hour_map
 
-        return hour_map(self, self.region)._repr_html_() + self.scores().round(2).to_html()
+        return hour_map(self, self.inputs.region)._repr_html_() + self.scores().round(2).to_html()
 
 
 def run_hour(
-    sensors: Table,
-    stations: Table,
-    hour: Time | None = None,
-    *,
-    boundary: Any = None,
-    **settings: Any,
+    sensors: Table, stations: Table, hour: Time | None = None, **settings: Any
 ) -> MappedHour:
     """Map one hour, writing nothing. The hours before it serve as history.
 
@@ -63,18 +78,17 @@ def run_hour(
         Readings in any form that `geocal run` takes. [µg/m³]
     hour : str or datetime, optional
         The start of the hour. By default, the latest that both tables hold.
-    boundary : path, GeoDataFrame, shapely geometry or "W,S,E,N", optional
-        By default, the area around the instruments.
     **settings
-        Keys of the region file, such as ``method="paper"``, ``resolution=1000`` [m],
-        ``timezone="Asia/Taipei"`` or ``method={"idw_neighbours": 12}``.
+        The flags of `geocal run` and the keys of a region file, such as ``resolution=1000`` [m],
+        ``station_stamp="end"``, ``publish_sensors=False`` or ``method={"idw_neighbours": 12}``.
+        `boundary` may also be a GeoDataFrame or a geometry, and `method` an estimator.
 
     Raises
     ------
     InputError
         A table or a setting cannot be used.
     NothingToMap
-        The hour lacks usable sensors or stations.
+        The hour lacks usable readings.
 
     Examples
     --------
@@ -84,14 +98,13 @@ def run_hour(
     >>> result.summary["start"], result.surface.crs
     ('2025-01-15T01:00:00Z', 'EPSG:32651')
     """
-    region, area = _region_and_area(boundary, settings)
-    inputs = open_tables(sensors, stations, region, area)
-    start = inputs.shared_hours[-1] if hour is None else parse_time(hour, region.timezone)
-    load, sources = inputs.loader(), inputs.sources
-    mapper = Mapper(load, inputs.grid, region.method, inputs.pollutant, restricted(sources))
-    result = described(mapper.map(start), sources, load.snapshots(start), "")
-    result = replace(result, summary=result.summary | {"simulated": region.simulated})
-    return MappedHour(**vars(result), region=region)
+    for unused in sorted({"out", "operation"} & set(settings)):
+        raise InputError(f"run_hour writes nothing, so it has no use for {unused}. Use run_hours.")
+    inputs = open_inputs(None, {**settings, "sensors": sensors, "stations": stations})
+    start = None if hour is None else parse_time(hour, inputs.region.timezone)
+    files = inputs.read_files(inputs.sources, start, start and start + HOUR)
+    dataset = inputs.dataset((ingest.commit(Clock()) for ingest in files.ingests), files.timezone)
+    return MappedHour.of(inputs, dataset.window(start or dataset.shared_hours()[-1]), files.grid)
 
 
 def run_hours(
@@ -100,8 +113,6 @@ def run_hours(
     out: str | Path,
     start: Time | None = None,
     end: Time | None = None,
-    *,
-    boundary: Any = None,
     **settings: Any,
 ) -> Outcome:
     """Map every hour from `start` up to, but not including, `end` into the folder `out`.
@@ -109,14 +120,74 @@ def run_hours(
     This is `geocal run`, and the other arguments are those of `run_hour`. The outcome lists the
     hours that were `mapped` or `unchanged`, and gives the reason for each of the `gaps`.
     """
-    region, area = _region_and_area(boundary, settings)
-    first, last = (parse_time(time, region.timezone) if time else None for time in (start, end))
-    return map_tables(
-        sensors, stations, OutputFolder(out, region.private), region, first, last, area=area
+    settings |= {"sensors": sensors, "stations": stations, "out": out}
+    return run_region(None, start=start, end=end, **settings)
+
+
+def run_region(
+    path: str | Path | None,
+    *,
+    hour: Time | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
+    from_archive: bool = False,
+    **settings: Any,
+) -> Outcome:
+    """Do what `geocal run FILE` does. The keywords are its flags, and override the file.
+
+    Where the command would exit with status 1, the outcome has a `problem`.
+    """
+    job = open_job(path, **settings)
+    return run_job(job, *parse_span(hour, start, end, job.inputs.region.timezone), from_archive)
+
+
+def open_job(
+    path: str | Path | None,
+    origin: str = "Settings",
+    *,
+    workers: int = 1,
+    scheduler: str | None = None,
+    clock: Clock | None = None,
+    track: Track = iter,
+    **settings: Any,
+) -> Job:
+    """The job that a region file and some keywords describe. `origin` names those in errors."""
+    inputs = open_inputs(path, settings, origin, archived=True)
+    assert inputs.region.out is not None
+    folder = OutputFolder(inputs.region.out, inputs.region.private)
+    return Job(inputs, folder, workers, scheduler, clock or Clock(), track)
+
+
+def open_inputs(
+    path: str | Path | None,
+    settings: dict[str, Any],
+    origin: str = "Settings",
+    archived: bool = False,
+) -> Inputs:
+    """Python objects among the `settings` are taken out, since a region holds only text."""
+    settings = dict(settings)
+    tables = {role: settings[role] for role in ROLES if not _is_text(settings.get(role))}
+    boundary = None if _is_text(settings.get("boundary")) else settings.pop("boundary")
+    method = settings.pop("method") if isinstance(settings.get("method"), Method) else None
+    region = region_from(path, settings | {role: role for role in tables}, origin)
+    if archived and region.out is None:
+        raise InputError("Give `out`, the folder for the maps.")
+    folder = OutputFolder(region.out, region.private) if archived and region.out else None
+    return Inputs.of(
+        region, folder.private / "archive" if folder else None, tables, boundary, method
     )
 
 
-def _region_and_area(boundary: Any, settings: dict[str, Any]) -> tuple[Region, Area | None]:
-    source = {key: settings.pop(key) for key in SENSORS_ONLY if key in settings}
-    region = Region.checked(settings | {"sensors": {"files": "sensors", **source}})
-    return region, None if boundary is None else Area.within(read_boundary(boundary), region.crs)
+def parse_span(
+    hour: Time | None, start: Time | None, end: Time | None, timezone: str | None
+) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
+    if hour and (start or end):
+        raise InputError("Give `hour`, or `start` and `end`, but not both.")
+    first, last = (parse_time(time, timezone) if time else None for time in (hour or start, end))
+    return first, first + HOUR if hour and first else last
+
+
+def _is_text(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return all(map(_is_text, given))
+    return given is None or isinstance(given, str | Path | int | float)

@@ -76,7 +76,7 @@ class Area:
             curved, lambda points: project(points[:, 0], points[:, 1], crs)
         )
         if not np.isfinite(projected.bounds).all():
-            raise InputError(f"The region cannot be drawn in {crs}. Choose another --crs.")
+            raise InputError(f"The region cannot be drawn in {crs}. Choose another `crs`.")
         return shapely.make_valid(projected, method="structure")
 
     def surroundings(self, margin_m: float) -> shapely.Geometry:
@@ -135,10 +135,10 @@ def _checked_crs(name: str) -> str:
     try:
         crs = CRS.from_user_input(name)
     except CRSError:
-        raise InputError(f"--crs {name!r} is not a CRS. Give a code such as EPSG:3826.") from None
+        raise InputError(f"`crs` {name!r} is not a CRS. Give a code such as EPSG:3826.") from None
     if not crs.is_projected or crs.axis_info[0].unit_conversion_factor != 1:
         raise InputError(
-            f"--crs {name} measures in {crs.axis_info[0].unit_name}, but cells are in metres. "
+            f"`crs` {name} measures in {crs.axis_info[0].unit_name}, but cells are in metres. "
             "Give a projected CRS in metres, or leave it out."
         )
     return crs.to_string()

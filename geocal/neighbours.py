@@ -1,17 +1,16 @@
 """Nearest-neighbour search, which pairing, screening and interpolation share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 # Half again as fast as SciPy's tree, and it spares an hourly run the import of SciPy.
-from pykdtree.kdtree import KDTree
-
-from geocal.columns import Columns
+from pykdtree.kdtree import KDTree as KDTree
 
 
-def positions(table: pd.DataFrame | Columns) -> np.ndarray:
+def positions(table: pd.DataFrame | Mapping[str, Any]) -> np.ndarray:
     """A table's `x` and `y`, shaped (n, 2)."""
     return np.column_stack([table["x"], table["y"]]).astype(float, copy=False)
 

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict, cast
 
 Role = Literal["sensors", "stations"]
+# Among fewer sensors than this, each one's reading could be worked back from a map or a score.
+FEWEST_TO_CONCEAL = 3
 ROLES: tuple[Role, Role] = ("sensors", "stations")
 
 

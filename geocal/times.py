@@ -41,7 +41,7 @@ def parse_time(time: str | datetime, timezone: str | None = None) -> pd.Timestam
     if parsed.tzinfo is not None:
         return parsed.tz_convert("UTC")
     if timezone is None:
-        raise InputError(f"The time {time} has no zone. Add Z or an offset, or give --timezone.")
+        raise InputError(f"The time {time} has no zone. Add Z or an offset, or give `timezone`.")
     local = parsed.tz_localize(timezone, ambiguous="NaT", nonexistent="NaT")
     if pd.isna(local):
         raise InputError(f"Clocks in {timezone} skip or repeat {time}. Add its offset.")
@@ -56,3 +56,8 @@ def hour_starts(times: pd.Series, timezone: str | None = None) -> pd.Series:
     """
     clock = times.dt.tz_convert(timezone or "UTC").dt.tz_localize(None)
     return times - (clock - clock.dt.floor("h"))
+
+
+def within(hour: pd.Timestamp, start: pd.Timestamp | None, end: pd.Timestamp | None) -> bool:
+    """Whether `start` <= `hour` < `end`. None leaves that side open."""
+    return (start is None or hour >= start) and (end is None or hour < end)

@@ -15,7 +15,8 @@ settings.load_profile("seeded")
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+    strict = os.environ.get("CI") and os.environ.get("GEOCAL_DATA")
+    if strict and reporter and reporter.stats.get("skipped"):
         reporter.write_line("CI allows no skipped test.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

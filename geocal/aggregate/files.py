@@ -1,6 +1,5 @@
 """Aggregates as a folder of files: the work of `geocal aggregate`."""
 
-import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ from geocal.publish.ownership import site_around
 from geocal.publish.style import write_style
 from geocal.publish.summary import scale_of
 from geocal.settings import FileOptions
-from geocal.spreadsheet import write_csv
+from geocal.spreadsheet import csv_writer, write_csv
 from geocal.storage import FORMAT, read_record, replacing, to_json, write_text
 from geocal.times import HOUR, iso, stamp
 
@@ -68,15 +67,15 @@ def write_aggregates(
     # Whatever can be refused is refused before anything is written.
     if out is None and points is not None and (site := site_around(done.folder)):
         raise InputError(
-            f"The points' tables would lie inside the web site {site}. Give --out another folder."
+            f"The points' tables would lie inside the web site {site}. Give `out` another folder."
         )
     if done.folder.exists() and not done.folder.is_dir():
-        raise InputError(f"--out {done.folder} is a file. Give a folder for the aggregates.")
+        raise InputError(f"`out` {done.folder} is a file. Give a folder for the aggregates.")
     read_record(done.folder / "aggregate.json")
     maps.period.needed_hours(min_coverage)
     checked_threshold(above)
     if districts is None and (name_column or layer):
-        raise InputError("--name-column and --layer describe a polygon file. Give --districts too.")
+        raise InputError("`name_column` and `layer` describe a polygon file. Give `districts` too.")
     if netcdf:
         netcdf_library()
     places = {}
@@ -116,13 +115,9 @@ def _write_tables(pieces: Iterable[tuple[Step, pd.DataFrame]], kind: str, done: 
     targets = {step: done.folder / f"{kind}_{name}.csv" for step, name in TABLE_NAMES.items()}
     with ExitStack() as stack:
         paths = {step: stack.enter_context(replacing(path)) for step, path in targets.items()}
+        writers = {step: stack.enter_context(csv_writer(path)) for step, path in paths.items()}
         for step, piece in pieces:
-            part = paths[step].with_suffix(".part")
-            write_csv(piece, part)
-            with part.open("rb") as rows, paths[step].open("ab") as table:
-                if table.tell():
-                    rows.readline()
-                shutil.copyfileobj(rows, table)
+            writers[step](piece)
     done.files += targets.values()
 
 
@@ -187,7 +182,7 @@ class _Rasters:
         if short := int((~days["complete"]).sum()):
             self.done.notes.append(
                 f"No daily mean for {short} of {len(days)} days, which have under "
-                f"{self.min_coverage:.0%} of their hours: see days.csv, or lower --min-coverage."
+                f"{self.min_coverage:.0%} of their hours: see days.csv, or lower `min_coverage`."
             )
 
     def _period_mean(self, period: Period, totals: Totals) -> None:

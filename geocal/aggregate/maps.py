@@ -13,12 +13,12 @@ import pandas as pd
 from affine import Affine
 
 from geocal.errors import InputError
+from geocal.mapping.grid import Surface
 from geocal.pollutants import POLLUTANTS
 from geocal.publish import OutputFolder
 from geocal.publish.stored import Layer, read_summary, read_surface
-from geocal.publish.summary import attributions
+from geocal.publish.summary import StoredSummary, attributions
 from geocal.settings import FileOptions
-from geocal.surface import Surface
 from geocal.times import HOUR, iso, parse_time
 
 # Hours can be combined cell by cell only if their summaries agree on these.
@@ -46,7 +46,7 @@ class Period:
         """The fewest hours that make a mean complete."""
         if not 0 <= min_coverage <= 1:
             raise InputError(
-                f"--min-coverage {min_coverage:g} is not a share from 0 to 1. For 75%, give 0.75."
+                f"`min_coverage` {min_coverage:g} is not a share from 0 to 1. For 75%, give 0.75."
             )
         return max(1, math.ceil(round(min_coverage * self.expected_hours, 9)))
 
@@ -57,7 +57,7 @@ class HourlyMaps:
     Parameters
     ----------
     folder : path
-        The `--out` folder of `geocal run`.
+        The `out` folder of `geocal run`.
     start, end : str or datetime, optional
         The first hour to use and the first not to. With no offset they are local times, so a
         date means its local midnight.
@@ -90,19 +90,19 @@ class HourlyMaps:
         self._stored = self.folder.hours()
         if not self._stored:
             raise InputError(
-                f"{self.folder.public} has no maps in hours/. Give the --out folder of geocal run."
+                f"{self.folder.public} has no maps in hours/. Give the `out` folder of geocal run."
             )
         zone = timezone or read_summary(self.folder, self._stored[-1])["timezone"]
-        self.timezone = str(FileOptions.checked({"timezone": zone}, "--timezone").timezone)
+        self.timezone = str(FileOptions.checked({"timezone": zone}, "`timezone`").timezone)
         first = self._stored[0] if start is None else self._moment(start)
         last = self._stored[-1] + HOUR if end is None else self._moment(end)
         hours = self._checked([hour for hour in self._stored if first <= hour < last])
         if not hours:
-            ends = [f"from {iso(first)}"] * bool(start) + [f"up to {iso(last)}"] * bool(end)
+            ends = [f"from {iso(first)}" if start else "", f"up to {iso(last)}" if end else ""]
             raise InputError(
-                f"No hour {' '.join(ends)} has a map. The maps run from "
+                f"No hour {' '.join(ends).strip()} has a map. The maps run from "
                 f"{iso(self._stored[0])} up to {iso(self._stored[-1] + HOUR)}; "
-                "change --start or --end."
+                "change `start` or `end`."
             )
         self.period = Period(
             hours[0] if start is None else first, hours[-1] + HOUR if end is None else last, hours
@@ -155,15 +155,15 @@ class HourlyMaps:
 
     def _checked(self, candidates: list[pd.Timestamp]) -> list[pd.Timestamp]:
         """The final hours among the candidates, once it is sure that they can be combined."""
-        hours, zones = [], set()
-        self.summary: dict[str, Any] = {}
+        hours: list[pd.Timestamp] = []
+        zones = set()
         self.credits: list[str] = []
         for hour in candidates:
             summary = read_summary(self.folder, hour)
-            if _is_usable(summary, self.summary or summary):
+            if _is_usable(summary, self.summary if hours else summary):
                 hours.append(hour)
                 zones.add(summary["timezone"])
-                self.summary = summary
+                self.summary: StoredSummary = summary
                 self.credits += [new for new in attributions(summary) if new not in self.credits]
         for earlier, later in pairwise(hours):
             if later - earlier < HOUR and len(zones) > 1:
@@ -175,16 +175,16 @@ class HourlyMaps:
         return hours
 
 
-def _is_usable(summary: dict[str, Any], other: dict[str, Any]) -> bool:
+def _is_usable(summary: StoredSummary, other: StoredSummary) -> bool:
     """Whether an hour is final. One that cannot be combined with `other` is refused."""
     if summary["provisional"]:
         return False
     for key in SHARED:
-        if summary[key] != other[key]:
+        if summary.get(key) != other.get(key):
             early, late = sorted([summary, other], key=lambda one: one["start"])
             raise InputError(
-                f"The maps cannot be combined: {key} is {early[key]} at {early['start']} but "
-                f"{late[key]} at {late['start']}. Choose one side with --end or --start "
+                f"The maps cannot be combined: {key} is {early.get(key)} at {early['start']} but "
+                f"{late.get(key)} at {late['start']}. Choose one side with `end` or `start` "
                 f"{late['start']}, or map all the hours again with the same settings."
             )
     return True

@@ -14,10 +14,10 @@ from rasterio.features import geometry_mask
 from geocal.aggregate.maps import HourlyMaps
 from geocal.area import Area
 from geocal.errors import InputError
+from geocal.mapping.grid import Surface
 from geocal.publish.summary import footprint
 from geocal.readings import read_points, read_polygons
 from geocal.settings import FileOptions
-from geocal.surface import Surface
 
 logger = logging.getLogger(__name__)
 
@@ -128,7 +128,7 @@ def _names(districts: pd.DataFrame, column: str | None) -> pd.Series:
     if column is not None and column not in columns:
         raise InputError(
             f"The districts have no column {column!r}. "
-            f"Give --name-column one of: {', '.join(columns) or '(they have none)'}."
+            f"Give `name_column` one of: {', '.join(columns) or '(they have none)'}."
         )
 
     def fitness(name: str) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from geocal.aggregate.maps import HourlyMaps
 from geocal.errors import InputError
-from geocal.surface import Surface
+from geocal.mapping.grid import Surface
 from geocal.times import HOUR, parse_time
 
 WINDOW = 12 * HOUR
@@ -30,10 +30,10 @@ def nowcast(maps: HourlyMaps, hour: str | datetime | None = None) -> Surface:
 
 def window(maps: HourlyMaps, last: pd.Timestamp) -> list[pd.Timestamp]:
     """The mapped hours that the NowCast of the hour `last` draws on."""
-    if maps.pollutant.molar_mass:
+    if maps.pollutant.per_ppb:
         raise InputError(
             f"This NowCast is defined for particles, not {maps.pollutant.label}. "
-            "Leave out --nowcast."
+            "Leave out `nowcast`."
         )
     return maps.between(last - WINDOW + HOUR, last + HOUR / 60)
 

@@ -19,7 +19,7 @@ def checked_threshold(threshold: float | None) -> np.float32:
         return np.float32(np.inf)
     if not 0 <= threshold <= HIGHEST_THRESHOLD:
         raise InputError(
-            f"--above {threshold:g} is not a concentration. Give 0 to {HIGHEST_THRESHOLD:,} µg/m³."
+            f"`above` {threshold:g} is not a concentration. Give 0 to {HIGHEST_THRESHOLD:,} µg/m³."
         )
     return np.float32(threshold)
 

@@ -12,9 +12,11 @@ import typer
 
 from geocal import __version__
 from geocal.cli import aggregate, check, colocate, demo, report, run, serve
+from geocal.cli.keywords import FlagsInErrors, FlagsInLogs
 from geocal.errors import GeocalError
 
 app = typer.Typer(
+    cls=FlagsInErrors,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -59,7 +61,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="geocal.respell")
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
+    handler.setFormatter(FlagsInLogs("%(levelname)s: %(message)s"))
     # Only geocal's own logger: HTTP libraries log addresses, which can hold keys.
     logging.getLogger("geocal").addHandler(handler)
     # Searching the libraries' objects for garbage, as they load and again at exit, would take

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from geocal.cli.file_flags import FileFlags, with_file_flags
+from geocal.cli.keywords import as_flags
 from geocal.cli.progress import track
 
 # Beyond this many, daily rasters are counted rather than listed.
@@ -95,6 +96,6 @@ def aggregate(
     if len(days) > MOST_LISTED:
         names = [f"daily/ ({len(days)} days)", *(name for name in names if name not in days)]
     for line in (*(f"  {name}" for name in names), *done.notes):
-        typer.echo(line)
+        typer.echo(as_flags(line))
     if timezone is None and maps.timezone == "UTC":
         typer.echo("Days are in UTC, as the maps were. For local days, give --timezone.")

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from geocal.cli.keywords import as_flags
+
 
 def check(
     region_file: Annotated[Path, Argument(metavar="REGION.toml", help="The file to check.")],
@@ -18,13 +20,13 @@ def check(
     Example: geocal check --offline example_regions/taiwan.toml
     """
     from geocal.errors import InputError
-    from geocal.runner.survey import survey
+    from geocal.runner.check import check_region
     from geocal.settings import read_region
 
     region, status = read_region(region_file), 0
     try:
-        for finding in survey(region, offline):
-            typer.echo(finding.words, err=finding.error is not None)
+        for finding in check_region(region, offline):
+            typer.echo(as_flags(finding.words), err=finding.error is not None)
             status = max(status, finding.error.exit_status if finding.error else 0)
     except InputError as error:
         raise InputError(f"{region_file}: {error}") from None

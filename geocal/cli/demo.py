@@ -1,7 +1,7 @@
 """geocal demo"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,23 +17,28 @@ def demo(
     Example: geocal demo --out demo
     """
     typer.echo("Simulating 3,000 sensors and 76 stations in Taiwan for a day.")
-    from geocal.publish import OutputFolder
+    from geocal.api import open_job
     from geocal.report import write_hour_report, write_period_report
-    from geocal.runner import map_tables, telling
-    from geocal.settings import Region
+    from geocal.runner import messages
+    from geocal.runner.backfill import backfill
     from geocal.simulation import TAIWAN_OUTLINE, simulate
 
-    network, folder = simulate(), OutputFolder(out)
-    settings = {"name": "Taiwan", "timezone": "Asia/Taipei", "boundary": TAIWAN_OUTLINE}
-    region = Region.checked(settings | {"simulated": True, "out": out})
-    outcome = map_tables(network.sensors, network.stations, folder, region, track=track)
-    for line in telling.summary(outcome, region):
+    network = simulate()
+    settings: dict[str, Any] = {
+        "name": "Taiwan",
+        "timezone": "Asia/Taipei",
+        "boundary": TAIWAN_OUTLINE,
+    }
+    tables = {"sensors": network.sensors, "stations": network.stations}
+    job = open_job(None, out=out, simulated=True, track=track, **settings | tables)
+    outcome = backfill(job)
+    for line in messages.summary(outcome, job.inputs.region):
         typer.echo(line)
     if outcome.problem:
         raise GeocalError(outcome.problem)
 
     last = network.stations["time"].max()
-    reports = write_hour_report(folder, last), write_period_report(folder)
+    reports = write_hour_report(out, last), write_period_report(out)
     typer.echo(f"\nOpen in a browser:\n  {out / 'index.html'}")
     for report in reports:
         typer.echo(f"  {out / 'reports' / report.name}")

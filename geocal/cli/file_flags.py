@@ -47,11 +47,17 @@ class FileFlags:
 
     given: dict[str, Any]
 
+    def keywords(self) -> dict[str, Any]:
+        """The flags as Python takes them."""
+        return {
+            name: _column_map(",".join(value)) if name.endswith("columns") else value
+            for name, value in self.given.items()
+        }
+
     def values(self, role: str | None = None) -> dict[str, Any]:
         """Fields of `FileOptions` for one table. Its own flags win over those for all tables."""
-        chosen = {name: self.given.get(f"{role}_{name}", self.given.get(name)) for name in FLAGS}
-        if chosen["columns"]:
-            chosen["columns"] = _column_map(",".join(chosen["columns"]))
+        given = self.keywords()
+        chosen = {name: given.get(f"{role}_{name}", given.get(name)) for name in FLAGS}
         return {name: value for name, value in chosen.items() if value is not None}
 
     def options(self, role: str | None = None, **defaults: Any) -> "FileOptions":

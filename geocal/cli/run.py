@@ -11,12 +11,12 @@ import typer
 from typer import Argument, Option
 
 from geocal.cli.file_flags import FileFlags, with_file_flags
+from geocal.cli.keywords import as_flags
 from geocal.cli.progress import track
 from geocal.errors import GeocalError, InputError
 
 if TYPE_CHECKING:
     from geocal.feeds import Clock
-    from geocal.settings import Region
 
 Files = list[str] | None
 Text = str | None
@@ -49,7 +49,7 @@ def run(
     start: Annotated[Text, Option(metavar="T", help="The first hour to map.")] = None,
     end: Annotated[Text, Option(metavar="T", help="The first hour not to map.")] = None,
     method: Annotated[
-        Text, Option(metavar="auto|paper", help="The default, or as published.")
+        Text, Option(metavar="NAME", help="auto (default), paper (as published) or kriging.")
     ] = None,
     pollutant: Annotated[
         Text, Option(metavar="NAME", help="pm25 (default), pm10, no2 or o3.")
@@ -102,103 +102,53 @@ def run(
       geocal run --sensors sensors.csv --stations stations.csv --out maps
       geocal run region.toml --out maps --watch
     """
-    if hour and (start or end):
-        raise InputError("Give --hour, or --start and --end, but not both.")
     if watch and (hour or start or end or from_archive):
         raise InputError(
             "--watch follows the clock. Run --hour, --start, --end or --from-archive without it."
         )
 
-    from geocal.feeds import Clock, Stopped
-    from geocal.publish import OutputFolder
-    from geocal.runner import Inputs, Run, telling
-    from geocal.times import HOUR, parse_time
+    from geocal.api import open_job, parse_span
+    from geocal.feeds import Stopped
+    from geocal.runner import messages
+    from geocal.runner.live import run_job, watch_job
 
-    flags = {
-        "boundary": boundary,
-        "out": out or None,
-        "private": private or None,
-        "pollutant": pollutant,
-        "timezone": timezone,
-        "resolution": resolution,
-        "crs": crs,
-        "products": products,
-    }
-    terms = {
-        "publish_sensors": publish_sensors,
-        "round_positions": round_positions,
-        "pseudonyms": pseudonyms,
-    }
-    named = {"sensors": sensors, "stations": stations}
-    region = _region(region_file, flags, method, named, files, terms)
-    if region.out is None:
-        raise InputError("Give --out DIR, the folder for the maps.")
-    first, last = (parse_time(t, region.timezone) if t else None for t in (hour or start, end))
-    last = first + HOUR if hour and first else last
-    folder, clock = OutputFolder(region.out, region.private), Clock()
-    logging.getLogger("geocal.runner").setLevel(logging.INFO)  # the progress of long reads
-    inputs = Inputs(region, folder)
-    job = Run(inputs, folder, first, last, from_archive, workers, scheduler, clock, track)
-    with _stopping_on_signals(clock) as received:
+    logging.getLogger("geocal.sources").setLevel(logging.INFO)  # the progress of long reads
+    job = open_job(
+        region_file,
+        "Flags",
+        sensors=sensors,
+        stations=stations,
+        boundary=boundary,
+        out=out or None,
+        private=private or None,
+        method=method,
+        pollutant=pollutant,
+        resolution=resolution,
+        crs=crs,
+        products=products,
+        publish_sensors=publish_sensors,
+        round_positions=round_positions,
+        pseudonyms=pseudonyms,
+        workers=workers,
+        scheduler=scheduler,
+        track=track,
+        **files.keywords(),
+    )
+    span = parse_span(hour, start, end, job.inputs.region.timezone)
+    with _stopping_on_signals(job.clock) as received:
         if watch:
-            for line in telling.changes(job.watch()):
-                typer.echo(line)
+            for line in messages.changes(watch_job(job)):
+                typer.echo(as_flags(line))
             return
         try:
-            outcome = job.once()
+            outcome = run_job(job, *span, from_archive)
         except Stopped:
             typer.echo("Stopped. The next run carries on from here.", err=True)
             raise typer.Exit(128 + received[0]) from None
-    for line in telling.summary(outcome, region):
+    for line in messages.summary(outcome, job.inputs.region):
         typer.echo(line)
     if outcome.problem:
         raise GeocalError(outcome.problem)
-
-
-def _region(
-    path: Path | None,
-    flags: dict[str, Any],
-    method: str | None,
-    named_files: dict[str, Files],
-    file_flags: FileFlags,
-    terms: dict[str, bool | None],
-) -> "Region":
-    """The region file's settings, overridden by the flags."""
-    from geocal.settings.region import Region, region_values
-
-    values = region_values(path) if path else {}
-    values |= {key: value for key, value in flags.items() if value is not None}
-    if method is not None:
-        table = values.get("method")
-        values["method"] = (table if isinstance(table, dict) else {}) | {"name": method}
-    for role, paths in named_files.items():
-        # Checked apart, so that a fault in a flag is not blamed on a source.
-        file_flags.options(role[:-1])
-        options, sources = file_flags.values(role[:-1]), values.get(role, [])
-        if options.get("timezone") == flags["timezone"] and not paths:
-            options.pop("timezone", None)  # a source's own zone is a fact about its files
-        if paths:
-            sources = [_inherited([s for s in sources if isinstance(s, dict)]) | {"files": paths}]
-        values[role] = [
-            each | options if isinstance(each, dict) and "files" in each else each
-            for each in sources
-        ]
-    stated = {term: rule for term, rule in terms.items() if rule is not None}
-    values["sensors"] = [
-        each | stated if isinstance(each, dict) else each for each in values["sensors"]
-    ]
-    return Region.checked(values, f"{path} or the flags" if path else "Flags")
-
-
-def _inherited(replaced: list[dict[str, Any]]) -> dict[str, Any]:
-    """The settings that files named by a flag take over from the sources that they replace."""
-    from geocal.provenance import TERMS, Terms
-
-    if len(replaced) == 1 and "files" in replaced[0]:
-        return replaced[0]
-    # The files may hold any of those sensors, so no restriction on publishing them is lifted.
-    strict = {term: not getattr(Terms, term) for term in TERMS}
-    return {key: rule for key, rule in strict.items() if any(s.get(key) is rule for s in replaced)}
 
 
 @contextmanager

@@ -179,7 +179,7 @@ def clock_offset(sensor: Periods, reference: Periods) -> pd.Timedelta:
 def _check_length(length: pd.Timedelta, step: pd.Timedelta) -> None:
     if length < step or length <= NO_TIME:
         raise InputError(
-            f"--average {in_words(length)} is shorter than the {in_words(step)} between readings."
+            f"`average` {in_words(length)} is shorter than the {in_words(step)} between readings."
         )
 
 
@@ -189,5 +189,5 @@ def _refuse_if_apart(sensor: pd.DataFrame, reference: pd.DataFrame, length: pd.T
         raise InputError(
             f"The sensor and the reference do not overlap in time: the sensor runs from {spans[0]} "
             f"and the reference from {spans[1]}, and no {in_words(length)} has enough of both. "
-            "Check the files, --date-order and --offset."
+            "Check the files, `date_order` and `offset`."
         )

@@ -9,16 +9,10 @@ import numpy as np
 import pandas as pd
 
 from geocal.colocation.estimators.alphasense import FACTORS, Cell
-from geocal.colocation.roles import (
-    PARTICLES,
-    POLLUTANT_PATTERNS,
-    UNIT_PATTERNS,
-    conversion,
-    find_roles,
-    pollutant_in,
-    unit_in,
-)
+from geocal.colocation.roles import PARTICLES, find_roles
 from geocal.errors import InputError
+from geocal.pollutants import conversion
+from geocal.readings.lexicon import POLLUTANT_PATTERNS, UNITS, pollutant_in, unit_in
 
 FEWEST_ROWS = 20
 
@@ -78,7 +72,7 @@ class Campaign:
         """
         inputs = list(dict.fromkeys(inputs))
         if not inputs or reference in inputs:
-            raise InputError(f"--inputs must name the sensor's columns, and not {reference!r}.")
+            raise InputError(f"`inputs` must name the sensor's columns, and not {reference!r}.")
         require_columns(table, [time, reference, *inputs, *([id] if id else [])])
         pollutant, unit = _quantity(reference, inputs, pollutant, unit)
         table = table.set_axis(clock_times(table[time])).loc[lambda rows: rows.index.notna()]
@@ -152,7 +146,7 @@ class Campaign:
             )
         for name, values in columns.iloc[self.complete].items():
             if values.min() == values.max():
-                remedy = "Leave it out of --inputs" if name in self.inputs else "Check --reference"
+                remedy = "Leave it out of `inputs`" if name in self.inputs else "Check `reference`"
                 raise InputError(
                     f"{name!r} is constant: it is {values.iloc[0]:g} in every row, so nothing can "
                     f"be learnt from it. {remedy}."
@@ -160,7 +154,7 @@ class Campaign:
         if self.times[self.complete].nunique() < FEWEST_ROWS:
             raise InputError(
                 f"Too few times: the rows share {self.times[self.complete].nunique()}, and at "
-                f"least {FEWEST_ROWS} are needed. Check --time, or give a longer co-location."
+                f"least {FEWEST_ROWS} are needed. Check `time`, or give a longer co-location."
             )
 
 
@@ -214,21 +208,21 @@ def _quantity(
         pollutant = pollutant_in(reference) or only
     elif (pollutant := pollutant.lower().replace(".", "")) not in POLLUTANT_PATTERNS:
         raise InputError(
-            f"--pollutant {pollutant!r} is not one of {', '.join(POLLUTANT_PATTERNS)}."
+            f"`pollutant` {pollutant!r} is not one of {', '.join(POLLUTANT_PATTERNS)}."
         )
     if unit is not None and unit_in(unit) is None:
-        raise InputError(f"--unit {unit!r} is not one of {', '.join(UNIT_PATTERNS)}.")
+        raise InputError(f"`unit` {unit!r} is not one of {', '.join(UNITS)}.")
     unit = unit_in(unit or reference)
     if pollutant in PARTICLES:
         if unit and not conversion(pollutant, unit, "µg/m³"):
-            raise InputError(f"Particles are not measured in {unit}. Check --pollutant and --unit.")
+            raise InputError(f"Particles are not measured in {unit}. Check `pollutant` and `unit`.")
         unit = unit or "µg/m³"
     return pollutant, unit
 
 
 def _cell(gas: str, constants: Sequence[float]) -> Cell:
     if gas not in FACTORS or len(constants) != 5 or not np.isfinite(constants).all():
-        raise InputError(f"--cell {gas}: give no2 or o3, with {', '.join(Cell._fields)}.")
+        raise InputError(f"`cells` {gas}: give no2 or o3, with {', '.join(Cell._fields)}.")
     if constants[-1] == 0:
-        raise InputError(f"--cell {gas}: the sensitivity cannot be 0.")
+        raise InputError(f"`cells` {gas}: the sensitivity cannot be 0.")
     return Cell(*map(float, constants))

@@ -11,8 +11,9 @@ from geocal.colocation import estimators as es
 from geocal.colocation.campaign import Campaign
 from geocal.colocation.estimators.blend import WILD, usual_range
 from geocal.colocation.features import Features, Term, half_lives_for, mixes_devices
-from geocal.colocation.roles import AUXILIARIES, conversion, sensor_columns
+from geocal.colocation.roles import AUXILIARIES, sensor_columns
 from geocal.errors import InputError
+from geocal.pollutants import conversion
 
 Design = tuple[Features, es.Estimator]
 Selection = Callable[[Campaign], list[Term]]
@@ -28,7 +29,9 @@ class Recipe(NamedTuple):
 
 def _column(campaign: Campaign, role: str) -> str:
     if role not in campaign.roles:
-        raise InputError(f"no input is known to be {role}; name one with --role {role}=COLUMN")
+        raise InputError(
+            f'no input is known to be {role}; name one with `roles={{"{role}": COLUMN}}`'
+        )
     return campaign.roles[role]
 
 
@@ -44,7 +47,9 @@ def _playing(*roles: str, optional: tuple[str, ...] = (), only: str | None = Non
 
     def select(campaign: Campaign) -> list[Term]:
         if only and campaign.pollutant != only:
-            raise InputError(f"it is for {only}; if the reference is that, give --pollutant {only}")
+            raise InputError(
+                f'it is for {only}; if the reference is that, give `pollutant="{only}"`'
+            )
         if len({_column(campaign, role) for role in roles}) < len(roles):
             raise InputError(f"it needs a different input for each of {', '.join(roles)}")
         present = [role for role in optional if role in campaign.roles]
@@ -118,10 +123,12 @@ def _alphasense(formula: int, campaign: Campaign) -> Design:
     roles = ["temperature", *(role for gas in gases for role in (gas, AUXILIARIES[gas]))]
     terms = tuple(Term(_column(campaign, role)) for role in roles)
     if absent := [gas for gas in gases if gas not in campaign.cells]:
-        raise InputError(f"it needs the constants of the cell's sheet, as --cell {absent[0]}=...")
+        raise InputError(
+            f'it needs the constants of the cell\'s sheet, as `cells={{"{absent[0]}": ...}}`'
+        )
     ppb = conversion(campaign.pollutant, campaign.unit, "ppb")
     if ppb is None:
-        raise InputError("it gives ppb, so needs the reference's --unit")
+        raise InputError("it gives ppb, so needs the reference's `unit`")
     return Features(terms), es.Alphasense(formula, [campaign.cells[gas] for gas in gases], 1 / ppb)
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from geocal.colocation.campaign import Campaign
-from geocal.colocation.roles import AUXILIARIES, conversion
+from geocal.colocation.roles import AUXILIARIES
 from geocal.errors import InputError
+from geocal.pollutants import conversion
 from geocal.readings.hourly import SENTINELS
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -38,7 +39,7 @@ def within(campaign: Campaign, ranges: Ranges) -> Campaign:
     bad = pd.DataFrame(False, table.index, table.columns)
     for name, (low, high) in ranges.items():
         if name not in table:
-            raise InputError(f"--range {name!r} is not one of {', '.join(table.columns)}.")
+            raise InputError(f"`ranges` {name!r} is not one of {', '.join(table.columns)}.")
         bad[name] = (table[name] < low) | (table[name] > high)
     return _blanked(campaign, bad, "outside their range")
 
@@ -51,7 +52,7 @@ def sahu_ranges(campaign: Campaign) -> Ranges:
             by_role |= {gas: (1, 400), auxiliary: (1, 400)}
     ppb = conversion(campaign.pollutant, campaign.unit, "ppb")
     if ppb is None:
-        raise InputError("--sahu-ranges is for gases, and needs the reference's --unit.")
+        raise InputError("`sahu_ranges` is for gases, and needs the reference's `unit`.")
     ranges = {
         campaign.roles[role]: ends for role, ends in by_role.items() if role in campaign.roles
     }
@@ -78,7 +79,7 @@ def without_period(
 ) -> Campaign:
     """Blank a malfunction, with both its ends, for one device or for all."""
     if id is not None and id not in campaign.devices:
-        raise InputError(f"--exclude names the device {id!r}, but there are {campaign.ids}.")
+        raise InputError(f"`exclude` names the device {id!r}, but there are {campaign.ids}.")
     during = (campaign.times >= start) & (campaign.times <= end)
     during &= id is None or campaign.devices == id
     return _blanked(campaign, campaign.columns.notna() & during[:, None], f"from {start} to {end}")

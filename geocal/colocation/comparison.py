@@ -180,9 +180,9 @@ def compare(
 
 def _check_comparable(campaign: Campaign, test: Campaign) -> None:
     if not len(test.complete):
-        raise InputError("Too few rows: none of --test has the reference and every input.")
+        raise InputError("Too few rows: none of `test` has the reference and every input.")
     if test.unit != campaign.unit:
-        raise InputError(f"The reference is in {campaign.unit}, but in {test.unit} for --test.")
+        raise InputError(f"The reference is in {campaign.unit}, but in {test.unit} for `test`.")
 
 
 def _in_force(objectives: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -12,13 +12,12 @@ from geocal.colocation.alignment import DAY, NO_TIME, align, averaged, duration,
 from geocal.colocation.campaign import Campaign, clock_times, usual_step
 from geocal.colocation.cleaning import placeholders, without_placeholders
 from geocal.colocation.model import Model
-from geocal.colocation.roles import unit_in
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.readings import (
-    blamed_on,
     containers,
     find_column,
+    naming_errors,
     parse_numbers,
     parse_times,
     read_table,
@@ -28,6 +27,7 @@ from geocal.readings.cells import as_text, with_decimal_mark
 from geocal.readings.containers import Container, Source
 from geocal.readings.descriptions import stated_flags
 from geocal.readings.headers import best_named, only
+from geocal.readings.lexicon import unit_in
 from geocal.readings.shapes import hour_columns
 from geocal.readings.units import temperature_unit
 from geocal.settings import FileOptions
@@ -54,13 +54,13 @@ class _File:
             return False
 
     def header(self, name: str, flag: str) -> str:
-        with blamed_on(self.origin):
+        with naming_errors(self.origin):
             return find_column(self.cells.columns, name, flag)
 
     def numbers(self, names: Mapping[str, str]) -> pd.DataFrame:
         """Columns, each given with the flag that named it. Rows marked as bad are blank."""
         headers = {name: self.header(name, flag) for name, flag in names.items()}
-        with blamed_on(self.origin):
+        with naming_errors(self.origin):
             table = pd.DataFrame(
                 {name: parse_numbers(self.cells, h, self.options) for name, h in headers.items()}
             )
@@ -114,20 +114,20 @@ def read_campaign(
         `pollutant`, `unit`, `roles` and `cells`, as for `Campaign.from_table`.
     """
     options = options or FileOptions()
-    length = None if average is None else duration(average, "--average")
-    lag = None if offset in (None, "auto") else duration(str(offset), "--offset")
+    length = None if average is None else duration(average, "`average`")
+    lag = None if offset in (None, "auto") else duration(str(offset), "`offset`")
     files = others = _read(data, options, time, id)
     if reference_file is not None:
         others = _read(reference_file, reference_options or options, reference_time, None)
     # The header in full may tell the unit, which the user need not have typed.
-    header = reference = others[0].header(reference, "--reference")
+    header = reference = others[0].header(reference, "`reference`")
     if others is not files and reference in inputs:
         reference = f"reference {header}"  # Both instruments call their column the same.
     borrowed = [name for name in inputs if not files[0].has(name) and others[0].has(name)]
-    own = dict.fromkeys([name for name in inputs if name not in borrowed], "--inputs")
-    theirs = {header: "--reference"} | dict.fromkeys(borrowed, "--inputs")
-    if not own or (others is files and header in [files[0].header(n, "--inputs") for n in own]):
-        raise InputError(f"--inputs must name the sensor's columns, and not {reference!r}.")
+    own = dict.fromkeys([name for name in inputs if name not in borrowed], "`inputs`")
+    theirs = {header: "`reference`"} | dict.fromkeys(borrowed, "`inputs`")
+    if not own or (others is files and header in [files[0].header(n, "`inputs`") for n in own]):
+        raise InputError(f"`inputs` must name the sensor's columns, and not {reference!r}.")
 
     notes: list[str] = []
     table = _joined(files, own | theirs if others is files else own, notes)
@@ -200,7 +200,7 @@ def _read(
     for origin in containers(source):
         cells = read_table(origin, options)
         usual = {key: h for key in ("time", "id") if (h := (remembered or {}).get(key)) in cells}
-        with blamed_on(origin):
+        with naming_errors(origin):
             files.append(
                 _file(
                     origin, cells, options, time or usual.get("time"), id or usual.get("id"), timed
@@ -219,10 +219,10 @@ def _file(
 ) -> _File:
     if not id and len(rivals := best_named(cells.columns, "id")) > 1:
         # Of `site` and `sensor`, one that never changes tells no devices apart.
-        id = only([h for h in rivals if cells[[h]].nunique().max() > 1] or rivals[:1], "id", "--id")
+        id = only([h for h in rivals if cells[[h]].nunique().max() > 1] or rivals[:1], "id", "`id`")
     if id:
         options = options.model_copy(update={"columns": options.columns | {"id": id}})
-        id = find_column(cells.columns, id, "--id")
+        id = find_column(cells.columns, id, "`id`")
     is_long = best_named(cells.columns, "parameter") or "parameter" in options.columns
     if (is_long or hour_columns(cells)) and (
         wide := side_by_side(cells, options, time)
@@ -272,7 +272,7 @@ def _units(
     """The units that the columns' headers state. They must agree, and with the `known` ones."""
     units = dict(known or {})
     for file, name in product(files, names):
-        header = file.header(name, "--inputs")
+        header = file.header(name, "`inputs`")
         unit = unit_in(header) or temperature_unit(header)
         if unit and units.setdefault(name, unit) != unit:
             raise InputError(

@@ -6,8 +6,9 @@ import pandas as pd
 from geocal.colocation.campaign import clock_times, device_ids, finite
 from geocal.colocation.cleaning import without_placeholders
 from geocal.colocation.model import Model
-from geocal.colocation.roles import PARTICLES, conversion
+from geocal.colocation.roles import PARTICLES
 from geocal.errors import InputError
+from geocal.pollutants import conversion
 from geocal.readings.units import to_celsius
 from geocal.readings.vocabulary import INPUT_PREFIX
 
@@ -28,7 +29,7 @@ def apply_model(model: Model, readings: pd.DataFrame, last: int | None = None) -
     if factor is None:
         raise InputError(
             f"The model does not know the unit of {model.description.reference!r}, so it cannot "
-            "give µg/m³. Fit it again with --pollutant and --unit."
+            "give µg/m³. Fit it again with `pollutant` and `unit`."
         )
     inputs = finite(pd.DataFrame({name: _input(model, readings, name) for name in model.inputs}))
     inputs = without_placeholders(inputs, model.description.ranges)

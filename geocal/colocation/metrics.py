@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from geocal.validation import scores
+from geocal.mapping.metrics import scores
 
 Scores = dict[str, float | None]
 # The reference's own standard uncertainty, as a share of its reading (van Ratingen).
@@ -43,7 +43,7 @@ def all_scores(reference: ArrayLike, estimate: ArrayLike) -> Scores:
     if not len(x):
         return dict.fromkeys(all_scores([1], [1])) | {"n": 0}
     error, positive = y - x, x > 0
-    return scores(x, y) | {
+    return cast(dict[str, float | None], scores(x, y)) | {
         "r": ratio(np.mean((x - x.mean()) * (y - y.mean())), x.std() * y.std()),
         "nmb": ratio(error.sum(), x.sum()),
         "nme": ratio(abs(error).sum(), x.sum()),

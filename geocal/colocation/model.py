@@ -129,7 +129,7 @@ def _refuse_mixed_devices(inputs: pd.DataFrame, devices: np.ndarray) -> None:
     if mixes_devices(inputs.index[distinct], devices[distinct]):
         raise InputError(
             "Many rows share a time, as if from several devices, and the model looks at each "
-            "device's recent past. Name the column of devices with --id."
+            "device's recent past. Name the column of devices with `id`."
         )
 
 

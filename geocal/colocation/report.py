@@ -93,7 +93,7 @@ def _standards(comparison: Comparison) -> Iterator[Block]:
     if not (len(epa) and len(eu)):
         yield Notice(
             "A standard is judged only if it covers the pollutant, the reference's unit is known "
-            "(--pollutant, --unit), and the held-out rows give five means over its period."
+            "(`pollutant`, `unit`), and the held-out rows give five means over its period."
         )
 
 

@@ -36,6 +36,6 @@ def split(
     elif kind == "random":
         runs = [np.random.default_rng(seed).permutation(order)]
     else:
-        raise InputError(f"--split {kind!r} is not one of {', '.join(SPLITS)}.")
+        raise InputError(f"`split` {kind!r} is not one of {', '.join(SPLITS)}.")
     training = np.isin(moment, np.concatenate([run[: int(share * len(run))] for run in runs]))
     return Split(rows[training], rows[~training])

@@ -13,7 +13,7 @@ import pandas as pd
 from geocal.colocation.alignment import DAY, in_words, period_means
 from geocal.colocation.campaign import Campaign
 from geocal.colocation.metrics import Orthogonal, all_scores, precision_and_bias, ratio
-from geocal.colocation.roles import conversion
+from geocal.pollutants import conversion
 
 HOUR = pd.Timedelta(hours=1)
 FEWEST_PERIODS = 5

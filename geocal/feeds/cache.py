@@ -3,9 +3,7 @@
 import hashlib
 import json
 import logging
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import pandas as pd
 
 from geocal.feeds.clock import Clock
 from geocal.feeds.feed import FeedError
+from geocal.storage import write_text
 
 log = logging.getLogger(__name__)
 
@@ -43,16 +42,11 @@ class Cache:
         self._unsaved[name] = value
         if self._folder is None:
             return
-        draft = self._folder / f"{uuid.uuid4().hex}.tmp"
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            draft.write_text(json.dumps(value))
-            draft.replace(self._folder / self._file_name(name))
+            write_text(self._folder / self._file_name(name), json.dumps(value))
             del self._unsaved[name]
         except OSError as error:
             log.warning("The feed cache cannot be written: %s", error)
-            with suppress(OSError):
-                draft.unlink()
 
     def fetched(self, name: str, max_age: pd.Timedelta, fetch: Callable[[], Any]) -> Any:
         """The result of `fetch`, reused for `max_age`, and beyond that while `fetch` fails.

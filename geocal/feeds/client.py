@@ -111,7 +111,7 @@ class Client:
         optional: bool,
         kept_as: str | None,
     ) -> Any:
-        self._clock.check()
+        self._clock.check_and_poll()
         self._pacer.wait_turn()
         log.debug("GET %s", address)
         kept = self._cache.load(kept_as) if kept_as else None
@@ -183,7 +183,7 @@ class Client:
             if time.monotonic() > deadline:
                 self._hang_up()
                 return self._too_slow()
-            self._clock.check()
+            self._clock.check_and_poll()
         return done.result()
 
     def _follow(

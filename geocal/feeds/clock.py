@@ -37,3 +37,7 @@ class Clock:
         """Raise `Stopped` if `stop` has been called."""
         if self.stopped:
             raise Stopped
+
+    def check_and_poll(self) -> None:
+        """As `check`. Slow work calls this, so that a live run's clock can poll its feeds."""
+        self.check()

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from geocal.errors import GeocalError
 from geocal.pollutants import Pollutant
+from geocal.provenance import Role as Role
 
 if TYPE_CHECKING:
     from geocal.feeds.cache import Cache
     from geocal.feeds.client import Client
-
-Role = Literal["sensors", "stations"]
 
 
 class FeedError(GeocalError):

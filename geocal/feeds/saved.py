@@ -16,7 +16,7 @@ from geocal.feeds.registry import all_feeds, feed_named
 from geocal.feeds.replies import GZIP_MAGIC, expecting_shape, from_json, unpacked
 from geocal.feeds.tidy import snapshot
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings import blamed_on, containers, iter_readings, read_table
+from geocal.readings import containers, iter_readings, naming_errors, read_table
 from geocal.readings.containers import PARQUET, WORKBOOKS, Container
 from geocal.readings.limits import read_at_most
 from geocal.readings.positions import placed, places_of
@@ -70,7 +70,7 @@ def iter_saved_reply(
     feed = _recognised(head, role)
     if feed is None:
         return
-    with blamed_on(file):
+    with naming_errors(file):
         feed_named(feed.name, pollutant.name, role)
         is_json = JSON_START.match(head) and file.name.suffix not in (".jsonl", ".ndjson")
         if is_json and feed.parse and not (options.columns or options.inputs):
@@ -85,7 +85,7 @@ def iter_saved_reply(
             if len(part.readings) and part.readings["lon"].isna().all():
                 raise InputError(
                     f"this reply of {feed.title} has no positions. Give a table of them with "
-                    f"--{feed.role.removesuffix('s')}-positions."
+                    f"`{feed.role[:-1]}_positions`."
                 )
             yield part
 
@@ -98,7 +98,7 @@ def _start(file: Container, size: int) -> bytes:
 def _head(file: Container, options: FileOptions) -> str:
     """A table's headers, or the start of a text for its ASCII words, which survive in UTF-16."""
     # The reader of tables will say what is wrong with a file, and in the role's own words.
-    with suppress(InputError), blamed_on(file):
+    with suppress(InputError), naming_errors(file):
         if isinstance(file.content, pd.DataFrame):
             return " ".join(map(str, file.content.columns))
         if file.name.suffix.lower() in OPAQUE:
@@ -131,7 +131,7 @@ def _from_table(
         file,
         options,
         pollutant,
-        role="sensor" if feed.role == "sensors" else "station",
+        role=feed.role,
         spans=spans,
     )
     first = list(islice(chunks, 2))
@@ -146,5 +146,5 @@ def _with_positions(batch: Batch, options: FileOptions) -> pd.DataFrame:
     if options.positions is None:
         return batch.readings
     table = read_table(options.positions, options)
-    with blamed_on(options.positions):
+    with naming_errors(options.positions):
         return placed(batch.readings, places_of(table, options, batch.feed.role.removesuffix("s")))

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from geocal.mapping.result import HourResult
 from geocal.publish.geotiff import write_geotiff
 from geocal.publish.names import hour_files
 from geocal.publish.ownership import remove_hour, replacing_hour
@@ -14,7 +15,6 @@ from geocal.publish.stac import write_item
 from geocal.publish.style import write_style
 from geocal.publish.summary import StoredSummary, provenance, scale_of
 from geocal.publish.tables import hour_tables
-from geocal.result import HourResult
 from geocal.settings import Region
 from geocal.spreadsheet import write_csv
 from geocal.storage import to_json

@@ -11,13 +11,13 @@ import pandas as pd
 import shapely
 
 from geocal.errors import InputError
+from geocal.mapping.grid import Grid
 from geocal.pollutants import POLLUTANTS
 from geocal.publish.folder import PRIVATE_POINTER, OutputFolder
 from geocal.publish.stored import newest_summary, summary_if_any
 from geocal.publish.summary import is_on
 from geocal.settings import Region
 from geocal.storage import remove, replacing
-from geocal.surface import Grid
 from geocal.times import STAMP_PATTERN, iso
 from geocal.words import counted
 
@@ -51,19 +51,19 @@ def check_folder(folder: OutputFolder, region: Region) -> None:
         key = "private" if foreign.is_relative_to(folder.private) else "out"
         raise InputError(
             f"{foreign} was not written by geocal, which would replace it. Move it away, or give "
-            f"--{key} a folder of its own."
+            f"`{key}` a folder of its own."
         )
     newest = newest_summary(folder)
     if newest and newest["pollutant"] != region.pollutant:
         raise InputError(
             f"{folder.public} holds maps of {newest['pollutant']}, and a folder holds one "
-            f"pollutant. Give {region.pollutant} another --out."
+            f"pollutant. Give {region.pollutant} another `out`."
         )
     if newest and newest["simulated"] != region.simulated:
         kind = "simulated" if newest["simulated"] else "real"
         raise InputError(
             f"{folder.public} holds {kind} maps, and simulated and real ones must not mix. "
-            "Give another --out."
+            "Give another `out`."
         )
 
 
@@ -86,15 +86,15 @@ def check_inferred_grid(folder: OutputFolder, grid: Grid) -> None:
     if newest and folder.area() is None and not is_on(newest, grid):
         raise InputError(
             f"These readings would give another grid than the maps in {folder.public}, whose "
-            "extent was kept in its private folder. Name that with --private, or give "
-            "--boundary or another --out."
+            "extent was kept in its private folder. Name that with `private`, or give "
+            "`boundary` or another `out`."
         )
 
 
 def another_place(folder: OutputFolder) -> InputError:
     return InputError(
         f"{folder.public} holds the maps of another place, which this run would replace. Give "
-        f"another --out. To replace them on purpose, delete {folder.public} first."
+        f"another `out`. To replace them on purpose, delete {folder.public} first."
     )
 
 
@@ -109,8 +109,8 @@ def check_grid(folder: OutputFolder, grid: Grid, redone: Collection[pd.Timestamp
         raise InputError(
             f"{folder.public} has {counted(len(left), 'hour')} from {iso(left[0])} on another grid "
             f"({newest['resolution_m']:g} m in {newest['crs']}), which this run would leave mixed "
-            "with its own. Keep the boundary, resolution and CRS, or give another --out. To change "
-            "the grid on purpose, map every hour again with --from-archive and no --start, having "
+            "with its own. Keep the boundary, resolution and CRS, or give another `out`. To change "
+            "the grid on purpose, map every hour again with `from_archive` and no `start`, having "
             "deleted any hours that the archive lacks."
         )
 
@@ -190,30 +190,30 @@ def _check_places(folder: OutputFolder) -> None:
     if private.is_relative_to(public) or public.is_relative_to(private):
         raise InputError(
             f"The private folder {private} and the public {public} must not hold each other. "
-            "Give another --private."
+            "Give another `private`."
         )
     if inside := next(public.glob("*.private/folder.json"), None):
         raise InputError(
             f"{public} holds the private folder {inside.parent}, which would be published with "
-            "it. Move that away and name it with --private, or give another --out."
+            "it. Move that away and name it with `private`, or give another `out`."
         )
     if folder.chosen_private is None:
         # A pointer is relative, so after a move it can lead anywhere, even into a web root.
         if (public / PRIVATE_POINTER).exists() and not private.exists():
             raise InputError(
                 f"The private folder of {public} is not at {private}. If either was moved, say "
-                "where it is with --private."
+                "where it is with `private`."
             )
         if private == folder.sibling and (site := site_around(private)):
             raise InputError(
                 f"The private folder {private} would lie inside the web site {site}, and be "
-                "uploaded with it. Give --private a folder outside it."
+                "uploaded with it. Give `private` a folder outside it."
             )
     owner = folder.recall().get("public")
     if owner and private != folder.sibling:
         other = (private / owner).resolve()
         if other != public and other.exists():
-            raise InputError(f"{private} belongs to {other}. Give {public} its own --private.")
+            raise InputError(f"{private} belongs to {other}. Give {public} its own `private`.")
 
 
 def site_around(path: Path) -> Path | None:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from geocal.flags import Flag
+from geocal.mapping.metrics import scores
+from geocal.mapping.result import HourResult
+from geocal.mapping.summary import Summary
 from geocal.neighbours import nearest, positions
+from geocal.provenance import FEWEST_TO_CONCEAL
 from geocal.publish.policy import Policy
-from geocal.result import HourResult
-from geocal.summary import FEWEST_TO_CONCEAL
-from geocal.validation import scores
 
 # A thousandth of a degree is 111 m of latitude.
 ROUNDED_DECIMALS = 3
@@ -114,7 +115,7 @@ def redact(result: HourResult) -> PublicHour:
     return hour
 
 
-def _blank_fits(summary: dict) -> None:
+def _blank_fits(summary: Summary) -> None:
     """Over one or two stations, a score or a line is all but their sensors' readings."""
     nothing = scores([], [])
     summary["scores"]["held_out"]["raw_sensors"] = nothing

@@ -19,7 +19,7 @@ from pyproj import CRS
 from geocal.publish.folder import OutputFolder
 from geocal.publish.geotiff import NODATA
 from geocal.publish.names import hour_files
-from geocal.publish.summary import footprint, title
+from geocal.publish.summary import StoredSummary, footprint, title
 from geocal.storage import to_json, write_text
 from geocal.times import stamp
 
@@ -48,7 +48,7 @@ ASSETS = {
 CLOCK_TIMES = [f"{hour:02}{minute:02}" for hour in range(24) for minute in (0, 15, 30, 45)]
 
 
-def write_item(path: Path, summary: dict[str, Any]) -> None:
+def write_item(path: Path, summary: StoredSummary) -> None:
     """Describe the files that are in an hour's folder, in `item.json` beside them."""
     start, size = pd.Timestamp(summary["start"]), float(summary["resolution_m"])
     west, south, east, north = summary["bounds"]
@@ -82,7 +82,7 @@ def write_item(path: Path, summary: dict[str, Any]) -> None:
             "proj:shape": [round((north - south) / size), round((east - west) / size)],
             "proj:transform": [size, 0.0, west, 0.0, -size, north],
             "proj:bbox": summary["bounds"],
-            **{f"geocal:{key}": summary[key] for key in described},
+            **{f"geocal:{key}": summary.get(key) for key in described},
         },
         "assets": assets,
         "links": [
@@ -98,7 +98,7 @@ def update_catalog(
     folder: OutputFolder,
     changed: Iterable[pd.Timestamp],
     verified: Iterable[pd.Timestamp],
-    summary: dict[str, Any],
+    summary: StoredSummary,
 ) -> None:
     """List or unlist the hours that changed, and mend the branches of `verified` ones.
 
@@ -215,7 +215,7 @@ def _read(path: Path) -> dict[str, Any]:
         return {}
 
 
-def _providers(summary: dict[str, Any]) -> list[dict[str, Any]]:
+def _providers(summary: StoredSummary) -> list[dict[str, Any]]:
     urls = {source.get("attribution"): source.get("url") for source in summary.get("sources", [])}
     return [
         {"name": credit, "roles": ["producer"]} | ({"url": url} if url else {})

@@ -3,19 +3,20 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from geocal.area import project
 from geocal.errors import InputError
+from geocal.mapping.grid import Surface
 from geocal.publish.folder import OutputFolder
 from geocal.publish.geotiff import read_geotiff
 from geocal.publish.names import column_names, hour_files
+from geocal.publish.summary import StoredSummary
 from geocal.spreadsheet import read_csv
 from geocal.storage import read_record
-from geocal.surface import Surface
 from geocal.times import iso, latest_credible
 
 Layer = Literal["estimate", "low", "high", "intercept", "slope"]
@@ -31,7 +32,7 @@ LAYERS = {
 
 def read_summary(
     folder: OutputFolder, start: pd.Timestamp, *, private: bool = False
-) -> dict[str, Any]:
+) -> StoredSummary:
     """An hour's `summary.json`.
 
     With `private`, here and below, the full version is read where the private folder has one.
@@ -62,7 +63,7 @@ def read_stations(
     return _read_table(*_located(folder, start, private), "stations.csv")
 
 
-def summary_in(path: Path) -> dict[str, Any]:
+def summary_in(path: Path) -> StoredSummary:
     """The summary in any folder that holds one, such as `now/`. A newer format is refused."""
     summary = summary_if_any(path)
     if summary is None:
@@ -72,19 +73,19 @@ def summary_in(path: Path) -> dict[str, Any]:
     return summary
 
 
-def summary_if_any(path: Path) -> dict[str, Any] | None:
+def summary_if_any(path: Path) -> StoredSummary | None:
     """For a folder that can be written anew: None if its summary is missing or damaged."""
     file = path / "summary.json"
     try:
         json.loads(file.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
-    return read_record(file)
+    return cast(StoredSummary, read_record(file))
 
 
 def newest_summary(
     folder: OutputFolder, changed: Iterable[pd.Timestamp] = ()
-) -> dict[str, Any] | None:
+) -> StoredSummary | None:
     """The summary of the newest hour. While `latest/` is sound, `hours/` need not be listed."""
     latest, limit = summary_if_any(folder.public / "latest"), latest_credible()
     shown = pd.Timestamp(latest["start"]) if latest else None
@@ -97,7 +98,7 @@ def newest_summary(
 
 def _located(
     folder: OutputFolder, start: pd.Timestamp, private: bool
-) -> tuple[Path, dict[str, Any]]:
+) -> tuple[Path, StoredSummary]:
     path = folder.hour(start)
     if not path.is_dir():
         raise InputError(f"{folder.public} has no map of {iso(start)}. Its hours are in hours/.")
@@ -111,11 +112,11 @@ def _located(
 
 def _existing(file: Path, product: str) -> Path:
     if not file.exists():
-        raise InputError(f"{file} does not exist. Map the hour with {product} among --products.")
+        raise InputError(f"{file} does not exist. Map the hour with {product} among `products`.")
     return file
 
 
-def _read_table(path: Path, summary: dict[str, Any], name: str) -> pd.DataFrame:
+def _read_table(path: Path, summary: StoredSummary, name: str) -> pd.DataFrame:
     table = read_csv(_existing(path / name, "points"))
     table = table.rename(columns={v: k for k, v in column_names(summary["pollutant"]).items()})
     # A column of whole numbers is still a measurement.

@@ -3,41 +3,47 @@
 import hashlib
 import math
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NotRequired, cast
 
 import numpy as np
 import shapely
 from rasterio.transform import array_bounds
 
 from geocal.area import transformer
+from geocal.mapping.grid import Grid
+from geocal.mapping.result import HourResult
+from geocal.mapping.summary import Summary
 from geocal.pollutants import POLLUTANTS
-from geocal.result import HourResult
 from geocal.scales import Category, Scale
 from geocal.settings import Region
 from geocal.settings.webmap import scale_for
 from geocal.storage import FORMAT
-from geocal.surface import Grid
 
 SIGNIFICANT_DIGITS = 6
-StoredSummary = dict[str, Any]
 
 
-def stored_summary(result: HourResult, region: Region, revision: int) -> dict[str, Any]:
-    """The summary as stored: with enough about the region that readers need no region file."""
+class StoredSummary(Summary):
+    """As stored: with enough about the region that readers need no region file."""
+
+    format: int
+    revision: int
+    region: str
+    timezone: str
+    fingerprint: str
+    bounds: list[float]
+    scale: dict[str, Any]
+    files: NotRequired[dict[str, str]]
+
+
+def stored_summary(result: HourResult, region: Region, revision: int) -> StoredSummary:
     scale = asdict(scale_for(region.map, result.pollutant, region.timezone))
     scale["categories"][-1]["high"] = None
-    rows, columns = result.surface.values.shape
-    return {
-        "format": FORMAT,
-        "revision": revision,
-        "region": region.name,
-        "timezone": region.timezone or "UTC",
-        **_tidy(result.summary),
-        "fingerprint": fingerprint_of(result.summary.get("fingerprint", ""), region),
-        "simulated": is_simulated(result, region),
-        "bounds": list(array_bounds(rows, columns, result.surface.transform)),
-        "scale": scale,
-    }
+    about = {"format": FORMAT, "revision": revision, "region": region.name}
+    about |= {"timezone": region.timezone or "UTC", **_tidy(result.summary)}
+    about |= {"fingerprint": fingerprint_of(result.digest, region)}
+    about |= {"simulated": is_simulated(result, region)}
+    bounds = array_bounds(*result.surface.values.shape, result.surface.transform)
+    return cast(StoredSummary, about | {"bounds": list(bounds), "scale": scale})
 
 
 def fingerprint_of(inputs: str, region: Region) -> str:
@@ -56,26 +62,27 @@ def is_on(summary: StoredSummary, grid: Grid) -> bool:
 
 def is_simulated(result: HourResult, region: Region) -> bool:
     """Either may say so, and neither can take the label off."""
-    return region.simulated or result.summary.get("simulated", False)
+    return region.simulated or result.summary["simulated"]
 
 
-def scale_of(summary: dict[str, Any]) -> Scale:
+def scale_of(summary: StoredSummary) -> Scale:
     """The colour scale that a stored hour was published in."""
     stored = summary["scale"]
     bands = (Category(**band | {"high": band["high"] or math.inf}) for band in stored["categories"])
     return Scale(stored["name"], tuple(bands), stored["index_hours"])
 
 
-def title(summary: dict[str, Any]) -> str:
+def title(summary: StoredSummary) -> str:
     """What is mapped, and where."""
     place = f" in {summary['region']}" if summary["region"] else ""
     caveat = " (simulated)" if summary["simulated"] else ""
     return f"{POLLUTANTS[summary['pollutant']].label}{place}{caveat}"
 
 
-def footprint(summary: dict[str, Any]) -> tuple[shapely.Geometry, list[float]]:
+def footprint(summary: StoredSummary) -> tuple[shapely.Geometry, list[float]]:
     """The rasters' box in degrees, and its edges. Across the antimeridian, west > east."""
-    edges = transformer(summary["crs"], "EPSG:4326").transform_bounds(*summary["bounds"])
+    left, bottom, right, top = summary["bounds"]
+    edges = transformer(summary["crs"], "EPSG:4326").transform_bounds(left, bottom, right, top)
     west, south, east, north = box = [round(edge, 5) for edge in edges]
     if west <= east:
         return shapely.box(*box), box
@@ -83,16 +90,16 @@ def footprint(summary: dict[str, Any]) -> tuple[shapely.Geometry, list[float]]:
     return shapely.MultiPolygon(halves), box
 
 
-def attributions(summary: dict[str, Any]) -> list[str]:
+def attributions(summary: Summary) -> list[str]:
     """Each source's credit, once."""
     credited = (source.get("attribution") for source in summary.get("sources", []))
     return list(dict.fromkeys(filter(None, credited)))
 
 
-def provenance(summary: dict[str, Any]) -> dict[str, str]:
+def provenance(summary: StoredSummary) -> dict[str, str]:
     """The metadata that travels inside a raster or vector file, wherever it is copied."""
     keys = ("start", "end", "region", "pollutant", "method", "model")
-    tags = {key: summary[key] for key in keys if summary.get(key)}
+    tags = {key: str(summary.get(key)) for key in keys if summary.get(key)}
     tags |= {key: "true" for key in ("provisional", "simulated") if summary.get(key)}
     credit = "; ".join(attributions(summary))
     return tags | ({"attribution": credit} if credit else {})

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from geocal.mapping.result import HourResult
 from geocal.publish.names import column_names
-from geocal.result import HourResult
 
 SENSORS_FIRST = ("id", "lon", "lat", "raw", "value", "intercept", "slope", "station_id", "flag")
 STATIONS_FIRST = ("id", "lon", "lat", "value", "sensor_value", "flag")

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,17 +16,16 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.features import shapes
 
-from geocal.publish.summary import provenance, scale_of
-from geocal.surface import Surface
+from geocal.mapping.grid import Surface
+from geocal.publish.summary import StoredSummary, provenance, scale_of
 
 # Degrees bend a cell's straight edge. At this length the bend stays under about 10 m.
 LONGEST_EDGE_M = 10_000
 # SQLite gives back what it had written, so a disk that it filled has this much free again.
 FULL_DISK_BYTES = 20_000_000
-WKB_POINT = np.dtype([("byte_order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
 
-def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: dict[str, Any]) -> None:
+def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: StoredSummary) -> None:
     """Write each table as a layer of points in WGS 84. A row with no position has no geometry."""
     options = {
         # Without the time of writing in it, the same hour always gives the same bytes.
@@ -53,7 +51,7 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: dict[
             )
 
 
-def write_category_polygons(path: Path, surface: Surface, summary: dict[str, Any]) -> None:
+def write_category_polygons(path: Path, surface: Surface, summary: StoredSummary) -> None:
     """Write one feature for each category of the colour scale that the surface reaches."""
     scale = scale_of(summary)
     levels = scale.category(surface.values).astype(np.int16)
@@ -94,15 +92,11 @@ def _with_points(table: pd.DataFrame) -> pa.Table:
     """The table with a `geom` column of well-known binary."""
     lon, lat = table["lon"].to_numpy(), table["lat"].to_numpy()
     placed = (abs(lon) <= 180) & (abs(lat) <= 90)
-    # Laid out directly, which is ten times faster than making a geometry of each row.
-    points = np.empty(len(table), dtype=WKB_POINT)
-    points["byte_order"], points["type"], points["x"], points["y"] = 1, 1, lon, lat
-    buffers = [pa.array(placed).buffers()[1], pa.py_buffer(points.tobytes())]
-    wkb = pa.Array.from_buffers(pa.binary(WKB_POINT.itemsize), len(points), buffers)
+    wkb = shapely.to_wkb(np.where(placed, shapely.points(lon, lat), None))
     columns = {name: pa.array(column.array, from_pandas=True) for name, column in table.items()}
     # A column with nothing in it has no type that a GeoPackage could store.
     columns |= {name: c.cast(pa.string()) for name, c in columns.items() if c.type == pa.null()}
-    return pa.table(columns | {"geom": wkb.cast(pa.binary())})
+    return pa.table(columns | {"geom": pa.array(wkb, pa.binary())})
 
 
 @contextmanager

@@ -4,11 +4,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from geocal.flags import Flag
+from geocal.mapping.grid import Grid
+from geocal.mapping.result import HourResult
+from geocal.mapping.summary import Summary
 from geocal.pollutants import POLLUTANTS
 from geocal.provenance import Provenance
 from geocal.publish import stored
@@ -18,10 +22,8 @@ from geocal.publish.names import hour_files
 from geocal.publish.policy import Policy
 from geocal.publish.privacy import apply_policy, redact
 from geocal.publish.summary import StoredSummary, is_on
-from geocal.result import HourResult
 from geocal.settings import Region
 from geocal.spreadsheet import read_csv
-from geocal.surface import Grid
 
 # A file by which each product that can show single sensors is known to be there.
 REWRITTEN = {"points": "sensors", "map": "map", "coefficients": "slope"}
@@ -73,19 +75,21 @@ def withdraw(
     full = apply_policy(replace(result, sources=(*sources, *moved)), policy)
     shown = redact(full)
 
-    revised = summary | {"revision": summary["revision"] + 1}
+    revised = summary.copy()
+    revised["revision"] += 1
     if not drawable:
         # The page cannot be drawn from what is stored, so a run that reaches the hour makes it.
         products -= {"map", "coefficients"}
         revised["fingerprint"] = ""
+
+    def revise(own: Summary) -> StoredSummary:
+        marks = {key: revised.get(key, "") for key in ("revision", "fingerprint")}
+        return cast(StoredSummary, {**own, **marks})
+
     folder.mark_changed(start)
-    complete = revised | {key: full.summary[key] for key in ("attention", "sources")}
-    write_private(full, full.summary | complete, folder.private_hour(start), "points" in products)
+    write_private(full, revise(full.summary), folder.private_hour(start), "points" in products)
     unchanged = [path / names[key] for key in UNCHANGED if key in present]
-    public = shown.summary | {
-        key: revised[key] for key in ("revision", "fingerprint") if key in revised
-    }
-    write_products(shown, public, path, region, products, unchanged)
+    write_products(shown, revise(shown.summary), path, region, products, unchanged)
     return True
 
 

@@ -11,7 +11,9 @@ from typing import Self
 import pandas as pd
 
 from geocal.errors import GeocalError, InputError
-from geocal.provenance import Provenance, Sighting
+from geocal.mapping.grid import Grid
+from geocal.mapping.result import HourResult
+from geocal.provenance import TERMS, Provenance, Sighting, Terms
 from geocal.publish.folder import PRIVATE_POINTER, OutputFolder
 from geocal.publish.hour_folder import is_intact, write_private, write_products
 from geocal.publish.ownership import check_folder, check_grid, is_report, remove_hour
@@ -21,10 +23,8 @@ from geocal.publish.site import refresh, remove_instruments, remove_provisional
 from geocal.publish.stored import newest_summary, summary_if_any
 from geocal.publish.summary import StoredSummary, fingerprint_of, stored_summary
 from geocal.publish.withdrawal import withdraw
-from geocal.result import HourResult
 from geocal.settings import Region
 from geocal.storage import LOCK_WAIT_S, locked, staging, write_text
-from geocal.surface import Grid
 from geocal.times import STAMP_PATTERN
 from geocal.words import counted
 
@@ -109,11 +109,12 @@ class Writer:
         target = self._target(hour, provisional)
         summary = summary_if_any(target)
         same = summary and summary.get("fingerprint") == fingerprint_of(inputs, self.region)
-        return summary if summary and same and is_intact(target, summary["files"]) else None
+        return summary if summary and same and is_intact(target, summary.get("files", {})) else None
 
-    def write(self, result: HourResult, provisional: bool = False) -> Path:
-        """Write the region's products for an hour; a `provisional` one goes into `now/`."""
+    def write(self, result: HourResult) -> Path:
+        """Write the region's products for an hour; a provisional one goes into `now/`."""
         folder, region, start = self.folder, self.region, result.start
+        provisional = result.summary["provisional"]
         target, products = self._target(start, provisional), set(region.products)
         previous = summary_if_any(target)
         revision = previous["revision"] + 1 if previous else 1
@@ -176,12 +177,14 @@ def write_hour(result: HourResult, folder: OutputFolder, region: Region) -> Path
         raise InputError(
             f"The result is of {name}, but the region's pollutant is {region.pollutant}."
         )
-    simulated = region.simulated or result.summary.get("simulated", False)
+    simulated = region.simulated or result.summary["simulated"]
     region = region.model_copy(update={"pollutant": name, "simulated": simulated})
     with opened(folder, region):
+        sources = [*_with_hidden(result), *_restrictions_in(region, result)]
+        policy = Policy.of(folder).updated(sources)
+        result = result.adapt(folder.area(), policy.restrict(result.sources))
         check_grid(folder, result.grid, [result.start])
-        writer = Writer.prepare(folder, region, result.grid, list(_with_hidden(result)))
-        return writer.write(result, result.summary["provisional"])
+        return Writer.prepare(folder, region, result.grid, sources).write(result)
 
 
 def refresh_site(
@@ -196,6 +199,16 @@ def refresh_site(
         region = region.model_copy(update={key: newest[key] for key in ("pollutant", "simulated")})
     with opened(folder, region):
         refresh(folder, region, written)
+
+
+def _restrictions_in(region: Region, result: HourResult) -> Iterator[Provenance]:
+    """The region's own sources that restrict something. The result's sensors may be theirs."""
+    own = {source.name: source for source in result.sources}
+    for settings in region.sensors:
+        stated = Terms(**settings.model_dump(include=set(TERMS), exclude_none=True)).restrictions
+        if stated:
+            source = own.get(settings.name, Provenance(settings.name))
+            yield replace(source, stated={**source.stated, **stated})
 
 
 def _with_hidden(result: HourResult) -> Iterator[Provenance]:

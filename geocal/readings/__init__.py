@@ -4,11 +4,11 @@ Tidy readings have the columns `id` (text), `time` (UTC), `lon`, `lat` (degrees)
 (µg/m³), one row per reading. They may also have the columns in `OPTIONAL_COLUMNS`.
 """
 
-from geocal.readings.blame import blamed_on
 from geocal.readings.boundary import read_boundary, read_polygons
 from geocal.readings.cells import parse_numbers
 from geocal.readings.checks import check_shared_area, check_shared_hours, shift_warning
 from geocal.readings.containers import containers
+from geocal.readings.error_context import naming_errors
 from geocal.readings.files import iter_readings, read_readings
 from geocal.readings.headers import find_column
 from geocal.readings.hourly import hourly_means
@@ -19,13 +19,13 @@ from geocal.readings.vocabulary import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 __all__ = [
     "OPTIONAL_COLUMNS",
     "REQUIRED_COLUMNS",
-    "blamed_on",
     "check_shared_area",
     "check_shared_hours",
     "containers",
     "find_column",
     "hourly_means",
     "iter_readings",
+    "naming_errors",
     "parse_numbers",
     "parse_times",
     "read_boundary",

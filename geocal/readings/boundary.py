@@ -3,15 +3,17 @@
 An outline that crosses the antimeridian comes back in one piece, with longitudes past 180.
 """
 
+import json
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from geocal.errors import InputError
-from geocal.readings.blame import FileError, blamed_on
+from geocal.readings.error_context import FileError, naming_errors
 from geocal.readings.vectors import Features, frame_features, read_features, to_degrees
 
 _BOX = re.compile(r"[\s\[(]*" + r"[\s,]+".join([r"([+-]?\d+\.?\d*)"] * 4) + r"[\s\])]*")
@@ -26,7 +28,7 @@ def read_boundary(boundary: Any) -> shapely.Geometry:
         A vector file in any CRS, a GeoDataFrame, a shapely geometry in degrees, or a box in
         degrees as "west,south,east,north" or as four numbers.
     """
-    with blamed_on(_origin(boundary)):
+    with naming_errors(_origin(boundary)):
         outline = shapely.union_all(_areas(_features(boundary, None)))
         west, _, east, _ = outline.bounds
         if east - west > 180:
@@ -42,7 +44,7 @@ def read_polygons(source: Any, layer: str | None = None) -> Any:
     """A GeoDataFrame in EPSG:4326 with a valid polygon, empty if it has none, for each feature."""
     import geopandas
 
-    with blamed_on(_origin(source)):
+    with naming_errors(_origin(source)):
         features = _features(source, layer)
         return geopandas.GeoDataFrame(features.attributes, geometry=_areas(features), crs=4326)
 
@@ -64,8 +66,10 @@ def _features(source: Any, layer: str | None) -> Features:
                 f"{source} does not exist. Check the path, or give a box as west,south,east,north."
             )
     if isinstance(source, shapely.Geometry):
-        return read_features(shapely.geometry.mapping(source))
-    return read_features(source) if isinstance(source, dict) else frame_features(source)
+        return Features(pd.DataFrame(index=[0]), np.array([source]), None)
+    if isinstance(source, dict):
+        return read_features(json.dumps(source).encode(), None, "Polygon")
+    return frame_features(source)
 
 
 def _box(west: float, south: float, east: float, north: float) -> shapely.Geometry:

@@ -95,7 +95,7 @@ def _written_numbers(
         row = (as_text(cells) == commas.iloc[0]).idxmax()
         raise InputError(
             f"{commas.iloc[0]!r} in row {row} of {cells.name!r} may have a decimal comma or a "
-            "thousands separator. Give --decimal , or --decimal . to say which."
+            'thousands separator. Give `decimal=","` or `decimal="."` to say which.'
         )
     comma = text.str.fullmatch(_WITH_DECIMALS[","]).where(~unsure, mark == ",")
     grouped = unsure | text.str.fullmatch(_WITH_DECIMALS["."])

@@ -33,7 +33,7 @@ def check_shared_hours(sensor_hours: pd.Series, station_hours: pd.Series) -> Non
         ]
         raise InputError(
             f"The sensors and the stations share no hours: the sensors' are {spans[0]}, and the "
-            f"stations' {spans[1]}. Check the files, --timezone, --stamp and --date-order."
+            f"stations' {spans[1]}. Check the files, `timezone`, `stamp` and `date_order`."
         )
 
 
@@ -80,8 +80,8 @@ def shift_warning(sensors: pd.DataFrame, stations: pd.DataFrame) -> str | None:
     words = f"{counted(abs(best), 'hour')} {'earlier' if best > 0 else 'later'}"
     return (
         f"The sensors agree better with the stations when shifted about {words}: the correlation "
-        f"rises from {shown.as_given:.2f} to {shown.shifted:.2f}. Check --timezone, and give "
-        "--station-stamp end or --sensor-stamp end if times label the end of their hour."
+        f"rises from {shown.as_given:.2f} to {shown.shifted:.2f}. Check `timezone`, and give "
+        '`station_stamp="end"` or `sensor_stamp="end"` if times label the end of their hour.'
     )
 
 
@@ -157,7 +157,7 @@ def _distinct(table: pd.DataFrame, kind: str) -> np.ndarray:
     points = points[is_placed(*points.T)]
     if not len(points):
         raise InputError(
-            f"No {kind} has a position. Fill in lon and lat, or give --{kind}-positions."
+            f"No {kind} has a position. Fill in lon and lat, or give `{kind}_positions`."
         )
     return points
 
@@ -174,7 +174,7 @@ def _apart(subject: str, places: dict[str, np.ndarray], swapped: bool) -> InputE
     )
     remedy = (
         "Longitude and latitude look swapped in one of them: swap its headers, or name them with "
-        "--sensor-columns or --station-columns lon=HEADER,lat=HEADER."
+        '`sensor_columns` or `station_columns={"lon": HEADER, "lat": HEADER}`.'
         if swapped
         else "Check that the files are of one region."
     )

@@ -22,9 +22,9 @@ import pyarrow as pa
 
 from geocal.errors import InputError
 from geocal.readings import limits
-from geocal.readings.blame import FileError, blamed_on
 from geocal.readings.cells import as_text
 from geocal.readings.delimited import TOP_ROWS, header_row, open_text, read_delimited
+from geocal.readings.error_context import WORKBOOKS, FileError, naming_errors
 from geocal.readings.headers import familiarity, listed
 from geocal.readings.limits import CHUNK_ROWS
 from geocal.readings.units import stated_unit
@@ -39,7 +39,6 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: pa.input_stream(path, compression="zstd"),
 }
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 KNOWN_SUFFIXES = (*TEXT, *WORKBOOKS, *PARQUET, *JSON, *VECTOR_SUFFIXES, ".zip")
@@ -156,7 +155,7 @@ def containers(source: Source) -> list[Container]:
         return [container for each in source for container in containers(each)]
     path = Path(source).expanduser()
     if path.is_file():
-        with blamed_on(path):
+        with naming_errors(path):
             return _members(path) if path.suffix.lower() == ".zip" else [Container(path)]
     if path.is_dir():
         found = [each for each in path.rglob("*") if _is_data(each.relative_to(path))]
@@ -233,7 +232,7 @@ def _sheet(content: bytes, file_size: int, sheet: str | None) -> pd.DataFrame:
     }
     best = [name for name, score in scores.items() if score == max(scores.values())]
     if not sheets or len(best) > 1:
-        raise InputError(f"the workbook has the sheets {listed(names)}. Choose with --sheet.")
+        raise InputError(f"the workbook has the sheets {listed(names)}. Choose with `sheet`.")
     if not best:
         return pd.DataFrame()
     cells = sheets[best[0]].to_python(skip_empty_area=False)
@@ -266,7 +265,7 @@ def _records(content: bytes, file_size: int) -> pd.DataFrame:
         raise InputError(f"this is not valid JSON ({error}).") from None
     top = parsed[0] if parsed and not by_line else parsed
     if isinstance(top, dict) and top.get("type") in ("FeatureCollection", "Feature"):
-        return point_table(*read_features(top))
+        return point_table(*read_features(content))
     lists = [
         each
         for each in (top.values() if isinstance(top, dict) else [top])

@@ -28,10 +28,8 @@ from geocal.spreadsheet import ROW_COLUMN
 logger = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t|"
-UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-WESTERN, BIG5 = "cp1252", "big5hkscs"
-# Tables hold too little prose to tell code pages apart: a lone °F passes for Big5, but faintly.
-LEAST_CONFIDENCE = 0.025
+UNICODE = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32")
+CODE_PAGES = ("cp1252", "big5hkscs")
 ENCODING_SAMPLE_BYTES = 16_000_000
 # The header is among the first rows.
 TOP_ROWS = 100
@@ -40,21 +38,21 @@ _DATE = re.compile(r"\s*\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])")
 
 
 def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> TextIO:
-    """A file as text: Unicode if it is that, otherwise in `encoding` or a usual code page."""
-    import chardet
+    """A file as text: in `encoding` unless it is plainly Unicode, or else in a usual code page."""
+    from charset_normalizer import from_bytes
 
     with open_bytes() as file:
-        guess = chardet.detect(
-            file.read(ENCODING_SAMPLE_BYTES),
-            max_bytes=ENCODING_SAMPLE_BYTES,
-            include_encodings=["ascii", *UNICODE, WESTERN, BIG5],
-            compat_names=False,
-        )
-    found = (guess["encoding"] or "utf-8").replace("ascii", "utf-8")
-    if found not in UNICODE and not encoding:
-        encoding = found if guess["confidence"] >= LEAST_CONFIDENCE else WESTERN
-        logger.warning("%s is read as %s. If that looks wrong, give --encoding.", name, encoding)
-    return io.TextIOWrapper(open_bytes(), found if found in UNICODE else encoding)
+        sample = file.read(ENCODING_SAMPLE_BYTES) + file.readline(MOST_LINE_CHARACTERS)
+    # An even length keeps UTF-16 whole.
+    whole = sample + b"\n" * (len(sample) % 2)
+    # A table's words are at its top, so that is judged, in one piece.
+    usual = ["ascii", *UNICODE, *CODE_PAGES]
+    match = from_bytes(whole, steps=1, chunk_size=4096, cp_isolation=usual).best()
+    found = match.encoding if match else "ascii"
+    if found in CODE_PAGES and not encoding:
+        logger.warning("%s is read as %s. If that looks wrong, give `encoding`.", name, found)
+    chosen = found if found in UNICODE else encoding or found
+    return io.TextIOWrapper(open_bytes(), "utf-8-sig" if chosen in ("ascii", "utf_8") else chosen)
 
 
 def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
@@ -71,7 +69,7 @@ def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
     headers += [""] * (max(widths, key=widths.count, default=0) - len(headers))
     check_count(headers.count(""), MOST_UNNAMED_COLUMNS, "columns with no header", "Remove them.")
     # geocal's own files number their rows when they need a byte-order mark.
-    is_numbered = text.encoding == "utf-8-sig" and headers[:1] == [ROW_COLUMN]
+    is_numbered = headers[:1] == [ROW_COLUMN]
 
     lines = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
     next(islice(lines, header_at, None))

@@ -11,7 +11,8 @@ import pandas as pd
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.readings.cells import MISSING_MARKERS, as_text, is_missing
-from geocal.readings.headers import NAMES, best_named, rank_of, recognise
+from geocal.readings.headers import best_named, rank_of, recognise
+from geocal.readings.lexicon import NAMES
 from geocal.settings import FileOptions
 from geocal.spreadsheet import unescaped
 
@@ -51,14 +52,14 @@ def check_ids(table: pd.DataFrame, options: FileOptions) -> None:
     if other.nunique() * 2 <= len(other) > 2 and own.is_unique:
         raise InputError(
             f"{found[0]!r} differs in every row, while {rivals[0]!r} repeats. Say which names the "
-            "instruments, with --columns id=HEADER."
+            'instruments, with `columns={"id": HEADER}`.'
         )
 
 
 def descriptions(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd.DataFrame:
     """The columns that describe instruments. Only a station's name is read: owners' are private."""
     found = {}
-    for name in "site_type", "sensor_type", *(["name"] if role == "station" else []):
+    for name in "site_type", "sensor_type", *(["name"] if role == "stations" else []):
         if (text := _words(table, name, options)) is not None:
             found[name] = text.mask(text == "")
     if "feed" in table:
@@ -67,7 +68,7 @@ def descriptions(table: pd.DataFrame, options: FileOptions, role: str | None) ->
         if not (cells := _candidates(table, name, options)).columns.empty:
             marks = [is_marked(each) & ~is_missing(each, options) for _, each in cells.items()]
             found[name] = np.any(marks, axis=0)
-    if role == "station":
+    if role == "stations":
         found.pop("id_is_name", None)
     elif "id" not in options.columns:
         header = recognise(table.columns, "id", options)

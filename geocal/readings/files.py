@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
 from geocal.errors import InputError
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings.blame import FileError, blamed_on
+from geocal.provenance import Role
 from geocal.readings.cells import with_decimal_mark
 from geocal.readings.containers import Container, Source, containers
 from geocal.readings.descriptions import check_ids
+from geocal.readings.error_context import FileError, MissingColumn, naming_errors
 from geocal.readings.headers import best_named, listed, no_column, recognise
 from geocal.readings.layouts import lends_weather, with_layout
 from geocal.readings.limits import CHUNK_ROWS
@@ -32,8 +32,6 @@ from geocal.settings import FileOptions
 from geocal.words import counted
 
 logger = logging.getLogger(__name__)
-
-Role = Literal["sensor", "station"]
 
 
 def read_readings(
@@ -66,7 +64,7 @@ def read_readings(
     pandas.DataFrame
         A row per reading. One with a bad value is kept, with the reason in `flag`.
     """
-    with blamed_on("The readings"):
+    with naming_errors("The readings"):
         chunks = within_memory(iter_readings(source, options, pollutant, role=role, notes=notes))
         return with_plain_marks(pd.concat(chunks, ignore_index=True))
 
@@ -111,7 +109,7 @@ class _Reader:
     ) -> None:
         self.files, self.options, self.pollutant = files, options, pollutant
         self.role, self.chunk_rows = role, chunk_rows
-        self.origin = str(files[0]) + " and the others" * (len(files) > 1)
+        self.origin = f"{files[0]} and the others" if len(files) > 1 else str(files[0])
         # By reason: how many rows were left out, and where the first was.
         self.left_out: dict[str, tuple[int, str]] = {}
         self.why_nothing: InputError = empty_error(files)
@@ -121,7 +119,7 @@ class _Reader:
         pieces = chain.from_iterable(by_file)
         some_ids, any_placed = None, False
         for chunk in _joined(pieces, lambda rows, _: rows >= self.chunk_rows):
-            with blamed_on(self.origin, self.role):
+            with naming_errors(self.origin, self.role):
                 check_degrees(chunk)
             chunk = with_plain_marks(with_lent_weather(chunk))
             if not chunk.empty:
@@ -156,7 +154,7 @@ class _Reader:
         def is_whole(_: int, latest: pd.DataFrame) -> bool:
             return not ends_in_repeated_hour(latest, options.timezone)
 
-        with blamed_on(file, self.role):
+        with naming_errors(file, self.role):
             for readings in _joined(on_the_clock(), is_whole):
                 readings["time"] = to_utc(readings, options)
                 unsure = readings["time"].isna()
@@ -192,7 +190,7 @@ class _Reader:
             return readings
         if self._places is None:
             missing = no_column(table.columns, "lon")
-            raise InputError(f"{missing} Or give a table of positions with --positions.")
+            raise MissingColumn(f"{missing} Or give a table of positions with `positions`.")
         # A column that the user named holds ids, whatever the table of positions calls them.
         overruled = ["id_is_name"] if "id" in self.options.columns else []
         return placed(readings, self._places.drop(columns=overruled, errors="ignore"))
@@ -200,14 +198,14 @@ class _Reader:
     def _with_ids(self, rows: Rows, file: Container, missing: InputError) -> Rows:
         """Find the ids of the table of positions in the file's name, or in its headers."""
         if self._places is None:
-            raise InputError(
-                f"{missing} If each instrument has a column, give their positions with --positions."
+            raise MissingColumn(
+                f"{missing} If each instrument has a column, give their positions with `positions`."
             )
         if file.name.stem in self._places.index:
             return rows._replace(table=rows.table.assign(id=file.name.stem))
         if stacked := stack_instruments(rows, set(self._places.index), self.pollutant):
             return stacked
-        raise InputError(
+        raise MissingColumn(
             f"{missing} Nor is a header an id from the table of positions, which has "
             f"{listed(self._places.index[:3])}."
         )
@@ -233,7 +231,7 @@ class _Reader:
         """Those of the files that hold positions and no readings, with their headers."""
         found = {}
         for file in self.files if len(self.files) > 1 else []:
-            with blamed_on(file, self.role):
+            with naming_errors(file, self.role):
                 top = next(file.tables(self.options, chunk_rows=1), None)
             if top is not None and self._lists_places(file, top):
                 found[file] = top.columns
@@ -242,7 +240,7 @@ class _Reader:
     @cached_property
     def _places_have_marks(self) -> bool:
         """Whether those files matter even to readings that have positions of their own."""
-        found = self._place_files.values() if self.role != "station" else []
+        found = self._place_files.values() if self.role != "stations" else []
         return any(best_named(headers, name) for headers in found for name in ("hidden", "indoor"))
 
     @cached_property
@@ -254,14 +252,14 @@ class _Reader:
             return None
         # `sheet` is about the readings.
         table = read_table(found, self.options.model_copy(update={"sheet": None}))
-        with blamed_on(found[0], self.role):
+        with naming_errors(found[0], self.role):
             return places_of(table, with_decimal_mark(self.options, table), self.role)
 
     @cached_property
     def _date_order(self) -> str | None:
         """The order of day and month that any date in any of the files shows."""
         for file in self.files:
-            with blamed_on(file, self.role):
+            with naming_errors(file, self.role):
                 for table in file.tables(self.options, self.chunk_rows):
                     if self._lists_places(file, table):
                         break

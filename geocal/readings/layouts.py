@@ -8,7 +8,8 @@ import pandas as pd
 
 from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text
-from geocal.readings.headers import best_named, find_column, plain
+from geocal.readings.headers import best_named, find_column
+from geocal.readings.lexicon import plain
 from geocal.settings import FileOptions
 
 

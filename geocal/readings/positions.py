@@ -7,7 +7,8 @@ from pyproj import CRS
 from geocal.errors import InputError
 from geocal.readings.cells import as_text, is_missing, numbers
 from geocal.readings.descriptions import descriptions, ids_of
-from geocal.readings.headers import best_named, listed, no_column, plain, recognise
+from geocal.readings.headers import best_named, listed, no_column, recognise
+from geocal.readings.lexicon import plain
 from geocal.readings.vectors import to_degrees
 from geocal.readings.vocabulary import MARK_COLUMNS
 from geocal.settings import FileOptions
@@ -39,11 +40,11 @@ def check_degrees(points: pd.DataFrame) -> None:
     if np.median(lon[off]) <= 90 and np.median(lat[off]) <= 180:
         raise InputError(
             f"longitude and latitude look swapped, as in {example}: latitudes end at 90. "
-            "Swap the headers, or give --columns lon=HEADER,lat=HEADER."
+            'Swap the headers, or give `columns={"lon": HEADER, "lat": HEADER}`.'
         )
     raise InputError(
         f"positions such as {example} are not degrees of longitude and latitude. If they are "
-        "projected, give their CRS with --input-crs, such as EPSG:3826."
+        "projected, give their CRS with `input_crs`, such as EPSG:3826."
     )
 
 
@@ -73,7 +74,7 @@ def places_of(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd
         id_by_name = id_by_name.groupby(level=0).unique()
         lone = id_by_name[(id_by_name.map(len) == 1) & ~id_by_name.index.isin(places.index)]
         by_name = places.loc[[each[0] for each in lone]].set_axis(lone.index)
-        if role != "station" and len(by_name):
+        if role != "stations" and len(by_name):
             by_name["id_is_name"] = True
         places = pd.concat([places, by_name])
     return places

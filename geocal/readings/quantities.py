@@ -9,18 +9,16 @@ from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.readings.cells import as_text, is_missing, numbers
 from geocal.readings.descriptions import stated_flags
 from geocal.readings.headers import (
-    QUANTITIES,
     best_named,
     find_column,
     listed,
-    name_and_unit,
     no_column,
     only,
-    plain,
     rank_of,
     recognise,
 )
 from geocal.readings.hourly import SENTINELS
+from geocal.readings.lexicon import QUANTITIES, name_and_unit, plain
 from geocal.readings.shapes import Rows
 from geocal.readings.units import (
     OTHER_MEASURES,
@@ -51,7 +49,7 @@ def parameter_columns(table: pd.DataFrame, options: FileOptions) -> tuple[str, s
         words = words.drop(columns="feed", errors="ignore")
         listing = [name for name, cells in words.items() if _lists_parameters(cells)]
         parameter = (
-            only(listing, "the parameter", "--columns parameter=HEADER") if listing else None
+            only(listing, "the parameter", '`columns={"parameter": HEADER}`') if listing else None
         )
     value = parameter and recognise(table.columns, "value", options)
     return (parameter, value) if parameter and value else None
@@ -85,7 +83,9 @@ def measurements(
         error = no_column(table.columns, "value", pollutant.name)
         other = next((name for name in POLLUTANTS if best_named(table.columns, name)), None)
         raise (
-            InputError(f"{error} To map its {other}, give --pollutant {other}.") if other else error
+            InputError(f'{error} To map its {other}, give `pollutant="{other}"`.')
+            if other
+            else error
         )
     found["flag"] = stated_flags(table, options).where(
         lambda f: f != Flag.OK, found.get("flag", "ok")
@@ -110,7 +110,7 @@ def _lists_parameters(cells: pd.Series) -> bool:
 
 def _value_header(table: pd.DataFrame, options: FileOptions, pollutant: Pollutant) -> str | None:
     if options.parameter and "value" not in options.columns:
-        return find_column(table.columns, options.parameter, "--parameter")
+        return find_column(table.columns, options.parameter, "`parameter`")
     # Beside the concentration, a column such as PM2.5 (AQI) is no rival.
     rivals = [h for h in best_named(table, pollutant.name) if stated_unit(h) not in OTHER_MEASURES]
     headers = rivals if rivals and "value" not in options.columns else table.columns
@@ -187,7 +187,7 @@ def _by_parameter(
     else:
         raise ParameterAbsent(
             f"the column {parameter!r} holds {listed(distinct)}, but not "
-            f"{options.parameter or pollutant.label}. Name the right one with --parameter."
+            f"{options.parameter or pollutant.label}. Name the right one with `parameter`."
         )
 
     unit = recognise(table.columns, "unit", options)

@@ -10,7 +10,8 @@ import pandas as pd
 from geocal.errors import InputError
 from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text
-from geocal.readings.headers import QUANTITIES, listed, name_and_unit, plain, rank_of, recognise
+from geocal.readings.headers import listed, rank_of, recognise
+from geocal.readings.lexicon import QUANTITIES, name_and_unit, plain
 from geocal.readings.time_columns import time_columns, with_stamp
 from geocal.readings.timestamps import clock_times
 from geocal.settings import FileOptions

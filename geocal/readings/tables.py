@@ -7,10 +7,10 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.flags import Flag
-from geocal.readings.blame import FileError, blamed_on
 from geocal.readings.cells import as_text, numbers, with_decimal_mark
 from geocal.readings.containers import Container, Source, containers
 from geocal.readings.descriptions import ids_of, stated_flags
+from geocal.readings.error_context import FileError, naming_errors
 from geocal.readings.headers import find_column, no_column, rank_of, recognise
 from geocal.readings.layouts import with_layout
 from geocal.readings.limits import MOST_ROWS_IN_MEMORY
@@ -27,12 +27,12 @@ def read_table(source: Source, options: FileOptions | None = None) -> pd.DataFra
     """Every row of `source`, in order, without titles and blank rows.
 
     The index is the row's number in its file, or in the joined files. Cells of text files stay
-    text: `parse_numbers` and `parse_times` read them. Use those inside `blamed_on(source)`, so
+    text: `parse_numbers` and `parse_times` read them. Use those inside `naming_errors(source)`, so
     that their errors name the file.
     """
     options, tables = options or FileOptions(), list[pd.DataFrame]()
     for container in (found := containers(source)):
-        with blamed_on(container):
+        with naming_errors(container):
             chunks = within_memory(container.tables(options), sum(map(len, tables)))
             tables += [_without_empty_columns(pd.concat(chunks))] if chunks else []
     if not tables:
@@ -99,7 +99,7 @@ def read_points(source: Source, options: FileOptions | None = None) -> pd.DataFr
     """
     options = options or FileOptions()
     table = read_table(source, options)
-    with blamed_on("The table" if isinstance(source, pd.DataFrame) else source):
+    with naming_errors("The table" if isinstance(source, pd.DataFrame) else source):
         points = own_positions(table, with_decimal_mark(options, table))
         if points is None:
             raise no_column(table.columns, "lon")
@@ -136,7 +136,7 @@ def _without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
 def _with_time_column(table: pd.DataFrame, options: FileOptions, column: str | None) -> FileOptions:
     if column is None:
         return options
-    is_date = rank_of(find_column(table.columns, column, "--time"), "date") is not None
+    is_date = rank_of(find_column(table.columns, column, "`time`"), "date") is not None
     columns = options.columns | {"date" if is_date else "time": column}
     return options.model_copy(update={"columns": columns})
 

@@ -50,7 +50,7 @@ def time_columns(table: pd.DataFrame, options: FileOptions) -> list[str]:
         return samples[last].empty, last in days, labels_end(last), rank, not zoned, ranks
 
     best = [choice for choice in choices if demerit(choice) == min(map(demerit, choices))]
-    only([" + ".join(choice) for choice in best], "the time", "--columns time=HEADER")
+    only([" + ".join(choice) for choice in best], "the time", '`columns={"time": HEADER}`')
     return best[0]
 
 
@@ -73,7 +73,7 @@ def check_hours(table: pd.DataFrame, clock: pd.Series, options: FileOptions) -> 
         if is_day and table[header].dtype.kind != "M" and written.str.fullmatch(_BARE_DATE).all():
             raise InputError(
                 f"{header!r} holds days, but maps need hours. If another column has the time of "
-                "day, name it with --columns time=HEADER."
+                'day, name it with `columns={"time": HEADER}`.'
             )
         return
     garbled = written.index.isin(clock.index[clock.isna()]) & written.str.contains(r"\d")
@@ -82,7 +82,7 @@ def check_hours(table: pd.DataFrame, clock: pd.Series, options: FileOptions) -> 
         raise InputError(
             f"{' '.join(as_text(table.loc[row, columns]))!r} in row {row} of {header!r} is not a "
             "time. Write times as 2024-01-31T08:00Z, or name another column with "
-            "--columns time=HEADER."
+            '`columns={"time": HEADER}`.'
         )
 
 

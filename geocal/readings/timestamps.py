@@ -75,7 +75,7 @@ def _check_year_is_last(dates: Iterable[str]) -> None:
     if last > max(first, second):
         raise InputError(
             f"dates such as {short[0][0]!r} may have the year first or last. "
-            "Give --date-order ymd, dmy or mdy."
+            'Give `date_order="ymd"`, dmy or mdy.'
         )
 
 
@@ -188,7 +188,7 @@ def _day(date: str, order: str | None) -> datetime | None:
     if parts and order is None and "." not in date and int(parts[1]) != int(parts[2]):
         raise UnknownDateOrder(
             f"the date {date!r} may have the day or the month first, and no other date shows "
-            "which. Give --date-order dmy or --date-order mdy."
+            'which. Give `date_order="dmy"` or `date_order="mdy"`.'
         )
     try:
         if parts and (order != "ymd" or len(parts[3]) == 4):

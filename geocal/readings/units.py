@@ -6,13 +6,9 @@ import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.pollutants import Pollutant
-from geocal.readings.headers import name_and_unit, plain
+from geocal.pollutants import Pollutant, conversion
+from geocal.readings.lexicon import name_and_unit, unit_in
 
-_BY_MASS = {
-    "ugm3": 1, "microgramscubicmeter": 1, "microgramspercubicmeter": 1, "mgm3": 1000, "ngm3": 0.001
-}  # fmt: skip
-_BY_VOLUME = {"ppb": 1, "partsperbillion": 1, "nmolmol": 1, "ppm": 1000, "partspermillion": 1000}
 # Brackets in a header hold all sorts of remarks. These mean that it is no concentration.
 OTHER_MEASURES = ("aqi", "usaqi", "index", "v", "mv", "na", "count", "counts", "pcs", "cm3")
 
@@ -24,23 +20,17 @@ def stated_unit(header: str) -> str:
     ('ppb', '')
     """
     unit = name_and_unit(header)[1]
-    known = next((name for name in (*_BY_MASS, *_BY_VOLUME) if name in unit), "")
-    return unit if unit in OTHER_MEASURES else known
+    return unit if unit in OTHER_MEASURES else unit_in(unit) or ""
 
 
 def to_micrograms(unit: str, pollutant: Pollutant) -> float:
     """The µg/m³ in one `unit` of the pollutant."""
-    word = plain(unit)
-    for name, factor in _BY_MASS.items():
-        if word.startswith(name):
-            return factor
-    for name, factor in _BY_VOLUME.items():
-        if word.startswith(name) and pollutant.per_ppb:
-            return factor * pollutant.per_ppb
+    if factor := conversion(pollutant.name, unit_in(unit), "µg/m³"):
+        return factor
     allowed = "µg/m³, mg/m³, ppb or ppm" if pollutant.per_ppb else "µg/m³ or mg/m³"
     raise InputError(
         f"{pollutant.label} cannot be in {unit!r}, only in {allowed}. Correct the unit, or choose "
-        "another column with --columns value=HEADER."
+        'another column with `columns={"value": HEADER}`.'
     )
 
 
@@ -50,7 +40,7 @@ def unit_factors(units: pd.Series, default: str | None, pollutant: Pollutant) ->
     stated = {to_micrograms(unit, pollutant) for unit in distinct if unit}
     if default is None and len(stated) > 1 and "" in distinct:
         row = (units == "").idxmax()
-        raise InputError(f"row {row} has no unit, and the other rows differ. Give --unit.")
+        raise InputError(f"row {row} has no unit, and the other rows differ. Give `unit`.")
     blank = to_micrograms(default, pollutant) if default else next(iter(stated), 1)
     return np.array([to_micrograms(unit, pollutant) if unit else blank for unit in distinct])[codes]
 

@@ -1,6 +1,5 @@
-"""Vector files become attributes and geometries. GeoJSON does without geopandas' slow import."""
+"""Vector files become attributes and geometries."""
 
-import json
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from pyproj.exceptions import ProjError
 from geocal.area import transformer
 from geocal.errors import InputError
 from geocal.readings.headers import best_named, listed
-from geocal.readings.limits import CHUNK_ROWS, check_cells, check_records, check_size, check_zip
+from geocal.readings.limits import CHUNK_ROWS, check_cells, check_size, check_zip
 
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml")
 
@@ -24,26 +23,6 @@ class Features(NamedTuple):
     attributes: pd.DataFrame
     geometries: np.ndarray
     crs: Any
-
-
-def read_features(
-    source: Path | dict[str, Any], layer: str | None = None, kind: str = "Point"
-) -> Features:
-    """The features of a vector file, or of parsed GeoJSON.
-
-    Unless `layer` is named, it is the file's only one, or its only one of this `kind`.
-    """
-    if isinstance(source, dict):
-        return _geojson_features(source)
-    _check_limits(source)
-    if source.suffix.lower() in (".geojson", ".json"):
-        try:
-            parsed = json.loads(source.read_bytes())
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"this is not valid JSON ({error}).") from None
-        if not (isinstance(parsed, dict) and parsed.get("type") == "Topology"):
-            return _geojson_features(parsed)
-    return _gdal_features(source, layer, kind)
 
 
 def to_degrees(x: Any, y: Any, crs: Any) -> np.ndarray:
@@ -81,54 +60,42 @@ def _check_limits(path: Path) -> None:
             check_size(check_zip(archive, size))
 
 
-def _geojson_features(parsed: Any) -> Features:
-    try:
-        bare = parsed["type"] not in ("Feature", "FeatureCollection")
-        features = [{"geometry": parsed}] if bare else parsed.get("features", [parsed])
-        shapes = [
-            shapely.geometry.shape(f["geometry"]) if f["geometry"] else None for f in features
-        ]
-        records = [feature.get("properties") or {} for feature in features]
-        check_records(records)
-        attributes = pd.DataFrame(records)
-        if not best_named(attributes.columns, "id") and all("id" in each for each in features):
-            attributes["id"] = [feature["id"] for feature in features]
-        # Files from before RFC 7946 name their CRS.
-        crs = ((parsed.get("crs") or {}).get("properties") or {}).get("name")
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise InputError(f"this is not valid GeoJSON ({error!r}).") from None
-    return Features(attributes, np.array(shapes, dtype=object), crs)
+def read_features(source: Path | bytes, layer: str | None = None, kind: str = "Point") -> Features:
+    """The features of a vector file, or of the bytes of GeoJSON.
 
-
-def _gdal_features(path: Path, layer: str | None, kind: str) -> Features:
+    Unless `layer` is named, it is the file's only one, or its only one of this `kind`.
+    """
     import geopandas
-    from pyogrio.errors import DataLayerError, DataSourceError
+    import pyogrio
 
+    size = len(source) if isinstance(source, bytes) else source.stat().st_size
+    suffix = ".geojson" if isinstance(source, bytes) else source.suffix.lower()
+    if isinstance(source, Path):
+        _check_limits(source)
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            frame = geopandas.read_parquet(path)
-        else:
-            layers = geopandas.list_layers(path).dropna().set_index("name")["geometry_type"]
-            fitting = list(layers.index[layers.str.contains(kind)]) or list(layers.index)
-            if (layer is None and len(fitting) > 1) or layer not in (None, *layers.index):
-                choose = (
-                    "name one with --sheet" if kind == "Point" else "for districts give --layer"
-                )
-                raise InputError(
-                    f"it has the layers {listed(layers.index)}. Save one alone, or {choose}."
-                )
-            frame = geopandas.read_file(path, layer=layer or next(iter(fitting), None))
-    except (DataLayerError, DataSourceError, ValueError) as error:
+        if suffix in (".parquet", ".pq"):
+            return frame_features(geopandas.read_parquet(source))
+        layers = {name: shape for name, shape in pyogrio.list_layers(source) if shape}
+        fitting = [name for name, shape in layers.items() if kind in shape] or list(layers)
+        if (layer is None and len(fitting) > 1) or layer not in (None, *layers):
+            choose = "name one with `sheet`" if kind == "Point" else "for districts give `layer`"
+            raise InputError(f"it has the layers {listed(layers)}. Save one alone, or {choose}.")
+        is_json = suffix in (".geojson", ".json")
+        options = {"DATE_AS_STRING": "YES"} if is_json else {}
+        chosen = None if is_json and len(layers) < 2 else layer or next(iter(fitting), None)
+        about = pyogrio.read_info(source, layer=chosen)
+        check_cells(about["features"] * len(about["fields"]), 0 if is_json else size)
+        frame = pyogrio.read_dataframe(source, layer=chosen, fid_as_index=is_json, **options)
+    except (pyogrio.errors.DataLayerError, pyogrio.errors.DataSourceError, ValueError) as error:
         raise InputError(f"this is not a vector file that can be read ({error}).") from None
     if not isinstance(frame, geopandas.GeoDataFrame):
         raise InputError("it holds no geometry. Use a vector file, such as GeoJSON.")
-    return frame_features(frame)
+    # GDAL takes features' whole-number ids for its own, and numbers them from 0 if they have none.
+    if not (best_named(frame.columns, "id") or frame.index.equals(pd.RangeIndex(len(frame)))):
+        frame["id"] = frame.index
+    features = frame_features(frame)
+    # It also assumes degrees for GeoJSON that names no CRS, which may be in metres.
+    return features._replace(crs=None) if is_json and frame.crs == "EPSG:4326" else features
 
 
 def frame_features(frame: Any) -> Features:

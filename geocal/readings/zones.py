@@ -21,7 +21,7 @@ def to_utc(rows: pd.DataFrame, options: FileOptions) -> pd.Series:
         if options.timezone is None:
             raise InputError(
                 f"the time {local['clock'].iloc[0]} in row {local.index[0]} has no zone. "
-                "Give --timezone, such as UTC or Asia/Taipei."
+                "Give `timezone`, such as UTC or Asia/Taipei."
             )
         times.loc[times.isna() & rows["clock"].notna()] = _localised(local, options.timezone).array
     return period_starts(times, rows["id"]) if options.stamp == "end" else times
@@ -89,6 +89,6 @@ def _clock_change(clock: pd.Series, zone: str, verb: str) -> InputError:
     hours = (example.utcoffset() - example.dst()) / HOUR
     return InputError(
         f"clocks in {zone} {verb} {clock.iloc[0]} (row {clock.index[0]}) for daylight saving. If "
-        f"the file keeps standard time all year, give --timezone Etc/GMT{-hours:+g}. Otherwise "
+        f'the file keeps standard time all year, give `timezone="Etc/GMT{-hours:+g}"`. Otherwise '
         "add offsets to its times."
     )

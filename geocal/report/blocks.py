@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 
 from geocal.flags import Flag
 from geocal.htmlreport import UNKNOWN, Block, Notice, Plot, Section, Table, render_page
+from geocal.mapping.methods import METHODS
 from geocal.pollutants import POLLUTANTS
+from geocal.publish.summary import StoredSummary
 from geocal.report.period import ESTIMATES, pooled
 from geocal.report.view import NotAvailable
 from geocal.words import counted
@@ -18,7 +20,6 @@ from geocal.words import counted
 MOST_ROWS, MOST_SENSORS = 30, 1000
 # An RMSE of fewer errors than this is itself uncertain by more than a fifth.
 FEW_TESTS = 12
-METHODS = {"paper": "Chu, Ali and He (2020), as published", "auto": "geocal’s default (auto)"}
 TESTS = {"held_out": "Held-out", "in_sample": "In-sample"}
 ESTIMATE_NAMES = {
     "held_out.map": "The map",
@@ -41,7 +42,7 @@ HOW_SCORED = (
 )
 
 
-def page(kind: str, summary: dict[str, Any], when: str, sections: list[Section]) -> str:
+def page(kind: str, summary: StoredSummary, when: str, sections: list[Section]) -> str:
     place = f" in {summary['region']}" if summary["region"] else ""
     title = f"{POLLUTANTS[summary['pollutant']].label}{place}: {kind}"
     if summary["simulated"]:
@@ -49,15 +50,19 @@ def page(kind: str, summary: dict[str, Any], when: str, sections: list[Section])
     return render_page(title, sections, when)
 
 
-def how_scored(summary: dict[str, Any]) -> str:
+def method_title(name: str) -> str:
+    return next((method.title for method in METHODS if method.name == name), name)
+
+
+def how_scored(summary: StoredSummary) -> str:
     anchored = (
         " Under the default method the spatial model is the map itself, which is drawn toward the "
         "stations, so its in-sample error is small by construction."
     )
-    return HOW_SCORED + anchored * (summary["method"] == "auto")
+    return HOW_SCORED + (anchored if summary["method"] == "auto" else "")
 
 
-def local(time: pd.Timestamp | str, summary: dict[str, Any]) -> str:
+def local(time: pd.Timestamp | str, summary: StoredSummary) -> str:
     """A time on the region's clock."""
     return f"{pd.Timestamp(time).tz_convert(summary['timezone']):%Y-%m-%d %H:%M}"
 
@@ -91,7 +96,7 @@ def accuracy(hours: pd.DataFrame, unit: str) -> tuple[dict[str, str], Block]:
         return facts, sentence
     change = own["rmse"] / alone["rmse"] - 1
     rival = "that of a map of the stations alone"
-    doubt = " With so few to test on, these figures are rough." * int(own["n"] < FEW_TESTS)
+    doubt = " With so few to test on, these figures are rough." if own["n"] < FEW_TESTS else ""
     if abs(change) < 0.005:
         return facts, f"{sentence} That is the same as {rival}.{doubt}"
     if change < 0:
@@ -119,7 +124,7 @@ def score_table(hours: pd.DataFrame, unit: str) -> Table:
     return Table(pd.DataFrame(rows), caption, {"n": ","})
 
 
-def flag_table(counts: Mapping[str, Mapping[str, int]]) -> Table:
+def flag_table(counts: Mapping[str, Any]) -> Table:
     """Readings by flag, explained in the public map's own words."""
     words = json.loads(files("geocal.publish.web").joinpath("assets/words.json").read_bytes())
     rows = pd.DataFrame({kind.title(): dict(counts[kind]) for kind in ("sensors", "stations")})
@@ -132,7 +137,7 @@ def flag_table(counts: Mapping[str, Mapping[str, int]]) -> Table:
     return Table(rows, "Hourly readings", {"Sensors": ",", "Stations": ","})
 
 
-def attention_blocks(listed: pd.DataFrame, summary: dict[str, Any]) -> list[Block]:
+def attention_blocks(listed: pd.DataFrame, summary: StoredSummary) -> list[Block]:
     """The first rows of a table of sensors, which has `id`, `problem`, `gain` and `trust`."""
     found: list[Block] = ["None is listed."]
     if len(listed):

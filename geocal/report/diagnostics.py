@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geocal.area import fitting_crs, project
-from geocal.calibration import GaussianGWR
+from geocal.mapping.gwr import GaussianGWR
 from geocal.report.view import Hour, HourView, NotAvailable, view_of
 
 

@@ -1,7 +1,7 @@
 """Panels, maps and histograms in one style. Nothing here uses pyplot or its settings."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Any
 
@@ -18,8 +18,8 @@ from pyproj import Proj
 from rasterio.transform import array_bounds
 
 from geocal.htmlreport import PANEL_WIDTH
+from geocal.mapping.grid import Surface
 from geocal.report.view import HourView
-from geocal.surface import Surface
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 HELD_OUT, IN_SAMPLE, GAP, PLAIN, INK = "#0072b2", "#d55e00", "#e69f00", "#7b8794", "#1c2530"
@@ -42,7 +42,7 @@ class NotebookFigure(Figure):
 
 def panels(
     titles: list[str],
-    summary: dict[str, Any],
+    summary: Mapping[str, Any],
     heights: Sequence[float],
     width: float = THIRD,
 ) -> tuple[Figure, list[Axes]]:

@@ -12,9 +12,9 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import probplot
 
 from geocal.htmlreport import literal
+from geocal.mapping.metrics import scores
 from geocal.report import drawing
 from geocal.report.view import Hour, HourView, NotAvailable, view_of
-from geocal.validation import scores
 
 FITS = {
     "fitted_global": "In-sample: global",

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from geocal.htmlreport import Block, Facts, Notice, Section, Table
+from geocal.provenance import ROLES
 from geocal.publish.folder import Folder, OutputFolder
-from geocal.publish.summary import attributions, scale_of
+from geocal.publish.summary import StoredSummary, attributions, scale_of
 from geocal.report import blocks, fit_plots, map_plots
 from geocal.report.blocks import local, plot
 from geocal.report.diagnostics import gwr_diagnostics
@@ -139,7 +139,7 @@ def _summary(view: HourView) -> list[Block]:
     summary = view.summary
     row = hour_row(summary)
     facts, verdict = blocks.accuracy(pd.DataFrame([row]), summary["unit"])
-    for kind in "sensors", "stations":
+    for kind in ROLES:
         reported = sum(summary["counts"][kind].values())
         facts[f"Usable {kind}, of {reported:,} that reported"] = f"{row[kind]:,}"
     found: list[Block] = [verdict, Facts(facts), *map(Notice, summary["notes"])]
@@ -213,9 +213,10 @@ def _calibration(view: HourView) -> list[Block]:
         }
         for kind, fit in summary["calibrations"].items()
     ]
+    if lines:
+        found.append(Table(pd.DataFrame(lines), formats={"Bandwidth (km)": ",.1f"}))
     return [
         *found,
-        *[Table(pd.DataFrame(lines), formats={"Bandwidth (km)": ",.1f"})] * bool(lines),
         *_table_figures(view, map_plots.plot_calibrated, map_plots.plot_coefficients),
         _figure(view, fit_plots.plot_bandwidth),
     ]
@@ -260,16 +261,16 @@ def _diagnostics(view: HourView) -> list[Block]:
         f"station–sensor pairs. All are in-sample. The bandwidth is {km:,.1f} km, which in mgwr’s "
         f"own convention is {km / 2**0.5:,.1f} km.",
         Table(models.reset_index(names="Statistic"), "In-sample fit"),
-        *[undefined] * bool(found.models["aicc"].isna().any()),
+        *([undefined] if found.models["aicc"].isna().any() else []),
         Table(coefficients.reset_index(names="Statistic"), "Coefficients", digits),
         _figure(view, map_plots.plot_local_diagnostics),
     ]
 
 
-def _about(summary: dict[str, Any]) -> list[Block]:
+def _about(summary: StoredSummary) -> list[Block]:
     facts = {
         "Hour (UTC)": f"{summary['start']} to {summary['end']}",
-        "Method": blocks.METHODS[summary["method"]],
+        "Method": blocks.method_title(summary["method"]),
         "Cells": f"{summary['counts']['cells']:,} of {summary['resolution_m']:,g} m",
         "Coordinate system": summary["crs"],
         "Revision of the hour": str(summary["revision"]),

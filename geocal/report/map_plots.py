@@ -16,14 +16,15 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from rasterio.transform import xy
 
+from geocal.mapping.grid import Surface
+from geocal.mapping.idw import idw
+from geocal.mapping.stations_only import StationIDW
 from geocal.neighbours import positions
 from geocal.report import drawing
 from geocal.report.diagnostics import gwr_diagnostics
 from geocal.report.drawing import HALF
 from geocal.report.fit_plots import residuals
 from geocal.report.view import Hour, HourView, NotAvailable, view_of
-from geocal.result import stations_only
-from geocal.surface import Surface, idw
 
 # More cells than this along a side would be smaller than a panel's pixels.
 MOST_CELLS_ACROSS = 500
@@ -93,7 +94,7 @@ def plot_surfaces(hour: Hour) -> Figure:
     if not view.rasters:
         raise NotAvailable(
             "This hour was written without its rasters, so the surfaces are left out. For them, "
-            "map it again with raster among --products."
+            "map it again with raster among `products`."
         )
     estimate = view.rasters["estimate"]
     surfaces = {"The map": estimate}
@@ -103,7 +104,8 @@ def plot_surfaces(hour: Hour) -> Figure:
             plain = partial(idw, **view.summary["idw"])
             calibrated = _spread(plain, points, "global_value", estimate)
             surfaces = {"Global calibration": calibrated, **surfaces}
-        surfaces["Stations only"] = _spread(stations_only, view.tables.stations, "value", estimate)
+        alone = partial(idw, **StationIDW().get_params())
+        surfaces["Stations only"] = _spread(alone, view.tables.stations, "value", estimate)
     titles = [*surfaces, "Width of 90% interval"]
     heights = [drawing.map_height(view, HALF)] * math.ceil(len(titles) / 2)
     figure, panels = drawing.panels(titles, view.summary, heights, HALF)

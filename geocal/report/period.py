@@ -1,6 +1,7 @@
 """Every stored hour's summary, gathered into a few tables."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,11 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.flags import Flag
+from geocal.mapping.summary import Attention
+from geocal.provenance import ROLES
 from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder
-from geocal.publish.summary import attributions
+from geocal.publish.summary import StoredSummary, attributions
 from geocal.report.view import published
 from geocal.times import HOUR
 
@@ -48,7 +51,7 @@ class PeriodView:
     credits : list of str
     """
 
-    summary: dict[str, Any]
+    summary: StoredSummary
     hours: pd.DataFrame
     gaps: pd.DataFrame
     attention: pd.DataFrame
@@ -79,22 +82,23 @@ def load_period(folder: Folder) -> PeriodView:
         latest, simulated = summary, simulated or summary["simulated"]
         rows[start] = hour_row(summary)
         credits |= dict.fromkeys(attributions(summary))
-        for kind, count in counts.items():
-            count.update(summary["counts"][kind])
+        for role in ROLES:
+            counts[role].update(summary["counts"][role])
         # Reading tables is slow, so it is done for the latest hours only.
         recent = start > starts[-1] - TABLE_HOURS * HOUR
         for entry in attention_in(folder, summary) if recent else summary["attention"]:
             key = entry.get("source") or "", entry["id"]
             hours = listed[key]["hours_listed"] + 1 if key in listed else 1
-            listed[key] = entry | {"hours_listed": hours, "last_listed": start}
+            listed[key] = {**entry} | {"hours_listed": hours, "last_listed": start}
     if latest is None:
         raise InputError(f"No hour in {folder.public} has a readable summary.json. Map them again.")
+    latest["simulated"] = simulated
     attention = pd.DataFrame(list(listed.values()), columns=ATTENTION)
     attention = attention.sort_values(
         ["last_listed", "hours_listed", "trust", "id"], ascending=[False, False, True, True]
     )
     return PeriodView(
-        latest | {"simulated": simulated},
+        latest,
         pd.DataFrame.from_dict(rows, orient="index"),
         _runs(missing, list(rows)),
         attention.reset_index(drop=True),
@@ -103,7 +107,7 @@ def load_period(folder: Folder) -> PeriodView:
     )
 
 
-def attention_in(folder: OutputFolder, summary: dict[str, Any]) -> list[dict[str, Any]]:
+def attention_in(folder: OutputFolder, summary: StoredSummary) -> list[Attention]:
     """An hour's sensors to visit. The published method lists none, so its flags stand in."""
     start = pd.Timestamp(summary["start"])
     if summary["method"] != "paper" or not (folder.hour(start) / "sensors.csv").exists():
@@ -113,9 +117,9 @@ def attention_in(folder: OutputFolder, summary: dict[str, Any]) -> list[dict[str
     return faulty.filter(["source", "id", "problem"]).to_dict("records")
 
 
-def hour_row(summary: dict[str, Any]) -> dict[str, Any]:
+def hour_row(summary: StoredSummary) -> dict[str, Any]:
     """One row of `PeriodView.hours`."""
-    scores = summary["scores"]
+    scores: Mapping[str, Any] = summary["scores"]
     numbers = {
         f"{test}.{estimate}.{name}": scores[test][estimate][name]
         for test, estimates in ESTIMATES.items()
@@ -126,7 +130,7 @@ def hour_row(summary: dict[str, Any]) -> dict[str, Any]:
     return {
         "method": summary["method"],
         "model": summary["model"],
-        **{kind: summary["counts"][kind].get(Flag.OK, 0) for kind in ("sensors", "stations")},
+        **{kind: summary["counts"][kind].get(Flag.OK, 0) for kind in ROLES},
         **{name: np.nan if value is None else value for name, value in numbers.items()},
     }
 

@@ -68,12 +68,12 @@ def _accuracy(period: PeriodView) -> list[Block]:
             "no gain from the sensors, no bias, and the 90% that the interval should cover. With "
             "few stations, single points scatter widely.",
         ),
-        *[Table(rows, caption, {"n": ","})] * (len(hours) > WORST_HOURS and len(rows) > 0),
+        *([Table(rows, caption, {"n": ","})] if len(hours) > WORST_HOURS and len(rows) else []),
     ]
 
 
 def _instruments(period: PeriodView) -> list[Block]:
-    shaded = " Hours without a map are shaded." * (not period.gaps.empty)
+    shaded = "" if period.gaps.empty else " Hours without a map are shaded."
     caption = f"Instruments that passed screening, by {step_of(period)}.{shaded}"
     return [plot(plot_period_network, period, caption), blocks.flag_table(period.counts)]
 
@@ -110,12 +110,12 @@ def _attention(period: PeriodView) -> list[Block]:
     )
     if summary["method"] == "paper":
         order += f" The list covers the last {TABLE_HOURS} hours."
-    return [*blocks.attention_blocks(listed, summary), *[order] * (not listed.empty)]
+    return [*blocks.attention_blocks(listed, summary), *([] if listed.empty else [order])]
 
 
 def _about(period: PeriodView) -> list[Block]:
     fits = period.hours.value_counts(["method", "model"]).rename("hours").reset_index()
-    fits["method"] = fits["method"].map(blocks.METHODS)
+    fits["method"] = fits["method"].map(blocks.method_title)
     return [
         Table(fits.rename(columns=str.title), "How the hours were mapped", {"Hours": ","}),
         "The maps are estimates, and not regulatory measurements.",

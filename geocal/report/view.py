@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,16 @@ import pandas as pd
 from geocal.area import project
 from geocal.errors import GeocalError, InputError
 from geocal.flags import Flag
+from geocal.mapping.grid import Surface
+from geocal.mapping.result import HourResult
 from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder
 from geocal.publish.names import hour_files
 from geocal.publish.policy import Policy
 from geocal.publish.privacy import apply_policy, redact
-from geocal.result import HourResult
-from geocal.surface import Surface
+from geocal.publish.summary import StoredSummary, stored_summary
+from geocal.settings import Region
 from geocal.times import iso, parse_time
 
 # Sensors that may not be shown singly are shown only in groups of at least this many.
@@ -27,7 +28,7 @@ SQUARES_ACROSS = 25
 SENSOR_VALUES = ["raw", "value", "global_value", "intercept", "slope"]
 NO_TABLES = (
     "This hour was written without its sensor and station tables, so the figures that show "
-    "instruments are left out. For them, map it again with points among --products."
+    "instruments are left out. For them, map it again with points among `products`."
 )
 
 
@@ -73,7 +74,7 @@ class HourView:
         None if the hour was written without them.
     """
 
-    summary: dict[str, Any]
+    summary: StoredSummary
     rasters: dict[str, Surface]
     tables: Instruments | None
 
@@ -103,7 +104,8 @@ def view_of(hour: Hour) -> HourView:
     shown = redact(hour)
     tables = [hour.sensors, hour.stations, shown.sensors, shown.stations]
     rasters = {"estimate": hour.surface, "low": hour.low, "high": hour.high}
-    return HourView(shown.summary, rasters, _instruments(tables, shown.summary))
+    summary = stored_summary(shown, Region(), revision=1)
+    return HourView(summary, rasters, _instruments(tables, summary))
 
 
 def load_hour(folder: Folder, hour: str | datetime) -> HourView:
@@ -146,7 +148,7 @@ def published(folder: Folder) -> tuple[OutputFolder, list[pd.Timestamp]]:
     hours = folder.hours()
     if not hours:
         raise InputError(
-            f"{folder.public} holds no mapped hours. Give the folder that was the --out of "
+            f"{folder.public} holds no mapped hours. Give the folder that was the `out` of "
             "`geocal run` or `geocal demo`."
         )
     return folder, hours
@@ -162,7 +164,7 @@ def identities(table: pd.DataFrame) -> pd.MultiIndex:
     return pd.MultiIndex.from_frame(table.reindex(columns=["source", "id"]).astype(str).fillna(""))
 
 
-def _instruments(tables: list[pd.DataFrame], summary: dict[str, Any]) -> Instruments:
+def _instruments(tables: list[pd.DataFrame], summary: StoredSummary) -> Instruments:
     """From the full sensors and stations, then the public ones."""
     all_sensors, all_stations, sensors, stations = (
         _usable(table, summary["crs"]) for table in tables

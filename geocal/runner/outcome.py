@@ -5,21 +5,26 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
 from geocal.flags import Flag
+from geocal.provenance import ROLES
 from geocal.publish import OutputFolder
 from geocal.publish.stored import newest_summary
 from geocal.runner.blocks import Done
-from geocal.runner.sources import ROLES, Source
+from geocal.sources.source import Source
 from geocal.storage import read_record, write_record
 from geocal.times import iso
 
 # How many of the latest gaps `status.json` lists.
 RECENT_GAPS = 500
-SCORED = ("map", "raw_sensors", "stations_only")
+SCORED: tuple[Literal["map", "raw_sensors", "stations_only"], ...] = (
+    "map",
+    "raw_sensors",
+    "stations_only",
+)
 
 
 @dataclass
@@ -58,14 +63,19 @@ class Outcome:
             self.gaps[done.hour] = done.reason
         elif done.state == "failed":
             self.failed[done.hour] = done.detail
-        else:
+        elif done.counts and done.held_out:
             (self.mapped if done.state == "mapped" else self.unchanged).append(done.hour)
             for role in ROLES:
                 self.flags[role].update(done.counts[role])
             for name in SCORED:
-                if (score := done.held_out.get(name)) and score["n"]:
+                if (rmse := (score := done.held_out[name])["rmse"]) is not None:
                     self._checked[name] += score["n"]
-                    self._squares[name] += score["n"] * score["rmse"] ** 2
+                    self._squares[name] += score["n"] * rmse**2
+
+    @property
+    def newest(self) -> pd.Timestamp | None:
+        """The last hour that has a map."""
+        return max([*self.mapped, *self.unchanged], default=None)
 
     def left_out(self, role: str) -> dict[str, int]:
         """How many readings each flag kept out, the commonest first."""
@@ -77,7 +87,7 @@ class Outcome:
         return {name: math.sqrt(self._squares[name] / n) for name, n in self._checked.items()}
 
 
-class GapBook:
+class GapLog:
     """Every gap's reason and fingerprint, in a private file for each month."""
 
     def __init__(self, folder: OutputFolder) -> None:
@@ -125,11 +135,31 @@ class GapBook:
         return self._folder.private / "gaps" / f"{month}.json"
 
 
+def find_problem(
+    outcome: Outcome, limited: bool, span: tuple[pd.Timestamp, pd.Timestamp] | None = None
+) -> str | None:
+    """Why a run counts as failed. It may be `limited` to recent hours; `span` is its files'."""
+    if outcome.failed:
+        return f"Mapping failed for {len(outcome.failed)} of the hours."
+    if outcome.newest:
+        return None
+    if outcome.gaps:
+        reason = outcome.gaps[max(outcome.gaps)]
+    elif outcome.waiting:
+        reason = "The stations have not reported yet."
+    else:
+        reason = "No hour that is due has readings."
+        if limited:
+            reason += " Hours older than a run follows or keeps need `start`."
+    if span:
+        reason += f" The files run from {iso(span[0])} to {iso(span[1])}."
+    return f"Nothing could be mapped. {reason}"
+
+
 def write_status(
     folder: OutputFolder,
     outcome: Outcome,
     sources: Sequence[Source],
-    gaps: dict[str, str],
     now: pd.Timestamp,
 ) -> None:
     """Write `status.json`, for a monitor."""
@@ -151,6 +181,6 @@ def write_status(
             }
             for source in sources
         ],
-        "gaps": gaps,
+        "gaps": GapLog(folder).recent(),
     }
     write_record(folder.public / "status.json", status)

@@ -1,28 +1,20 @@
-"""Which hours a run is about, and whether each has changed since it was mapped."""
+"""Which hours a run is about."""
 
-import hashlib
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
 
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.runner.archive import Slot, within
-from geocal.runner.sources import Source
-from geocal.times import HOUR, hour_starts, iso
+from geocal.times import HOUR, hour_starts, iso, within
 
-# How far back a live run looks for late, revised and missed hours.
-FOLLOWED = pd.Timedelta(days=7)
 # Readings further apart than this are separate campaigns, with no gaps between them.
 LONGEST_GAP = pd.Timedelta(days=31)
 LONGEST_SPAN_YEARS = 30
 
 
 def check_span(start: pd.Timestamp | None, end: pd.Timestamp | None, timezone: str | None) -> None:
-    """Refuse a --start and --end that name no hours, or impossibly many."""
+    """Refuse a `start` and `end` that name no hours, or impossibly many."""
     for time in filter(None, (start, end)):
         if not 1900 < time.year < 2200:
             raise InputError(f"{iso(time)} is not between 1900 and 2200. Check its year.")
@@ -31,10 +23,10 @@ def check_span(start: pd.Timestamp | None, end: pd.Timestamp | None, timezone: s
         if nearest != time:
             raise InputError(f"{iso(time)} is not the start of an hour. Give one with no minutes.")
     if start and end and start >= end:
-        raise InputError(f"--end {iso(end)} must be after --start {iso(start)}: it is left out.")
+        raise InputError(f"`end` {iso(end)} must be after `start` {iso(start)}: it is left out.")
     if start and end and end.year - start.year > LONGEST_SPAN_YEARS:
         raise InputError(
-            f"--start and --end span {end.year - start.year} years; "
+            f"`start` and `end` span {end.year - start.year} years; "
             f"the limit is {LONGEST_SPAN_YEARS}. Check the years."
         )
 
@@ -45,23 +37,6 @@ def hours_between(start: pd.Timestamp, end: pd.Timestamp, timezone: str | None) 
     return pd.DatetimeIndex(
         quarters[(hour_starts(quarters, timezone) == quarters) & (quarters < end)]
     )
-
-
-def held_hours(sources: Iterable[Source], role: str) -> set[pd.Timestamp]:
-    return {slot.hour for source in sources if source.role == role for slot in source.holdings}
-
-
-def mappable_hours(sources: Sequence[Source]) -> set[pd.Timestamp]:
-    """The hours with readings, except one in which a last snapshot was all that the sensors gave.
-
-    That snapshot has its own hour already.
-    """
-    return held_hours(sources, "stations") | {
-        slot.hour
-        for source in sources
-        for slot, part in source.holdings.items()
-        if not part.polled or Slot(slot.hour, snapshot=True) in source.holdings
-    }
 
 
 def with_gaps(
@@ -77,24 +52,3 @@ def with_gaps(
         if HOUR < after - before <= LONGEST_GAP:
             found.update(hours_between(before + HOUR, after, timezone))
     return sorted(found)
-
-
-class Fingerprints:
-    """Names all that an hour's map depends on: `settings` and a window of readings."""
-
-    def __init__(self, settings: Any, sources: Iterable[Source], window_hours: int) -> None:
-        self._settings = hashlib.sha256(repr(settings).encode()).hexdigest()
-        self._window = window_hours * HOUR
-        parts = defaultdict(list)
-        for source in sources:
-            for slot, part in source.holdings.items():
-                parts[slot.hour].append(f"{source.name} {slot.snapshot} {part.digest}")
-        self._hours = sorted(parts)
-        self._inputs = [f"{iso(hour)} {sorted(parts[hour])}" for hour in self._hours]
-
-    def __call__(self, hour: pd.Timestamp) -> str:
-        window = slice(
-            bisect_left(self._hours, hour - self._window), bisect_right(self._hours, hour)
-        )
-        text = "\n".join([self._settings, iso(hour), *self._inputs[window]])
-        return hashlib.sha256(text.encode()).hexdigest()[:32]

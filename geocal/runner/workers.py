@@ -47,9 +47,9 @@ class _Pool:
 def check_workers(workers: int, scheduler: str | None) -> None:
     """Refuse what cannot work, before any reading is done."""
     if scheduler and workers > 1:
-        raise InputError("Give --workers or --scheduler, not both: a cluster has its own workers.")
+        raise InputError("Give `workers` or `scheduler`, not both: a cluster has its own workers.")
     if scheduler and find_spec("distributed") is None:
-        raise InputError('--scheduler needs dask.distributed. Run: pip install ".[cluster]"')
+        raise InputError('`scheduler` needs dask.distributed. Run: pip install ".[cluster]"')
 
 
 def map_hours(
@@ -68,7 +68,7 @@ def map_hours(
     else:
         for done in map_block(block):
             yield done
-            clock.check()
+            clock.check_and_poll()
 
 
 def _spread(block: Block, opened: AbstractContextManager[_Pool], clock: Clock) -> Iterator[Done]:
@@ -99,7 +99,7 @@ def _next_finished(
 ) -> Future[list[Done]]:
     workerless_s = 0.0
     while workerless_s < WORKERLESS_S:
-        clock.check()
+        clock.check_and_poll()
         try:
             return finished.get(timeout=TICK_S)
         except Empty:
@@ -167,7 +167,7 @@ def _cluster(address: str) -> Iterator[_Pool]:
         asyncio.run(asyncio.wait_for(greet(), CONNECT_S))
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
     except ValueError:
-        raise InputError(f"--scheduler {address} is not an address like tcp://host:8786.") from None
+        raise InputError(f"`scheduler` {address} is not an address like tcp://host:8786.") from None
     except OSError:
         raise GeocalError(f"No Dask scheduler answers at {address}. Check that it runs.") from None
 

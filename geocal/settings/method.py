@@ -12,8 +12,8 @@ class MethodSettings(Settings):
 
     Attributes
     ----------
-    name : {"auto", "paper"}
-        `paper` is Chu, Ali and He (2020) as published.
+    name : str
+        One of `geocal.mapping.methods.METHODS`.
     bandwidth_m : float or None
         b in exp(-d²/b²). None chooses it by cross-validation. [m]
     covariates : tuple of {"rh", "temperature"}
@@ -26,7 +26,7 @@ class MethodSettings(Settings):
         How many earlier hours an hour may learn from.
     """
 
-    name: Literal["auto", "paper"] = "auto"
+    name: str = "auto"
     bandwidth_m: float | None = Field(default=None, gt=0)
     covariates: tuple[Literal["rh", "temperature"], ...] = ()
     idw_power: float = Field(default=2, gt=0, le=10)

@@ -135,7 +135,7 @@ def region_values(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"The region file {path} does not exist. Check the path.")
     if path.stat().st_size > LARGEST_FILE_BYTES:
-        raise InputError(f"{path} is too large for a region file. Readings go after --sensors.")
+        raise InputError(f"{path} is too large for a region file. Readings go after `sensors`.")
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:

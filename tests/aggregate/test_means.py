@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from geocal.aggregate import HourlyMaps, daily_means, hours_above, nowcast, period_mean
 from geocal.aggregate.recent import weighted
-from geocal.errors import InputError
 from geocal.publish import write_hour
 from geocal.settings import Region
 from geocal.times import HOUR
 from tests.publish.made import START, made_hour, publish, small_grid
+from tests.refusals import refusal
 
 
 def by_cell(truth):
@@ -118,7 +118,7 @@ def test_nowcast_reaches_back_before_the_start_and_keeps_true_ages(folder, truth
 
 def test_nowcast_is_refused_for_a_gas(tmp_path):
     folder = publish(tmp_path / "maps", [made_hour(pollutant="o3")], pollutant="o3")
-    with pytest.raises(InputError, match="defined for particles"):
+    with refusal("defined for particles"):
         nowcast(HourlyMaps(folder))
 
 
@@ -135,7 +135,7 @@ def test_unlike_maps_are_refused_and_the_remedy_works(tmp_path, key, changes):
     folder = publish(tmp_path / "maps", [made_hour()])
     other = publish(tmp_path / "other", [made_hour(START + HOUR, 20, **changes)])
     other.hour(START + HOUR).rename(folder.hour(START + HOUR))
-    with pytest.raises(InputError, match=f"{key} is .* --start 2025-01-15T01:00:00Z"):
+    with refusal(f"{key} is .* --start 2025-01-15T01:00:00Z"):
         HourlyMaps(folder)
     assert np.nanmax(period_mean(HourlyMaps(folder, "2025-01-15T01:00:00Z")).values) == 20
 
@@ -143,7 +143,7 @@ def test_unlike_maps_are_refused_and_the_remedy_works(tmp_path, key, changes):
 def test_hours_on_two_clocks_are_not_counted_twice(tmp_path):
     publish(tmp_path / "maps", [made_hour()])
     publish(tmp_path / "maps", [made_hour(START + HOUR / 2)], timezone="Asia/Kolkata")
-    with pytest.raises(InputError, match="overlap"):
+    with refusal("overlap"):
         HourlyMaps(tmp_path / "maps")
 
 
@@ -162,5 +162,5 @@ def test_memory_does_not_grow_with_the_hours(tmp_path):
 
 def test_a_start_after_the_last_map_is_refused_without_an_end_that_nobody_gave(tmp_path):
     folder = publish(tmp_path / "maps", [made_hour()])
-    with pytest.raises(InputError, match=r"No hour from 2030-01-01T00:00:00Z has a map\."):
+    with refusal(r"No hour from 2030-01-01T00:00:00Z has a map\."):
         HourlyMaps(folder, start="2030-01-01")

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from geocal.colocation import load_model, save_model
 from geocal.errors import InputError
 from tests.colocation.campaigns import FLAGS, INPUTS
+from tests.refusals import refusal
 
 LINEAR = [*FLAGS, "--model", "linear", "--out", "model"]
 
@@ -55,7 +56,7 @@ def test_compare_ranks_every_model_that_suits_a_tiny_campaign(table, colocate):
     errors = [row["rmse"] for row in stored["models"]]
     assert errors == sorted(errors)
     assert len(errors) > 25
-    assert "--role no2_aux=" in stored["skipped"]["as1"]
+    assert '`roles={"no2_aux"' in stored["skipped"]["as1"]
     assert f" {stored['models'][0]['model']} " in done.stdout
     assert "Comparing 1/" in done.stderr
     assert "Co-location report" in Path("colocation.html").read_text("utf-8")
@@ -85,7 +86,7 @@ def test_compare_ranks_every_model_that_suits_a_tiny_campaign(table, colocate):
     ],
 )
 def test_bad_input_is_named(table, colocate, change, flags, message):
-    with pytest.raises(InputError, match=message):
+    with refusal(message):
         colocate("fit", change(table[:200]) if change else table[:200], *LINEAR, *flags)
     assert not Path("model").exists()
 

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 
 from geocal.colocation import cleaning, read_campaign, simulate_colocation
 from geocal.colocation.alignment import duration, period_means
-from geocal.errors import InputError
 from tests.colocation.campaigns import INPUTS, campaign_of
+from tests.refusals import refusal
 
 FINE = simulate_colocation(12, step="10min")
 SENSOR, REFERENCE = FINE[["time", *INPUTS]], FINE[["time", "no2_ppb"]]
@@ -94,7 +94,7 @@ def test_filters_blank_what_they_should():
 
 @pytest.mark.parametrize("text", ["10", "soon", "nan", "", "1e99h"])
 def test_a_length_of_time_needs_a_unit(text):
-    with pytest.raises(InputError, match="--average"):
+    with refusal("--average"):
         duration(text, "--average")
 
 
@@ -107,5 +107,5 @@ def test_a_reference_with_a_row_for_each_day():
 def test_the_device_is_the_column_that_changes():
     both = pd.concat([FINE.drop(columns="id").assign(site="roof", sensor=each) for each in "ab"])
     assert read(both).ids == ["a", "b"]
-    with pytest.raises(InputError, match=r"'site', 'sensor' could each be id.*--id"):
+    with refusal(r"'site', 'sensor' could each be id.*--id"):
         read(both.assign(site=both.sensor))

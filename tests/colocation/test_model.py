@@ -9,8 +9,8 @@ from geocal.colocation import Campaign, fit, simulate_colocation
 from geocal.colocation.catalogue import MODELS
 from geocal.colocation.first_step import apply_model
 from geocal.colocation.splits import split
-from geocal.errors import InputError
 from tests.colocation.campaigns import campaign_of, hourly, rmse, with_every_role
+from tests.refusals import refusal
 
 
 def test_auto_beats_a_line_later_and_its_interval_holds(table, auto):
@@ -65,7 +65,7 @@ def test_gaussian_still_estimates_with_an_input_missing(table):
 def test_unnamed_devices_are_not_mixed_into_one_past(auto):
     fleet = simulate_colocation(5, devices=3)
     assert MODELS["auto"].design(campaign_of(fleet, id=None))[0].half_lives_s == ()
-    with pytest.raises(InputError, match="--id"):
+    with refusal("--id"):
         auto.apply(fleet)
 
 
@@ -118,10 +118,10 @@ def test_first_step_for_a_gas_gives_micrograms(table, auto):
     expected = 1.9125 * auto.apply(table[700:]).calibrated
     assert_allclose(apply_model(auto, readings), expected, rtol=1e-4)
     assert_allclose(apply_model(auto, readings, last=3), expected[-3:], rtol=1e-4)
-    with pytest.raises(InputError, match="no2_mv"):
+    with refusal("no2_mv"):
         apply_model(auto, readings.rename(columns={"input_no2_mv": "value"}))
     unitless = fit(campaign_of(table.rename(columns={"no2_ppb": "no2"}), reference="no2"), "linear")
-    with pytest.raises(InputError, match="--unit"):
+    with refusal("--unit"):
         apply_model(unitless, readings)
 
 
@@ -134,5 +134,5 @@ def test_first_step_for_particles_takes_tidy_columns_in_the_models_units():
 
     readings = hourly(id="a", value=[40, -999], temperature=10)
     assert_allclose(apply_model(model("temp (°F)"), readings), [25, np.nan])
-    with pytest.raises(InputError, match="cannot be °C"):
+    with refusal("cannot be °C"):
         apply_model(model("temp"), readings)

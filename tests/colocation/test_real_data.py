@@ -8,8 +8,8 @@ from pytest import approx
 from geocal.colocation import cleaning, load_model, read_campaign, standards
 from geocal.colocation.calibration import train
 from geocal.colocation.splits import split
+from geocal.mapping.metrics import scores
 from geocal.settings import FileOptions
-from geocal.validation import scores
 
 SATVAM_INPUTS = ["Temp(C)", "RH(%)", "no2op1(mV)", "no2op2(mV)", "o3op1(mV)", "o3op2(mV)"]
 

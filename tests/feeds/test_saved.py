@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geocal.errors import InputError
 from geocal.feeds import feed_named, read_saved_reply, saved
 from geocal.pollutants import POLLUTANTS
 from geocal.readings import containers, iter_readings
 from geocal.settings import FileOptions
 from tests.feeds.replies import airbox, device, moenv_row, purple_sensor, purpleair, utc
+from tests.refusals import refusal
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_real_replies_need_no_flag(raw, samples, name, feed, rows, first_time, m
     ],
 )
 def test_replies_that_cannot_be_mapped_say_why(samples, name, message):
-    with pytest.raises(InputError, match=message) as caught:
+    with refusal(message) as caught:
         read_saved_reply(samples / name)
     assert str(caught.value).count(name) == 1
 
@@ -147,7 +147,7 @@ def test_a_long_table_of_replies_is_read_in_parts(save, monkeypatch):
 
 def test_numbers_that_another_program_rewrote(save):
     assert read_saved_reply(save(purpleair(purple_sensor(7.0)))).readings["id"].tolist() == ["7"]
-    with pytest.raises(InputError, match="times in a form"):
+    with refusal("times in a form"):
         read_saved_reply(save(purpleair(purple_sensor(), made=1748780400_000)))
 
 
@@ -157,9 +157,9 @@ def test_an_empty_reply_among_many_is_no_error(save):
 
 
 def test_swapped_files_and_absent_pollutants_are_named(save):
-    with pytest.raises(InputError, match=r"reply\.json: LASS AirBox gives sensors, not stations"):
+    with refusal(r"reply\.json: LASS AirBox gives sensors, not stations"):
         read_saved_reply(save(airbox()), role="stations")
-    with pytest.raises(InputError, match="has no o3"):
+    with refusal("has no o3"):
         read_saved_reply(save(airbox()), POLLUTANTS["o3"])
 
 
@@ -207,10 +207,10 @@ def test_openaq_latest_values_take_the_role_they_are_given(samples, save, role):
 def test_a_damaged_or_huge_reply_is_refused(save, monkeypatch):
     whole = json.dumps(airbox(*(device(str(number)) for number in range(2000)))).encode()
     for damaged in whole[:-9], gzip.compress(whole)[:-30]:
-        with pytest.raises(InputError, match="cut short"):
+        with refusal("cut short"):
             read_saved_reply(save(damaged))
     monkeypatch.setattr(saved, "LARGEST_JSON_MB", 0.1)
-    with pytest.raises(InputError, match=r"limit of 0\.1 MB"):
+    with refusal(r"limit of 0\.1 MB"):
         read_saved_reply(save(gzip.compress(whole)))
 
 

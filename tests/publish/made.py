@@ -9,12 +9,12 @@ import pandas as pd
 import shapely
 
 from geocal.area import Area
+from geocal.mapping.grid import Grid
+from geocal.mapping.result import HourResult
 from geocal.pollutants import POLLUTANTS
 from geocal.provenance import Provenance
 from geocal.publish import OutputFolder, refresh_site, write_hour
-from geocal.result import HourResult
 from geocal.settings import Region
-from geocal.surface import Grid
 from geocal.times import HOUR, iso
 
 START = pd.Timestamp("2025-01-15T00:00Z")
@@ -42,6 +42,7 @@ def made_hour(start=START, values=10.0, grid=None, pollutant="pm25", sources=(),
         "method": "paper",
         "model": "global",
         "provisional": False,
+        "simulated": False,
         "crs": grid.area.crs,
         "resolution_m": grid.resolution_m,
         "idw": {"power": 2, "neighbours": 30},

@@ -13,7 +13,6 @@ import pytest
 import shapely
 
 import geocal
-from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.pollutants import PM25
 from geocal.publish import hour_folder
@@ -30,6 +29,7 @@ from tests.publish.made import (
     read_json,
     small_grid,
 )
+from tests.refusals import refusal
 
 FILES = ("raster", "points", "catalog", "polygons", "coefficients")
 
@@ -166,7 +166,7 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path, place):
     folder = publish(tmp_path / "maps", [made_hour(values=1)])
     path = folder.public / place / "summary.json"
     path.write_text(json.dumps({"format": 2, "keys": "unknown today"}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    with refusal(r"format 2.*Upgrade"):
         publish(folder.public, [made_hour(values=2)])
     assert read_json(path)["format"] == 2
 
@@ -175,7 +175,7 @@ def test_a_damaged_summary_is_named_and_can_be_rewritten(tmp_path):
     folder = publish(tmp_path / "maps", [made_hour()])
     for path in folder.public.rglob("summary.json"):
         path.write_text("")
-    with pytest.raises(InputError, match=r"summary\.json is missing or damaged"):
+    with refusal(r"summary\.json is missing or damaged"):
         read_summary(folder, START)
     publish(folder.public, [made_hour()])
     assert read_json(folder.public / "latest/summary.json") == read_summary(folder, START)
@@ -183,7 +183,7 @@ def test_a_damaged_summary_is_named_and_can_be_rewritten(tmp_path):
 
 def test_another_pollutant_does_not_overwrite_the_hours(tmp_path):
     folder = publish(tmp_path / "maps", [made_hour()])
-    with pytest.raises(InputError, match=r"holds maps of pm25.*another --out"):
+    with refusal(r"holds maps of pm25.*another --out"):
         publish(folder.public, [made_hour(pollutant="no2")], pollutant="no2")
     assert read_summary(folder, START)["pollutant"] == "pm25"
 
@@ -191,7 +191,7 @@ def test_another_pollutant_does_not_overwrite_the_hours(tmp_path):
 @pytest.mark.parametrize(("simulated", "held"), [(True, "simulated"), (False, "real")])
 def test_simulated_and_real_maps_do_not_mix(tmp_path, simulated, held):
     folder = publish(tmp_path / "maps", [made_hour()], simulated=simulated)
-    with pytest.raises(InputError, match=f"holds {held} maps.*another --out"):
+    with refusal(f"holds {held} maps.*another --out"):
         publish(folder.public, [made_hour(values=99.0)], simulated=not simulated)
     assert np.nanmax(read_surface(folder, START).values) == 10
 

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import geopandas
 import numpy as np
@@ -8,7 +8,12 @@ from scipy.spatial.distance import cdist
 
 import geocal
 from geocal.area import Area
-from geocal.hour import HourReadings, Mapper
+from geocal.mapping.grid import Grid
+from geocal.mapping.hour import map_hour
+from geocal.mapping.idw import idw
+from geocal.mapping.methods import method_for
+from geocal.mapping.result import HourResult
+from geocal.mapping.window import Window
 from geocal.neighbours import positions
 from geocal.provenance import Provenance, Terms
 from geocal.publish import write_hour
@@ -16,7 +21,6 @@ from geocal.publish.privacy import PAIRING, public
 from geocal.publish.stored import read_sensors, read_stations, read_summary
 from geocal.readings import hourly_means, read_readings
 from geocal.settings import MethodSettings, Region
-from geocal.surface import Grid, idw
 from tests.publish.made import publish
 
 EVERYTHING = ("raster", "points", "map", "catalog", "polygons", "coefficients")
@@ -29,12 +33,17 @@ def plain(request, network):
     )
 
 
+def plain_result(result):
+    """Without the window, from which a folder with other terms would map it again."""
+    return HourResult(**{field.name: getattr(result, field.name) for field in fields(HourResult)})
+
+
 def from_sources(result, chosen, **rules):
     """The result with the chosen sensors coming from a source that has these rules."""
     ruled = Provenance("ruled", attribution="Citizens", terms=Terms(**rules), stated=rules)
     sources = ruled, Provenance("open", attribution="City")
     sensors = result.sensors.assign(source=np.where(chosen, "ruled", "open"))
-    return replace(result, sensors=sensors, sources=sources)
+    return replace(plain_result(result), sensors=sensors, sources=sources)
 
 
 def nearest_to_a_station(result):
@@ -163,10 +172,8 @@ def test_a_coarse_line_still_gives_the_value_after_a_first_step(network, method)
     )
     sensors["corrected"] = 0.6 * sensors["value"] + 1
 
-    def load(start):
-        return HourReadings(*(table[table["time"] == start] for table in (sensors, stations)))
-
-    result = Mapper(load, Grid(Area.within(network.boundary), 20_000), settings).map(hour)
+    grid = Grid(Area.within(network.boundary), 20_000)
+    result = map_hour(Window.of(sensors, stations, hour), grid, method_for(settings))
     table = public(from_sources(result, np.ones(len(sensors), bool), round_positions=True)).sensors
     table = table[table["value"] > 0]
     line = table["intercept"] + table["slope"] * table["corrected"]

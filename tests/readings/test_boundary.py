@@ -4,9 +4,9 @@ import geopandas
 import pytest
 import shapely
 
-from geocal.errors import InputError
 from geocal.readings import read_boundary, read_points, read_polygons
 from tests.readings.forms import saved
+from tests.refusals import refusal
 
 ISLANDS = [
     shapely.box(120, 23, 121, 24) - shapely.box(120.2, 23.2, 120.4, 23.4),
@@ -68,11 +68,11 @@ def test_the_antimeridian(outline):
         (shapely.box(2e5, 25e5, 3e5, 26e5), "not degrees"),
         (shapely.Point(120, 23), "no polygon"),
         ({"type": "FeatureCollection", "features": []}, "empty"),
-        ({"type": "Polygon"}, "not valid GeoJSON"),
+        ({"type": "Polygon"}, "Invalid Polygon"),
     ],
 )
 def test_mistakes_are_named(outline, message):
-    with pytest.raises(InputError, match=message):
+    with refusal(message):
         read_boundary(outline)
 
 
@@ -96,5 +96,5 @@ def test_one_file_serves_as_points_and_as_boundary(tmp_path):
     assert read_boundary(path).equals(outline)
     assert read_points(path)["lon"].tolist() == [8.5]
     geopandas.GeoDataFrame(geometry=[outline], crs=4326).to_file(path, layer="county")
-    with pytest.raises(InputError, match=r"has the layers .*'county'.*Save one alone"):
+    with refusal(r"has the layers .*'county'.*Save one alone"):
         read_boundary(path)

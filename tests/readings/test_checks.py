@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 import shapely
 
-from geocal.errors import InputError
 from geocal.readings import check_shared_area, check_shared_hours, hourly_means, shift_warning
 from geocal.simulation import simulate
 from tests.readings.forms import read
+from tests.refusals import refusal
 
 KRAKOW = pd.DataFrame({"lon": [19.9, 20.0, 0.0], "lat": [50.0, 50.1, 0.0]})
 SWAPPED = KRAKOW.rename(columns={"lon": "lat", "lat": "lon"})
@@ -15,7 +15,7 @@ SWAPPED = KRAKOW.rename(columns={"lon": "lat", "lat": "lon"})
 def test_shared_hours():
     hours = pd.Series(pd.date_range("2024-03-13", periods=4, freq="h", tz="UTC"))
     check_shared_hours(hours[:3], hours[2:])
-    with pytest.raises(InputError, match=r"share no hours.*01:00:00Z.*02:00:00Z.*--timezone"):
+    with refusal(r"share no hours.*01:00:00Z.*02:00:00Z.*--timezone"):
         check_shared_hours(hours[:2], hours[2:])
 
 
@@ -29,7 +29,7 @@ def test_shared_hours():
     ],
 )
 def test_no_shared_area(sensors, stations, boundary, message):
-    with pytest.raises(InputError, match=message):
+    with refusal(message):
         check_shared_area(sensors, stations, boundary)
 
 

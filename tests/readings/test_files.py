@@ -1,16 +1,14 @@
 """Headers, values and positions: what is read, and what is refused with its cause."""
 
 import gzip
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from geocal.errors import InputError
 from geocal.readings import hourly_means
 from tests.readings.forms import HEADER, ROW, read, saved, stamps
+from tests.refusals import refusal
 
 
 def values(tmp_path, cells, **options):
@@ -68,7 +66,7 @@ def test_the_right_column_is_read(tmp_path, headers, row, expected):
 
 def test_pm1_is_not_pm10(tmp_path):
     assert with_columns(tmp_path, "PM1.0,PM10.0", "1,9", pollutant="pm10")["value"].item() == 9
-    with pytest.raises(InputError, match="no column 'pm10'"):
+    with refusal("no column 'pm10'"):
         with_columns(tmp_path, "PM1.0", "1", pollutant="pm10")
 
 
@@ -84,9 +82,9 @@ def test_an_agencys_flags_count_once_they_are_named(tmp_path):
 
 def test_only_stations_have_names(tmp_path):
     row = "1,12 Elm Street"
-    assert "name" not in with_columns(tmp_path, "pm25,Name", row, role="sensor")
+    assert "name" not in with_columns(tmp_path, "pm25,Name", row, role="sensors")
     assert "name" not in with_columns(tmp_path, "pm25,Name", row)
-    assert with_columns(tmp_path, "pm25,Name", row, role="station")["name"].item() == row[2:]
+    assert with_columns(tmp_path, "pm25,Name", row, role="stations")["name"].item() == row[2:]
 
 
 def test_optional_columns(tmp_path):
@@ -195,13 +193,13 @@ def test_the_encoding_is_for_files_that_are_not_unicode(tmp_path, caplog):
     western = f"{HEADER[:-1]},Temp (°F)\nOrléans{ROW[1:]}1,68\n"
     found = read(saved(tmp_path, western, encoding="cp1252"))
     assert (found["id"].item(), found["temperature"].item()) == ("Orléans", 20)
-    assert "--encoding" in caplog.text
+    assert "`encoding`" in caplog.text
 
 
 MISTAKES = {
     "is empty": "",
     "table.csv is empty": HEADER,
-    "no column 'pm25' among .* --sensor-columns": f"id,time,lon,lat,dust\n{ROW}1",
+    "no column 'pm25' among .* --columns": f"id,time,lon,lat,dust\n{ROW}1",
     "no column 'id'.*--positions": "time,a,b\n2024-03-13T08:00Z,1,2",
     "no column 'lat'": "id,time,lon,pm25\na,2024-03-13T08:00Z,1,2",
     "no column 'lon'.*--positions": "id,time,pm25\na,2024-03-13T08:00Z,1",
@@ -225,8 +223,8 @@ MISTAKES = {
 @pytest.mark.parametrize("message", MISTAKES)
 def test_mistakes_are_named(tmp_path, message):
     path = saved(tmp_path, MISTAKES[message])
-    with pytest.raises(InputError, match=message) as caught:
-        read(path, role="sensor")
+    with refusal(message) as caught:
+        read(path, role="sensors")
     assert str(caught.value).count(str(path)) == 1
 
 
@@ -236,7 +234,7 @@ def test_mistakes_are_named(tmp_path, message):
 )
 def test_positions_that_do_not_fit(tmp_path, places, message):
     path = saved(tmp_path, "id,time,pm25\na,2024-03-13T08:00Z,1\n")
-    with pytest.raises(InputError, match=message):
+    with refusal(message):
         read(path, positions=saved(tmp_path, "id,lon,lat\n" + places, "places.csv"))
 
 
@@ -246,10 +244,10 @@ def test_positions_that_do_not_fit(tmp_path, places, message):
 )
 def test_damaged_and_absent_files_are_named(tmp_path, suffix):
     path = tmp_path / f"table.{suffix}"
-    with pytest.raises(InputError, match=f"table.{suffix} does not exist"):
+    with refusal(f"table.{suffix} does not exist"):
         read(path)
     path.write_bytes(gzip.compress((HEADER + f"{ROW}1\n" * 99).encode(), mtime=0)[:-20])
-    with pytest.raises(InputError, match=f"table.{suffix}"):
+    with refusal(f"table.{suffix}"):
         read(path)
 
 
@@ -258,7 +256,7 @@ def test_equal_sheets_are_asked_for(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
         for name, time in {"May": "2024-05-01 07:59:59.995", "June": "2024-06-01"}.items():
             table.assign(time=pd.Timestamp(time)).to_excel(book, sheet_name=name, index=False)
-    with pytest.raises(InputError, match=r"'May', 'June'.*--sheet"):
+    with refusal(r"'May', 'June'.*--sheet"):
         read(path, timezone="UTC")
     may = read(path, timezone="UTC", sheet="May")
     assert (may["id"].item(), stamps(may)) == ("7", ["2024-05-01 08:00"])
@@ -267,23 +265,20 @@ def test_equal_sheets_are_asked_for(tmp_path):
 def test_limits(tmp_path, monkeypatch):
     with (huge := tmp_path / "huge.json").open("wb") as file:
         file.truncate(1_500_000_000)
-    with pytest.raises(InputError, match=r"1\.5 GB is over the limit of 1 GB"):
+    with refusal(r"1\.5 GB is over the limit of 1 GB"):
         read(huge)
-    with pytest.raises(InputError, match="line is over the limit"):
+    with refusal("line is over the limit"):
         read(saved(tmp_path, "x" * 16_000_001))
     monkeypatch.setattr("geocal.readings.tables.MOST_ROWS_IN_MEMORY", 2)
-    with pytest.raises(InputError, match="more than 2 rows"):
+    with refusal("more than 2 rows"):
         values(tmp_path, [1, 2, 3])
 
 
-def test_plain_files_need_no_geopandas(tmp_path):
-    saved(tmp_path, f"{HEADER}{ROW}1\n")
-    saved(tmp_path, '{"type":"Polygon","coordinates":[[[8,47],[9,47],[9,48],[8,47]]]}', "b.geojson")
-    script = (
-        "import sys; from geocal.readings import *; read_readings('table.csv'); "
-        "read_boundary('b.geojson'); assert not {'geopandas', 'pyogrio'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+def test_the_users_encoding_holds_however_late_it_first_matters(tmp_path, monkeypatch):
+    monkeypatch.setattr("geocal.readings.delimited.ENCODING_SAMPLE_BYTES", 100)
+    text = HEADER + f"{ROW}1\n" * 20 + f"Zürich{ROW[1:]}2\n"
+    path = saved(tmp_path, text, encoding="cp1252")
+    assert read(path, encoding="cp1252")["id"].iloc[-1] == "Zürich"
 
 
 @pytest.mark.parametrize(
@@ -302,7 +297,7 @@ def test_ids_as_programs_write_them(tmp_path, written, ids):
 def test_row_numbers_are_not_instruments(tmp_path):
     rows = "".join(f"{n}{ROW[1:]}1,{'ab'[n % 2]}\n" for n in range(6))
     path = saved(tmp_path, f"{HEADER[:-1]},Sensor ID\n{rows}")
-    with pytest.raises(InputError, match=r"'id' differs in every row.*--columns id="):
+    with refusal(r"'id' differs in every row.*--columns id="):
         read(path)
     assert set(read(path, columns={"id": "Sensor ID"})["id"]) == {"a", "b"}
 

@@ -14,7 +14,7 @@ import pytest
 
 from geocal.errors import InputError
 from geocal.feeds import read_saved_reply
-from geocal.readings import blamed_on, limits, read_boundary, read_readings
+from geocal.readings import limits, naming_errors, read_boundary, read_readings
 from tests.readings.forms import HEADER, ROW, saved
 
 TOP = f"{HEADER}{ROW}1\n"
@@ -82,7 +82,7 @@ def test_saved_replies_and_boundaries(tmp_path):
     reply = b'[{"device_id": 1, "timestamp": 1, "gps_lat": 1, "gps_lon": 1, "s_d0": 1}'
     (path := tmp_path / "a.json.gz").write_bytes(gzip.compress(reply + b",{}" * 50_000 + b"]"))
     refused(path, "cells", read_saved_reply)
-    features = [{"geometry": None, "properties": {n: 1}} for n in range(200)]
+    features = [{"type": "Feature", "geometry": None, "properties": {n: 1}} for n in range(200)]
     layer = json.dumps({"type": "FeatureCollection", "features": features})
     refused(saved(tmp_path, layer, "a.geojson"), "cells", read_boundary)
 
@@ -122,5 +122,5 @@ def test_parquet_files_that_repeat_themselves(tmp_path, cells, things):
 
 
 def test_lack_of_memory_names_the_file():
-    with pytest.raises(InputError, match=r"a\.csv does not fit"), blamed_on("a.csv"):
+    with pytest.raises(InputError, match=r"a\.csv does not fit"), naming_errors("a.csv"):
         raise MemoryError

@@ -35,12 +35,12 @@ def test_each_file_has_a_span(tmp_path, minutes, end, chunk_rows):
 @pytest.mark.parametrize("header", ["name", "Sensor Name", "Location"])
 def test_names_that_serve_as_ids_are_marked(tmp_path, header):
     given = table(**{header: ["Jo Example"]})
-    readings = read_readings(given, role="sensor")
+    readings = read_readings(given, role="sensors")
     write_csv(readings, tmp_path / "tidy.csv")
     for source in given, readings, tmp_path / "tidy.csv":
         assert read_readings(source)["id_is_name"].tolist() == [True]
     assert read_readings([given, table(id=["7"])])["id_is_name"].tolist() == [True, False]
-    assert "id_is_name" not in read_readings(given, role="station")
+    assert "id_is_name" not in read_readings(given, role="stations")
     assert "id_is_name" not in read_readings(given, FileOptions(columns={"id": header}))
     assert "id_is_name" not in read_readings(given.assign(serial="7"))
 

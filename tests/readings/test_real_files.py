@@ -37,7 +37,7 @@ def test_los_angeles_is_a_folder_with_its_positions(networks):
 @pytest.mark.parametrize("encoding", [None, "big5"])
 def test_taiwans_stations_are_in_big5(networks, encoding):
     path = networks / "taiwan/raw/epa_20200925_big5.csv"
-    found = read(path, role="station", encoding=encoding)
+    found = read(path, role="stations", encoding=encoding)
     assert_same(
         found, tidied(networks / "taiwan/stations.csv.gz", found["time"]), ["id", "time", "value"]
     )
@@ -76,7 +76,7 @@ def test_taiwans_yearly_file(shared, networks):
 
 def test_the_openaq_archive_labels_the_end(shared):
     found = read(
-        shared / "feeds/samples/openaq/archive_location-2178-20230222.csv", "pm10", "station"
+        shared / "feeds/samples/openaq/archive_location-2178-20230222.csv", "pm10", "stations"
     )
     assert stamps(found)[0] == "2023-02-22 07:00"
     assert found.loc[0, ["id", "name", "value"]].tolist() == ["2178", "Del Norte-2178", 14]

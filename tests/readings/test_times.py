@@ -1,9 +1,9 @@
 import pandas as pd
 import pytest
 
-from geocal.errors import InputError
 from geocal.readings import hourly_means
 from tests.readings.forms import read, stamps
+from tests.refusals import refusal
 
 
 def table(times, ids="a", header="time", **columns):
@@ -40,7 +40,7 @@ def test_one_moment_in_many_spellings(written):
     ],
 )
 def test_doubtful_times_are_refused(times, message):
-    with pytest.raises(InputError, match=message):
+    with refusal(message):
         read(table(times))
 
 
@@ -67,7 +67,7 @@ def test_the_best_of_several_time_columns(columns):
 
 def test_equal_time_columns_are_an_error():
     rows = table(["2024-03-13T08:00Z"], header="timestamp", datetime="2024-03-13T09:00Z")
-    with pytest.raises(InputError, match="'timestamp', 'datetime' could each be the time"):
+    with refusal("'timestamp', 'datetime' could each be the time"):
         read(rows)
     assert stamps(read(rows, columns={"time": "datetime"})) == ["2024-03-13 09:00"]
 
@@ -100,7 +100,7 @@ def test_daylight_saving(day, order, step):
 @pytest.mark.parametrize(("day", "verb"), [("2024-03-31", "skip"), ("2024-10-27", "repeat")])
 def test_a_clock_without_daylight_saving_is_noticed(day, verb):
     rows = table([f"{day} {hour}:00" for hour in ("01", "02", "03")])
-    with pytest.raises(InputError, match=f"{verb} {day} 02:00.*--timezone Etc/GMT-1"):
+    with refusal(f"{verb} {day} 02:00.*--timezone Etc/GMT-1"):
         read(rows, timezone="Europe/Zurich")
     assert stamps(read(rows, timezone="Etc/GMT-1"))[1] == f"{day} 01:00"
 
@@ -137,7 +137,7 @@ def test_a_start_wins_over_an_end():
 
 
 def test_two_unnamed_columns_of_times_are_asked_for():
-    with pytest.raises(InputError, match="'Sent', 'Received' could each be the time"):
+    with refusal("'Sent', 'Received' could each be the time"):
         read(table(["2024-03-13T08:00Z"], header="Sent", Received="2024-03-13T09:00Z"))
 
 

@@ -115,8 +115,8 @@ def test_another_pollutant_in_perfectly_clean_air(network, tmp_path):
 @pytest.mark.parametrize(
     ("product", "advice", "figures"),
     [
-        ("raster", "points among --products", [9]),
-        ("points", "raster among --products", [3, 4, 5, 6, 7, 8]),
+        ("raster", "points among `products`", [9]),
+        ("points", "raster among `products`", [3, 4, 5, 6, 7, 8]),
     ],
 )
 def test_a_folder_with_one_product_gets_what_can_be_made(

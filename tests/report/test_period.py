@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from geocal import report
 from geocal.errors import InputError
+from geocal.mapping.metrics import scores
 from geocal.publish import OutputFolder
 from geocal.report.period import DAMAGED, NOT_RUN, pooled
 from geocal.times import HOUR, iso
-from geocal.validation import scores
 from tests.report.pages import panels, publish, words
 
 START = pd.Timestamp("2025-03-01T00:00Z")

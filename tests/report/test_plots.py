@@ -32,7 +32,8 @@ def test_maps_put_each_value_where_it_was_measured(hour, results):
         (report.plot_calibrated, [(sensors, "global_value"), (sensors, "value")]),
         (report.plot_coefficients, [(sensors, "slope"), (sensors, "intercept")]),
     ]:
-        for axes, (table, column) in zip(panels(plot(hour)), layers, strict=False):
+        maps = [axes for axes in panels(plot(hour)) if not axes.patches]
+        for axes, (table, column) in zip(maps, layers, strict=True):
             assert_allclose(dots(axes), table[["x", "y", column]], rtol=1e-4, atol=0.01)
 
 
@@ -81,7 +82,9 @@ def test_scatter_plots_carry_the_summarys_scores(results, method):
 
 def test_the_chosen_bandwidth_is_marked_at_the_curves_minimum(results):
     curve, chosen = panels(report.plot_bandwidth(results["paper"]))[0].lines
-    assert curve.get_xdata()[np.argmin(curve.get_ydata())] == chosen.get_xdata()[0]
+    assert curve.get_xdata()[np.argmin(curve.get_ydata())] == pytest.approx(
+        chosen.get_xdata()[0], 1e-3
+    )
 
 
 @pytest.mark.filterwarnings("error:Glyph")

@@ -23,20 +23,21 @@ class Services:
         server.route(AIRBOX_PATH, self._snapshot)
         server.route(STATIONS_PATH, self._hourly)
 
-    def job(self, options=None, **settings):
-        reach = {"url": self.server.url, "timeout_s": 5, "attempts": 2}
-        sources = {
-            "sensors": [{"feed": "airbox", **reach}],
-            "stations": [{"feed": "moenv", **reach}],
-        }
-        return town.job(
-            self.home, "maps", {"clock": self.clock, **(options or {})}, **sources | settings
-        )
+    def job(self, **settings):
+        return town.job(self.home, "maps", {"clock": self.clock}, **self._sources() | settings)
+
+    def run(self, options=None, **settings):
+        options = {"clock": self.clock, **(options or {})}
+        return town.run(self.home, "maps", options, **self._sources() | settings)
 
     def run_at(self, minutes, **settings):
         """One run from cron, this many minutes after the start."""
         self.clock.time = START + minutes * MINUTE
-        return self.job(**settings).once()
+        return self.run(**settings)
+
+    def _sources(self):
+        reach = {"url": self.server.url, "timeout_s": 5, "attempts": 2}
+        return {"sensors": [{"feed": "airbox", **reach}], "stations": [{"feed": "moenv", **reach}]}
 
     def _snapshot(self, _):
         now = self.clock.now().floor("s")

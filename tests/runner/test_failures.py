@@ -9,8 +9,9 @@ import pytest
 import rasterio
 
 from geocal.errors import GeocalError
-from geocal.hour import Mapper
 from geocal.publish import OutputFolder, hour_folder
+from geocal.runner import blocks
+from geocal.runner.live import Live, run_job
 from geocal.storage import Busy, locked
 from tests.runner import town
 from tests.runner.processes import geocal_process, wait_until
@@ -98,15 +99,15 @@ def test_writes_that_the_system_cuts_short_never_become_an_hour(home, command):
 
 
 def test_one_bad_hour_does_not_stop_the_rest_and_is_tried_again(home, monkeypatch):
-    sound = Mapper.map
+    sound = blocks.map_hour
 
-    def buggy(self, hour):
-        if hour == START + HOUR:
+    def buggy(window, *rest):
+        if window.start == START + HOUR:
             raise ZeroDivisionError("in /home/someone")
-        return sound(self, hour)
+        return sound(window, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Mapper, "map", buggy)
+        patch.setattr(blocks, "map_hour", buggy)
         outcome = town.run(home)
     assert (outcome.mapped, list(outcome.failed)) == (hours(0, 2, 3), hours(1))
     assert outcome.problem
@@ -118,7 +119,7 @@ def test_one_bad_hour_does_not_stop_the_rest_and_is_tried_again(home, monkeypatc
 
 def test_two_runs_at_once_map_each_hour_once(home):
     with ThreadPoolExecutor(2) as pool:
-        outcomes = list(pool.map(lambda job: job.once(), [town.job(home), town.job(home)]))
+        outcomes = list(pool.map(run_job, [town.job(home), town.job(home)]))
     assert sorted(len(outcome.mapped) for outcome in outcomes) == [0, 4]
     assert_whole(home / "maps")
 
@@ -126,5 +127,5 @@ def test_two_runs_at_once_map_each_hour_once(home):
 def test_polling_goes_on_while_another_run_holds_the_maps(services):
     services.clock.time = START + 1.5 * HOUR
     with locked(services.home / "maps.private"), pytest.raises(Busy):
-        services.job().once(wait_s=0)
-    assert services.job({"from_archive": True}).once().mapped == hours(0)
+        Live(services.job()).once(wait_s=0)
+    assert services.run({"from_archive": True}).mapped == hours(0)

@@ -9,8 +9,9 @@ import pytest
 
 from geocal.errors import InputError
 from geocal.publish import OutputFolder
-from geocal.runner import telling
-from geocal.runner.archive import Archive, checked_parquet
+from geocal.runner import messages
+from geocal.runner.live import watch_job
+from geocal.sources.archive import Archive, checked_parquet, partition
 from tests.feeds import server as faults
 from tests.feeds.replies import AIRBOX_PATH, KEY
 from tests.runner import town
@@ -76,7 +77,7 @@ def test_the_archive_alone_rebuilds_a_live_hour_that_learnt_from_earlier_ones(se
     live = town.rasters(services.home / "maps")
     for name in "maps", "maps.private/cache":
         shutil.rmtree(services.home / name)
-    services.job({"from_archive": True}, method="auto").once()
+    services.run({"from_archive": True}, method="auto")
     assert town.rasters(services.home / "maps") == live
 
 
@@ -149,7 +150,7 @@ def test_dead_sources_do_not_stop_a_live_one(services, monkeypatch):
 def test_a_missing_key_that_leaves_no_stations_is_refused_at_once(services, monkeypatch):
     monkeypatch.delenv("MOENV_API_KEY")
     with pytest.raises(InputError, match="MOENV_API_KEY"):
-        services.job()
+        services.run()
     assert services.server.requests == []
 
 
@@ -173,7 +174,7 @@ def test_an_hourly_run_opens_nothing_old_and_deletes_it_only_when_asked(services
     root = services.home / "maps.private/archive/pm25/feeds/airbox"
     archive, rows = Archive(root), pd.read_parquet(root / "2025-01-15/20250115T0100Z.parquet")
     for days in 20, 300:
-        archive.write(rows.assign(hour=START - pd.Timedelta(days=days), snapshot=False))
+        archive.write(partition(rows.assign(hour=START - pd.Timedelta(days=days), snapshot=False)))
     opened = []
     monkeypatch.setattr(
         f"{Archive.__module__}.checked_parquet",
@@ -200,7 +201,7 @@ def test_a_damaged_archive_file_is_set_aside(services):
 
 def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     # Half-hourly, to spare the processor; the faults come just as thickly.
-    monkeypatch.setattr("geocal.runner.run.TICK", 30 * MINUTE)
+    monkeypatch.setattr("geocal.runner.live.TICK", 30 * MINUTE)
     server, public = services.server, services.home / "maps"
     reach = {"url": server.url, "attempts": 2, "timeout_s": 1, "poll_minutes": 30}
     settings = {
@@ -220,7 +221,7 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     )
     services.clock.time, outcomes = START + 90 * MINUTE, []
     server.fail(faults.hang, path=AIRBOX_PATH)
-    for outcome in services.job(**settings).watch():
+    for outcome in watch_job(services.job(**settings)):
         outcomes.append(outcome)
         age = (services.clock.now() - START) / HOUR
         assert (
@@ -241,7 +242,7 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     assert "snapshots" in town.summary(public, START + 34 * HOUR)
 
     assert status(services)["ok"]
-    log = "\n".join(telling.changes(outcomes))
+    log = "\n".join(messages.changes(outcomes))
     assert "Everything is stale" in log
     assert "All is well again" in log
 
@@ -257,7 +258,7 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
     shutil.rmtree(public)
     services.clock.stopped = False
     outage = {"from_archive": True, "start": START + 28 * HOUR, "end": START + 37 * HOUR}
-    assert len(services.job(outage, **settings).once().mapped) == 6
+    assert len(services.run(outage, **settings).mapped) == 6
     assert town.rasters(public).items() <= watched.items()
 
 

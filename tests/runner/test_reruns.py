@@ -7,9 +7,7 @@ import pandas as pd
 import pytest
 
 from geocal.errors import InputError
-from geocal.hour import Mapper
 from geocal.publish import OutputFolder
-from geocal.runner import map_tables, open_tables
 from tests.feeds.server import FakeClock
 from tests.runner import town
 from tests.runner.town import HOUR, START, hours
@@ -70,7 +68,7 @@ def test_a_new_version_or_a_deleted_file_redoes_the_hour(home, monkeypatch):
     (home / "maps/hours/20250115T0100Z/pm25_20250115T0100Z.tif").unlink()
     shutil.rmtree(home / "maps/hours/20250115T0200Z")
     assert town.run(home).mapped == hours(1, 2)
-    monkeypatch.setattr("geocal.runner.run.__version__", "99")
+    monkeypatch.setattr("geocal.mapping.hour.__version__", "99")
     assert town.run(home).mapped == hours(0, 1, 2, 3)
 
 
@@ -95,19 +93,6 @@ def test_the_archive_rebuilds_every_hour_exactly(home):
     shutil.rmtree(home / "maps")
     assert town.run(home, options={"from_archive": True}, method=WINDOW).mapped == hours(0, 1, 2, 3)
     assert town.rasters(home / "maps") == before
-
-
-def test_tables_in_memory_give_the_same_map_as_files(home):
-    region, folder = town.region(home), OutputFolder(home / "frames")
-    town.run(home)
-    map_tables(*town.tables(), folder, region)
-    assert town.rasters(folder.public) == town.rasters(home / "maps")
-
-    before = town.contents(home)
-    inputs = open_tables(*town.tables(), region)
-    result = Mapper(inputs.loader(), inputs.grid, region.method).map(inputs.shared_hours[-1])
-    assert result.summary["counts"] == town.summary(home / "maps", START + 3 * HOUR)["counts"]
-    assert town.contents(home) == before
 
 
 def test_an_hour_that_loses_its_readings_keeps_its_map(home):
@@ -216,7 +201,7 @@ def test_a_move_never_starts_a_private_folder_where_nobody_chose(home):
     town.run(home, private=home / "vault")
     (home / "www").mkdir()
     (home / "maps").rename(home / "www/maps")
-    with pytest.raises(InputError, match="say where it is with --private"):
+    with pytest.raises(InputError, match="say where it is with `private`"):
         town.run(home, "www/maps")
     assert not (home / "www/vault").exists()
     assert town.run(home, "www/maps", private=home / "vault").unchanged == hours(0)

@@ -10,8 +10,10 @@ import shapely
 
 import geocal
 from geocal.publish import OutputFolder
-from geocal.runner import Inputs, Run
+from geocal.runner.job import Job
+from geocal.runner.live import run_job
 from geocal.settings import Region
+from geocal.sources.inputs import Inputs
 
 BOX = (121.4, 24.95, 121.6, 25.15)
 START = pd.Timestamp("2025-01-15T00:00Z")
@@ -50,11 +52,13 @@ def region(home, **settings):
 def job(home, out="maps", options=None, **settings):
     chosen = region(home, **settings)
     folder = OutputFolder(home / out, chosen.private)
-    return Run(Inputs(chosen, folder), folder, **(options or {}))
+    return Job(Inputs.of(chosen, folder.private / "archive"), folder, **(options or {}))
 
 
 def run(home, out="maps", options=None, **settings):
-    return job(home, out, options, **settings).once()
+    options = dict(options or {})
+    span = {key: options.pop(key) for key in ("start", "end", "from_archive") if key in options}
+    return run_job(job(home, out, options, **settings), **span)
 
 
 def flags(home):

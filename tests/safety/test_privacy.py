@@ -392,7 +392,7 @@ def test_the_private_folder_is_not_put_inside_a_site(inside_a_site):
     for attempt in inside_a_site.run, lambda: result.write(inside_a_site.out):
         with inside_a_site.refusal() as said:
             attempt()
-        assert "--private" in said[0]
+        assert re.search("--private|`private`", said[0])
 
 
 def test_a_folder_inside_a_site_works_with_a_private_folder_elsewhere(inside_a_site):

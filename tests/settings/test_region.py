@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from geocal.errors import InputError
-from geocal.runner import Inputs
 from geocal.settings import FeedSource, FileSource, read_region
+from geocal.sources.inputs import Inputs
 
 FILES = '[[sensors]]\nfiles = "a.csv"\n'
 FEED = 'boundary = [121, 24, 122, 25]\n[[sensors]]\nfeed = "airbox"\n'
@@ -69,7 +69,7 @@ def test_short_forms_and_a_notepad_file_are_read(tmp_path):
 )
 def test_a_fault_names_its_key(tmp_path, text, named):
     with pytest.raises(InputError, match=re.escape(named)):
-        Inputs(read(tmp_path, text))
+        Inputs.of(read(tmp_path, text))
 
 
 @pytest.mark.parametrize("key", ["api_key", "key_env", "url"])

@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev
 from shapely.affinity import translate
 
 from geocal.area import EARTH_RADIUS_M, Area, project, transformer
-from geocal.result import HourResult
+from geocal.mapping.result import HourResult
 
 # Web Mercator ends here.
 HIGHEST_LATITUDE = 85.05

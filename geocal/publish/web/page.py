@@ -12,6 +12,7 @@ from typing import Any
 import folium
 import numpy as np
 
+from geocal.mapping.result import HourResult
 from geocal.pollutants import Pollutant
 from geocal.publish.names import hour_files
 from geocal.publish.privacy import PublicHour, public
@@ -19,7 +20,6 @@ from geocal.publish.summary import is_simulated
 from geocal.publish.web.frame import Frame, frame_of
 from geocal.publish.web.index import CUT, ENTRY, PARTS_FOLDER, list_script
 from geocal.publish.web.parts import BLOCK, HourParts, first_tenths, hour_parts, inline_json
-from geocal.result import HourResult
 from geocal.scales import Scale
 from geocal.settings import MapSettings, Region
 from geocal.settings.webmap import OPENSTREETMAP, scale_for

@@ -19,8 +19,8 @@ from PIL import Image
 
 from geocal.area import is_placed
 from geocal.flags import Flag
+from geocal.mapping.result import HourResult
 from geocal.publish.web.frame import Frame
-from geocal.result import HourResult
 from geocal.scales import Scale
 from geocal.times import stamp
 

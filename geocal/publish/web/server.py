@@ -51,7 +51,7 @@ def public_server(folder: Path, port: int) -> ThreadingHTTPServer:
     """A server for an output folder, bound to loopback. Port 0 takes any free port."""
     if not (folder / "index.html").is_file():
         raise InputError(
-            f"{folder} has no index.html. Give the folder that `geocal run --out` wrote, "
+            f"{folder} has no index.html. Give the folder that `geocal run` wrote, "
             "with map among its products."
         )
     try:
@@ -60,5 +60,5 @@ def public_server(folder: Path, port: int) -> ThreadingHTTPServer:
         )
     except OSError as error:
         raise InputError(
-            f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
+            f"Cannot listen on port {port}: {error.strerror}. Choose another with `port`."
         ) from None

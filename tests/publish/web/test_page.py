@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.flags import Flag
-from geocal.methods.auto.contest import CANDIDATES
+from geocal.mapping.fusion.model import MODELS
 from geocal.pollutants import PM25, POLLUTANTS
 from geocal.publish import OutputFolder, write_hour
 from geocal.publish.web import hour_map, write_hour_map
@@ -117,7 +117,7 @@ def test_every_phrase_is_in_every_language_with_the_same_blanks():
 
 def test_every_flag_scale_and_label_has_its_words():
     needed = {f"flag_{flag}" for flag in Flag if flag != Flag.OK}
-    needed |= {f"model_{model}" for model in (*CANDIDATES, "offset")}
+    needed |= {f"model_{model}" for model in (*MODELS, "offset")}
     for name in get_args(ScaleName):
         scale = official_scale(name, POLLUTANTS["pm10"])
         needed |= {scale.name, *(category.name for category in scale.categories)}

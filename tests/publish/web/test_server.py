@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from geocal.errors import InputError
 from geocal.publish.web.server import public_server
+from tests.refusals import refusal
 
 
 @pytest.fixture
@@ -59,9 +59,9 @@ def test_a_file_is_never_called_unchanged(site, serve):
 
 
 def test_a_wrong_folder_or_a_taken_port_is_explained(site):
-    with pytest.raises(InputError, match=r"no index\.html"):
+    with refusal(r"no index\.html"):
         public_server(site.with_name("maps.private"), 0)
-    with public_server(site, 0) as first, pytest.raises(InputError, match="--port"):
+    with public_server(site, 0) as first, refusal("--port"):
         assert first.server_address[0] == "127.0.0.1"
         public_server(site, first.server_port)
 

@@ -1,0 +1,235 @@
+"""Kriging with the pooled sensors as external drift, averaged with three simpler models.
+
+On the root scale, with y the stations, x the pooled sensors and K[·] ordinary kriging:
+
+    raw              x
+    stations_only    K[y]
+    global           K[y] +        (βx - K[βx])
+    spatial          K[y] + f(u) · (βx - K[βx])
+
+where β are the global slopes and f(u) is the kernel regression's local factor. Each is a line
+in x whose intercept varies with place, and so is their average.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from geocal.mapping.decay import InstrumentValues
+from geocal.mapping.estimator import Estimator
+from geocal.mapping.fusion.regression import LocalSlopes, SlopePriors
+from geocal.mapping.fusion.statistics import FitStatistics, Memory
+from geocal.mapping.intervals import ErrorQuantile, Transform
+from geocal.mapping.kriging import CovarianceModels, Kriging
+from geocal.mapping.points import Points
+from geocal.neighbours import nearest
+
+
+class ModelWeights(NamedTuple):
+    raw: float
+    stations_only: float
+    global_: float
+    spatial: float
+
+
+@dataclass(eq=False)
+class DriftKriging(Estimator):
+    """Fitted to stations that have `value`, `drift` (a row of pooled terms) and `spacing_m`.
+
+    Parameters
+    ----------
+    bandwidths_m : tuple of float
+        Those that the kernel regression chooses from. [m]
+    prior_weights : ModelWeights
+        Raw sensors are seldom close by chance, so when they keep up they are probably right.
+    record_worth_hours : float
+        How many hours of independent evidence a model's whole record is worth. [h]
+    spatial_stations : int
+        Stations needed before the kernel regression takes part.
+    local_site_nugget : float
+        A roadside or industrial station's extra noise, as a share of the whole variance.
+    own_smoothing, common_smoothing : float
+        How much of an hour's change in a station's residual, and in their mean, is noise.
+    peak_in_noises : float
+        A peak of this many times the sensors' noise is half believed.
+    least_width : float
+        The interval's half width is at least this many times the hour's own RMS error.
+    sensor_range_m : float
+        Sensors at this distance from a place say half as much about it. [m]
+    station_range_m, street_range_m : float
+        Within these a station, or a roadside one, overrules raw sensors. [m]
+    """
+
+    bandwidths_m: tuple[float, ...] = (15_000.0, 30_000.0, 60_000.0, 120_000.0)
+    prior_weights: ModelWeights = ModelWeights(3, 0.3, 0.5, 1)
+    record_worth_hours: float = 3
+    spatial_stations: float = 5
+    local_site_nugget: float = 0.3
+    own_smoothing: float = 0.2
+    common_smoothing: float = 0.5
+    peak_in_noises: float = 2
+    least_width: float = 1.4
+    sensor_range_m: float = 10_000
+    station_range_m: float = 2000
+    street_range_m: float = 800
+    transform: Transform = Transform()
+    covariances: CovarianceModels = CovarianceModels()
+    priors: SlopePriors = SlopePriors()
+    memory: Memory = Memory()
+    quantile: ErrorQuantile = ErrorQuantile()
+
+    def fit(
+        self,
+        stations: Points,
+        earlier: Mapping[int, FitStatistics],
+        log_likelihoods: np.ndarray | None = None,
+    ) -> Self:
+        """`earlier` is by age. `log_likelihoods` are this hour's, if they are known already."""
+        self.stations_, self.past_ = stations, self.memory.recall(earlier, stations["key"])
+        past, usual = self.past_, self.transform.usual_error
+        y, x = self.transform.root(stations["value"]), stations["drift"][:, 0]
+
+        relevance = self._relevance(stations["spacing_m"])
+        self.scale_ = float(relevance @ y / (relevance @ x))
+        drift = self.scale_ * stations["drift"]
+        prior = self.priors.expect(past.normal_equations, drift.shape[1])
+        if log_likelihoods is None:
+            log_likelihoods = self.covariances.log_likelihoods(stations.xy, y - drift @ prior)
+        covariance = self.covariances.average(log_likelihoods + past.log_likelihoods)
+        nuggets = (
+            covariance.nugget * past.noisiness + self.local_site_nugget * stations["local_site"]
+        )
+        self.kriging_ = Kriging(stations.xy, covariance, nuggets)
+
+        gls = self.priors.fit(drift, y, self.kriging_.precision, prior, usual)
+        self.slopes_, trend = self.scale_ * gls.slopes, drift @ gls.slopes
+        self.intercept_ = float(np.mean(y - trend))
+        self.local_slopes_ = LocalSlopes(stations.xy, trend, y, gls.variance, self.priors)
+        change = y - past.value - self.scale_ * (x - past.pool)
+        self.kriged_ = np.array([y - self._noise_in(change, np.sqrt(gls.variance)), trend, x])
+        unshrunk = self.kriging_.leave_one_out(y - self.scale_ * x)
+        self.sensor_noise_ = np.sqrt((unshrunk @ unshrunk + 2 * usual**2) / (len(y) + 2))
+
+        self.statistics_ = self._cross_validate(y, trend, log_likelihoods, gls.normal_equations)
+        self._weigh_models(y.mean())
+        return self
+
+    def slope_factor(self, xy: np.ndarray) -> np.ndarray:
+        """The average's slope at some places, as a factor on the global slopes."""
+        bandwidth = self.bandwidth_m_
+        local = self.local_slopes_.predict(xy, bandwidth) if bandwidth else np.ones(len(xy))
+        return self.weights_.global_ + self.weights_.spatial * local
+
+    def predict(self, targets: Points) -> tuple[np.ndarray, np.ndarray]:
+        """The estimate and half its interval's width, given `drift`, `factor` and `spacing_m`."""
+        weights, x = self.weights_, targets["drift"][:, 0]
+        (kriged, kriged_trend, kriged_x), variance = self.kriging_.predict(self.kriged_, targets.xy)
+        innovation = targets["factor"] * (targets["drift"] @ self.slopes_ - kriged_trend)
+        # Slopes are shrunk because most of what sensors add is noise. A peak far above that
+        # noise is a real source that the stations missed, and is given its full height.
+        peak = self.scale_ * np.maximum(x - kriged_x, 0)
+        belief = peak**4 / (peak**4 + (self.peak_in_noises * self.sensor_noise_) ** 4)
+        lost = np.maximum((weights.global_ + weights.spatial) * peak - innovation, 0)
+        root = kriged + innovation + belief * lost
+        if weights.raw:
+            raw = x + self._nearby_residual(targets.xy)
+            root += weights.raw * self._relevance(targets["spacing_m"] / 2) * (raw - kriged)
+        return root, self._half_width() * self._error_scale(variance, targets["spacing_m"])
+
+    def _cross_validate(
+        self, y: np.ndarray, trend: np.ndarray, log_likelihoods: np.ndarray, equations: np.ndarray
+    ) -> FitStatistics:
+        """Every model's leave-one-out errors, in closed form. A lone station has none."""
+        stations, x = self.stations_, self.stations_["drift"][:, 0]
+        if len(y) < 2:
+            errors, squared = (
+                np.empty((3 + len(self.bandwidths_m), 0)),
+                np.zeros(3 + len(self.bandwidths_m)),
+            )
+            relative = np.ones(1)
+        else:
+            residual, innovation = self.kriging_.leave_one_out(np.array([y, trend]))
+            spatial = residual - self.local_slopes_.leave_one_out(self.bandwidths_m) * innovation
+            errors = np.vstack([y - x, residual, residual - innovation, spatial])
+            # The floor keeps models that are all but perfect from being told apart by chance.
+            floor = (self.transform.usual_error / 10) ** 2
+            squared = (errors**2).mean(axis=1) + floor
+            relative = (residual - innovation) ** 2 / (
+                np.mean((residual - innovation) ** 2) + floor
+            )
+        return FitStatistics(
+            log_likelihoods,
+            equations,
+            errors / self._error_scale(self.kriging_.variance, stations["spacing_m"]),
+            squared / y.mean(),
+            InstrumentValues(stations["key"], error=relative, value=y, pool=x),
+        )
+
+    def _weigh_models(self, level: float) -> None:
+        """Choose the bandwidth, and weigh each model by the likelihood of its record."""
+        count, hours = self.stations_.size, 1 + self.past_.hours
+        record = self.statistics_.squared_errors + self.past_.squared_errors
+        by_bandwidth = record[-len(self.bandwidths_m) :]
+        best = int(np.argmin(by_bandwidth))
+        self.models_ = [0, 1, 2, 3 + best]
+        self.bandwidth_m_ = self.bandwidths_m[best] if count >= self.spatial_stations else None
+        # Back from the root scale, to first order.
+        rmse = 2 * level * np.sqrt(by_bandwidth / hours * level)
+        self.cv_curve_ = dict(zip(self.bandwidths_m, rmse.tolist(), strict=True))
+        if not record.any():
+            self.weights_ = ModelWeights(raw=0, stations_only=0, global_=1, spatial=0)
+            return
+        worth, record = min(hours, self.record_worth_hours), record[self.models_]
+        # One hour cannot vouch for raw sensors.
+        prior = self.prior_weights
+        prior = prior._replace(raw=prior.raw * worth / self.record_worth_hours)
+        odds = ModelWeights(*prior * (record.min() / record) ** (worth * count / 2))
+        if self.bandwidth_m_ is None:
+            odds = odds._replace(global_=odds.global_ + odds.spatial, spatial=0)
+        kept = np.where(np.array(odds) < 1e-4 * sum(odds), 0, odds)
+        self.weights_ = ModelWeights(*(kept / kept.sum()).tolist())
+
+    def _half_width(self) -> float:
+        weights, count = np.array(self.weights_), self.stations_.size
+        errors, decayed = self.memory.recent_errors(self.statistics_, self.past_)
+        errors, usual = weights @ errors[self.models_], self.transform.usual_error
+        # A calm record must not hide that this hour is rough.
+        own = weights @ self.statistics_.errors[self.models_]
+        rough = self.least_width * np.sqrt(own @ own / count)
+        return max(self.quantile.half_width(errors, usual, count, decayed), rough)
+
+    def _nearby_residual(self, targets: np.ndarray) -> np.ndarray:
+        """What stations read beyond the raw sensors, given back to their own surroundings.
+
+        Two thirds return at the station itself; the rest is taken to be the monitor's noise.
+        """
+        stations = self.stations_
+        residual = self.transform.root(stations["value"]) - stations["drift"][:, 0]
+        radius = np.where(stations["local_site"], self.street_range_m, self.station_range_m)
+        close = np.flatnonzero(nearest(stations.tree, targets)[0][:, 0] < 3 * self.station_range_m)
+        distance, index = nearest(stations.tree, targets[close], 4)
+        weights = 2 * np.exp(-np.minimum((distance / radius[index]) ** 2, 30))
+        pull = np.zeros(len(targets))
+        pull[close] = (weights * residual[index]).sum(axis=1) / (1 + weights.sum(axis=1))
+        return pull
+
+    def _noise_in(self, change: np.ndarray, noise: float) -> np.ndarray:
+        """The part of each residual's change since the last hour that will not last.
+
+        The fewer the stations, the more of their noise is in their mean too. A change far beyond
+        the noise is real, such as fog on the sensors.
+        """
+        change = np.nan_to_num(change)
+        parts = change - change.mean(), change.mean()
+        own, common = (part / (1 + (part / (3 * noise)) ** 2) for part in parts)
+        return self.own_smoothing * own + self.common_smoothing * common / np.sqrt(len(change))
+
+    def _relevance(self, spacing_m: np.ndarray) -> np.ndarray:
+        """0 to 1: how much sensors at this distance say about a place."""
+        return 1 / (1 + (spacing_m / self.sensor_range_m) ** 2)
+
+    def _error_scale(self, kriging_variance: np.ndarray, spacing_m: np.ndarray) -> np.ndarray:
+        """The relative size of errors, which grows away from stations and from sensors."""
+        return np.sqrt(kriging_variance * (2 - self._relevance(spacing_m)))

@@ -1,0 +1,109 @@
+"""Regression of stations on pooled sensors, shrunk so that a few stations cannot mislead it.
+
+Everything here is on the root scale. The pools are first scaled to the stations' level, so a
+make of sensor that reads double is treated like any other.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from geocal.mapping.gwr import gaussian_weights
+from geocal.neighbours import chunks, squared_distances
+
+
+class GlsFit(NamedTuple):
+    """Slopes; the augmented normal equations, for later hours' priors; the residual variance."""
+
+    slopes: np.ndarray
+    normal_equations: np.ndarray
+    variance: float
+
+
+@dataclass(frozen=True)
+class SlopePriors:
+    """Normal priors on the slopes.
+
+    Attributes
+    ----------
+    slope : float
+        The sensors' slope before any evidence. A covariate's is 0.
+    slope_sd, covariate_sd : float
+        How much they differ between networks.
+    hourly_sd : float
+        How much either differs from hour to hour.
+    local_sd, largest_local : float
+        How much a local slope differs from the global one, and its limit, as factors on that.
+    """
+
+    slope: float = 0.9
+    slope_sd: float = 0.2
+    covariate_sd: float = 0.4
+    hourly_sd: float = 0.15
+    local_sd: float = 0.5
+    largest_local: float = 2.5
+
+    def expect(self, normal_equations: np.ndarray | float, terms: int) -> np.ndarray:
+        """What to expect of this hour's slopes, given earlier hours' summed normal equations."""
+        first = np.arange(terms) == 0
+        sd = np.where(first, self.slope_sd, self.covariate_sd)
+        return _ridge(np.broadcast_to(normal_equations, (terms, terms + 1)), self.slope * first, sd)
+
+    def fit(
+        self,
+        drift: np.ndarray,
+        y: np.ndarray,
+        precision: np.ndarray,
+        prior: np.ndarray,
+        usual: float,
+    ) -> GlsFit:
+        """Generalised least squares, pulled toward `prior`. `usual` is a typical residual."""
+        residual = y - drift @ prior
+        variance = float(residual @ precision @ residual + usual**2) / (len(y) + 1)
+        equations = drift.T @ precision @ np.column_stack([drift, y]) / variance
+        return GlsFit(
+            _ridge(equations, prior, np.full(len(prior), self.hourly_sd)), equations, variance
+        )
+
+
+def _ridge(equations: np.ndarray, toward: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    slopes = np.linalg.solve(equations[:, :-1] + np.diag(sd**-2), equations[:, -1] + toward / sd**2)
+    # More particles never mean cleaner air.
+    return slopes * (slopes[0] > 0)
+
+
+class LocalSlopes:
+    """Gaussian-kernel regression of the stations on the globally calibrated pools.
+
+    Its slope is a factor on the global one, and is shrunk toward 1.
+    """
+
+    def __init__(
+        self, xy: np.ndarray, x: np.ndarray, y: np.ndarray, variance: float, priors: SlopePriors
+    ) -> None:
+        x, residual = x - x.mean(), y - x - np.mean(y - x)
+        self._xy, self._ridge, self._largest = (
+            xy,
+            variance / priors.local_sd**2,
+            priors.largest_local,
+        )
+        self._moments = np.column_stack([np.ones(len(x)), x, x * x, residual, x * residual])
+
+    def predict(self, targets: np.ndarray, bandwidth_m: float) -> np.ndarray:
+        """The factor at each target."""
+        factors = np.empty(len(targets))
+        for rows in chunks(len(targets), len(self._xy)):
+            factors[rows] = self._solve(squared_distances(targets[rows], self._xy), bandwidth_m)
+        return factors
+
+    def leave_one_out(self, bandwidths_m: tuple[float, ...]) -> np.ndarray:
+        """The factor at each station from the others alone, shaped (bandwidths, stations)."""
+        squared = squared_distances(self._xy, self._xy)
+        np.fill_diagonal(squared, np.inf)
+        return np.array([self._solve(squared, bandwidth) for bandwidth in bandwidths_m])
+
+    def _solve(self, squared_distance: np.ndarray, bandwidth_m: float) -> np.ndarray:
+        weight, x, xx, r, xr = (gaussian_weights(squared_distance, bandwidth_m) @ self._moments).T
+        factors = 1 + (xr - x * r / weight) / (xx - x * x / weight + self._ridge)
+        return np.clip(factors, 0, self._largest)

@@ -1,0 +1,114 @@
+"""What an hour's fit leaves for later ones, and the weighted sums that they draw on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from geocal.mapping.decay import InstrumentValues, align, decay
+
+
+@dataclass(frozen=True)
+class FitStatistics:
+    """Of one hour, fitted with no memory. All is on the root scale.
+
+    Attributes
+    ----------
+    log_likelihoods : numpy.ndarray
+        Of each covariance model.
+    normal_equations : numpy.ndarray
+        Of the slopes.
+    errors : numpy.ndarray
+        Standardised leave-one-out errors, by model (the spatial one at each bandwidth) and station.
+    squared_errors : numpy.ndarray
+        Each model's mean squared error, relative to the hour's level.
+    stations : InstrumentValues
+        Each station's relative squared `error`, its `value` and its `pool`.
+    """
+
+    log_likelihoods: np.ndarray
+    normal_equations: np.ndarray
+    errors: np.ndarray
+    squared_errors: np.ndarray
+    stations: InstrumentValues
+
+
+@dataclass(frozen=True)
+class Past:
+    """Decayed sums of earlier hours' `FitStatistics`, for this hour's stations.
+
+    Attributes
+    ----------
+    hours : float
+        How many hours there are, after decay.
+    noisiness : numpy.ndarray
+        How hard each station has been to predict from the others; 1 is as usual.
+    value, pool : numpy.ndarray
+        Each station's one hour ago, or NaN.
+    statistics : mapping
+        The hours themselves, by age, newest first.
+    """
+
+    hours: float
+    log_likelihoods: np.ndarray | float
+    normal_equations: np.ndarray | float
+    squared_errors: np.ndarray | float
+    noisiness: np.ndarray
+    value: np.ndarray
+    pool: np.ndarray
+    statistics: Mapping[int, FitStatistics]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """How earlier hours count.
+
+    Attributes
+    ----------
+    half_life_hours : float
+        How fast they fade. [h]
+    worth_hours : float
+        The same sites err the same way hour after hour, so the whole window is worth at most
+        this many hours of independent evidence. [h]
+    station_prior_hours : float
+        A station starts as if it had been as predictable as the rest for this long. [h]
+    errors_for_a_quantile : float
+        The interval looks back far enough to see about this many errors, and no farther.
+    """
+
+    half_life_hours: float = 24
+    worth_hours: float = 4
+    station_prior_hours: float = 6
+    errors_for_a_quantile: float = 60
+
+    def recall(self, earlier: Mapping[int, FitStatistics], keys: np.ndarray) -> Past:
+        unknown = np.full(len(keys), np.nan)
+        if not earlier:
+            return Past(0, 0, 0, 0, np.ones(len(keys)), unknown, unknown, earlier)
+        weights = decay(list(earlier), self.half_life_hours)
+        capped = weights * (self.worth_hours / max(weights.sum(), self.worth_hours))
+
+        def total(name: str, weights: np.ndarray) -> np.ndarray:
+            return np.array([getattr(hour, name) for hour in earlier.values()]).T.dot(weights).T
+
+        stations = align(keys, [hour.stations for hour in earlier.values()])
+        errors, prior = stations["error"], self.station_prior_hours
+        return Past(
+            hours=float(weights.sum()),
+            log_likelihoods=total("log_likelihoods", capped),
+            normal_equations=total("normal_equations", capped),
+            squared_errors=total("squared_errors", weights),
+            noisiness=(weights @ np.nan_to_num(errors) + prior)
+            / (weights @ np.isfinite(errors) + prior),
+            value=stations["value"][0] if 1 in earlier else unknown,
+            pool=stations["pool"][0] if 1 in earlier else unknown,
+            statistics=earlier,
+        )
+
+    def recent_errors(self, own: FitStatistics, past: Past) -> tuple[np.ndarray, np.ndarray]:
+        """This and recent hours' errors side by side, and their weights."""
+        hours = self.errors_for_a_quantile / len(own.stations.keys)
+        weights = decay([0, *past.statistics], np.clip(hours, 1, self.half_life_hours))
+        weights = weights[weights > 0.01]
+        errors = [hour.errors for hour in (own, *past.statistics.values())[: len(weights)]]
+        return np.hstack(errors), np.repeat(weights, [hour.shape[1] for hour in errors])

@@ -1,0 +1,93 @@
+"""The cells of a region, and values that keep their georeferencing with them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from affine import Affine
+from numpy.typing import ArrayLike
+from rasterio.features import geometry_mask
+
+from geocal.area import Area, project, transformer
+from geocal.errors import InputError
+
+MOST_CELLS = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A north-up raster.
+
+    Attributes
+    ----------
+    values : numpy.ndarray
+        float32, shaped (rows, columns); NaN where there is no estimate.
+    transform : affine.Affine
+        From (column, row) to `crs`.
+    crs : str
+    """
+
+    values: np.ndarray
+    transform: Affine
+    crs: str
+
+    def sample(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
+        """The value of the cell at each position; NaN outside the surface."""
+        x, y = project(np.atleast_1d(lon), np.atleast_1d(lat), self.crs).T
+        row = np.floor((y - self.transform.f) / self.transform.e)
+        column = np.floor((x - self.transform.c) / self.transform.a)
+        rows, columns = self.values.shape
+        inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+        found = np.full(len(x), np.nan)
+        found[inside] = self.values[row[inside].astype(int), column[inside].astype(int)]
+        return found
+
+
+class Grid:
+    """The cells that touch an area. Their edges fall on multiples of the resolution.
+
+    Attributes
+    ----------
+    transform : affine.Affine
+    inside : numpy.ndarray
+        bool, shaped (rows, columns): the cells that are mapped.
+    centres : numpy.ndarray
+        The mapped cells' centres in the area's metres, shaped (cells, 2), row by row.
+    """
+
+    def __init__(self, area: Area, resolution_m: float = 2000) -> None:
+        self.area, self.resolution_m = area, resolution_m
+        # The slack covers the ways that programs draw an edge between two vertices.
+        slack = resolution_m / 20
+        outline = area.outline(area.crs)
+        west, south, east, north = np.add(outline.bounds, [-slack, -slack, slack, slack])
+        left, top = math.floor(west / resolution_m), math.ceil(north / resolution_m)
+        columns = math.ceil(east / resolution_m) - left
+        rows = top - math.floor(south / resolution_m)
+        if rows * columns > MOST_CELLS:
+            raise InputError(
+                f"A resolution of {resolution_m:g} m would make {columns:,} × {rows:,} = "
+                f"{rows * columns:,} cells; the limit is {MOST_CELLS:,}. "
+                "`resolution` is in metres: 2 km is 2000."
+            )
+        self.transform = Affine(
+            resolution_m, 0, left * resolution_m, 0, -resolution_m, top * resolution_m
+        )
+        self.inside = geometry_mask(
+            [outline.simplify(slack / 4).buffer(slack, quad_segs=2)],
+            (rows, columns),
+            self.transform,
+            all_touched=True,
+            invert=True,
+        )
+        row, column = np.nonzero(self.inside)
+        x, y = (left + column + 0.5) * resolution_m, (top - row - 0.5) * resolution_m
+        if area.metric_crs != area.crs:
+            x, y = transformer(area.crs, area.metric_crs).transform(x, y)
+        self.centres = np.column_stack([x, y])
+
+    def surface(self, values: np.ndarray) -> Surface:
+        """A surface from one value per mapped cell."""
+        filled = np.full(self.inside.shape, np.nan, dtype=np.float32)
+        filled[self.inside] = values
+        return Surface(filled, self.transform, self.area.crs)

@@ -1,0 +1,120 @@
+"""Ordinary kriging, and the choice of its covariance."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from geocal.neighbours import compact_groups, squared_distances
+
+# Larger networks are judged in patches of at most this many stations, which is much faster.
+PATCH_STATIONS = 160
+# Beyond this many ranges a station's correlation is under a thousandth.
+FADED_RANGES = 7
+
+
+class Covariance(NamedTuple):
+    """(1 - nugget) exp(-d / range), plus the nugget at d = 0."""
+
+    range_m: float
+    nugget: float
+
+
+@dataclass(frozen=True)
+class CovarianceModels:
+    """The covariances that are tried: each of the ranges [m] with each of the nuggets."""
+
+    ranges_m: tuple[float, ...] = (10_000, 30_000, 90_000)
+    nuggets: tuple[float, ...] = (0.03, 0.15, 0.4, 0.7)
+
+    def log_likelihoods(self, xy: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        """The restricted log-likelihood of each, shaped (ranges, nuggets)."""
+        total = np.zeros((len(self.ranges_m), len(self.nuggets)))
+        for patch in compact_groups(xy, PATCH_STATIONS):
+            count, distance = len(patch), np.sqrt(squared_distances(xy[patch], xy[patch]))
+            decay = np.exp(-distance / np.reshape(self.ranges_m, (-1, 1, 1, 1)))
+            # Bordering each covariance with (1, residual) lets one factorisation whiten both.
+            bordered = np.zeros((*total.shape, count + 2, count + 2))
+            bordered[..., :count, :count] = decay * (1 - np.reshape(self.nuggets, (-1, 1, 1)))
+            bordered[..., count, :count] = 1
+            bordered[..., count + 1, :count] = residual[patch] - residual[patch].mean()
+            diagonal = np.arange(count + 2)
+            bordered[..., diagonal, diagonal] = np.where(diagonal < count, 1, 1e12)
+            factor = np.linalg.cholesky(bordered)
+            ones, white = factor[..., count, :count], factor[..., count + 1, :count]
+            information = (ones**2).sum(axis=-1)
+            misfit = (white**2).sum(axis=-1) - (ones * white).sum(axis=-1) ** 2 / information
+            total -= np.log(factor[..., diagonal[:-2], diagonal[:-2]]).sum(axis=-1)
+            total -= (np.log(information) + (count - 1) * np.log(misfit + 1e-3)) / 2
+        return total
+
+    def average(self, log_likelihoods: np.ndarray) -> Covariance:
+        """The range and the nugget, averaged by likelihood."""
+        weights = np.exp(log_likelihoods - log_likelihoods.max())
+        weights /= weights.sum()
+        range_m = np.exp(weights.sum(axis=1) @ np.log(self.ranges_m))
+        return Covariance(float(range_m), float(weights.sum(axis=0) @ self.nuggets))
+
+
+class Kriging:
+    """Ordinary kriging between stations.
+
+    Parameters
+    ----------
+    xy : numpy.ndarray
+        The stations' positions. [m]
+    covariance : Covariance
+    nuggets : numpy.ndarray, optional
+        Each station's own nugget: a larger one speaks for a smaller area.
+
+    Attributes
+    ----------
+    precision : numpy.ndarray
+        The inverse covariance with the unknown mean projected out.
+    variance : numpy.ndarray
+        At each station, from the others alone: see `predict`.
+    """
+
+    def __init__(
+        self, xy: np.ndarray, covariance: Covariance, nuggets: np.ndarray | None = None
+    ) -> None:
+        self.xy, self.covariance, nugget = xy, covariance, covariance.nugget
+        nuggets = np.full(len(xy), nugget) if nuggets is None else nuggets
+        correlation = self._correlation(xy, xy)
+        inverse = np.linalg.inv((1 - nugget) * correlation + np.diag(nuggets))
+        totals = inverse.sum(axis=1)
+        self._mean_weights = totals / totals.sum()
+        self.precision = inverse - np.outer(totals, self._mean_weights)
+        self.variance = self._variance((correlation**2).sum(axis=1) - 1)
+
+    def leave_one_out(self, values: np.ndarray) -> np.ndarray:
+        """Each station's value less what the others predict there. Zero for a lone station."""
+        return values @ self.precision / np.maximum(np.diag(self.precision), 1e-6)
+
+    def predict(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Spread layers of station values, shaped (layers, stations), over the targets.
+
+        Also gives each target's variance, which rises from near the nugget among many stations
+        to 1 far from all. It approximates the kriging variance at a fraction of its cost.
+        """
+        dual_weights = (1 - self.covariance.nugget) * values @ self.precision
+        spread, closeness = np.empty((len(values), len(targets))), np.empty(len(targets))
+        margin = FADED_RANGES * self.covariance.range_m
+        for tile in compact_groups(targets, 1000):
+            here = targets[tile]
+            near = (self.xy > here.min(axis=0) - margin) & (self.xy < here.max(axis=0) + margin)
+            near = near.all(axis=1)
+            correlation = self._correlation(here, self.xy[near])
+            spread[:, tile] = dual_weights[:, near] @ correlation.T
+            closeness[tile] = np.einsum("ts,ts->t", correlation, correlation)
+        return spread + (values @ self._mean_weights)[:, None], self._variance(closeness)
+
+    def _correlation(self, targets: np.ndarray, points: np.ndarray) -> np.ndarray:
+        work = squared_distances(targets, points)
+        np.sqrt(work, out=work)
+        work *= -1 / self.covariance.range_m
+        # The floor keeps products out of the subnormal range, where arithmetic is very slow.
+        return np.exp(np.maximum(work, -30, out=work), out=work)
+
+    def _variance(self, closeness: np.ndarray) -> np.ndarray:
+        return self.covariance.nugget + (1 - self.covariance.nugget) / (1 + 2 * closeness)

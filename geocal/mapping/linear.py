@@ -1,0 +1,74 @@
+"""One line for the whole region (Chu et al. 2020, equations 2 and 3)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from geocal.errors import TooFewPairs
+from geocal.mapping.estimator import Estimator
+from geocal.mapping.points import Points, PointsLike
+
+
+@dataclass(eq=False)
+class GlobalLinear(Estimator):
+    """Least squares of the stations' values on their sensors'.
+
+    Parameters
+    ----------
+    covariates : sequence of str
+        Further columns to regress on, such as ``["rh"]``. Each table must have them. Where
+        a cell is missing, the mean over the pairs stands in.
+
+    Attributes
+    ----------
+    coefficients_ : numpy.ndarray
+        The intercept, the slope, then one per covariate.
+    model_ : str
+        ``"global"``, or ``"offset"`` when the pairs cannot fix a slope: it is then 1, and the
+        intercept is the mean difference.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> pairs = pd.DataFrame({"value": [10, 20, 40], "reference": [7, 12, 22]})
+    >>> GlobalLinear().fit(pairs).predict(pd.DataFrame({"value": [30]})).round(6)
+    array([17.])
+    """
+
+    covariates: Sequence[str] = ()
+
+    def fit(self, pairs: PointsLike) -> Self:
+        """Learn from a table with `value`, `reference` and the covariates."""
+        pairs = Points.of(pairs)
+        if not pairs.size:
+            raise TooFewPairs.none_in_reach()
+        given = (np.asarray(pairs[name], dtype=float) for name in self.covariates)
+        self._stand_ins = [np.nansum(cells) / max(np.isfinite(cells).sum(), 1) for cells in given]
+        design, reference = self.design(pairs), np.asarray(pairs["reference"], dtype=float)
+        self.varying_ = np.ptp(design, axis=0) > 0
+        self.varying_[0] = True
+        self.coefficients_ = np.zeros(design.shape[1])
+        if self.varying_[1] and pairs.size > self.varying_.sum():
+            self.model_ = "global"
+            self.coefficients_[self.varying_] = np.linalg.lstsq(
+                design[:, self.varying_], reference, rcond=None
+            )[0]
+        else:
+            self.model_ = "offset"
+            self.coefficients_[:2] = np.mean(reference - design[:, 1]), 1
+        return self
+
+    def design(self, table: PointsLike) -> np.ndarray:
+        """The regression's columns: one, the sensor's value, the covariates."""
+        table = Points.of(table)
+        columns = [np.ones(table.size), np.asarray(table["value"], dtype=float)]
+        for name, stand_in in zip(self.covariates, self._stand_ins, strict=True):
+            given = np.asarray(table[name], dtype=float)
+            columns.append(np.where(np.isnan(given), stand_in, given))
+        return np.column_stack(columns)
+
+    def predict(self, sensors: PointsLike) -> np.ndarray:
+        """Calibrated values, never below zero. [µg/m³]"""
+        return np.maximum(self.design(sensors) @ self.coefficients_, 0)

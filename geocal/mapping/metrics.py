@@ -1,0 +1,39 @@
+"""How far estimates are from the reference."""
+
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class Score(TypedDict):
+    n: int
+    rmse: float | None
+    mae: float | None
+    bias: float | None
+    r2: float | None
+
+
+def scores(reference: ArrayLike, estimate: ArrayLike) -> Score:
+    """`n`, `rmse`, `mae`, `bias` and `r2` over the rows where both are known.
+
+    R² is 1 - SSE/SST, so it is negative when the mean would have done better. A score that
+    the rows cannot give is None.
+
+    >>> scores([1, 2, 3], [2, 3, 4])
+    {'n': 3, 'rmse': 1.0, 'mae': 1.0, 'bias': 1.0, 'r2': -0.5}
+    """
+    reference = np.asarray(reference, dtype=float)
+    error = np.asarray(estimate, dtype=float) - reference
+    known = np.isfinite(error)
+    if not known.any():
+        return {"n": 0, "rmse": None, "mae": None, "bias": None, "r2": None}
+    error, variance = error[known], reference[known].var()
+    squared = np.mean(error**2)
+    return {
+        "n": len(error),
+        "rmse": float(np.sqrt(squared)),
+        "mae": float(np.mean(abs(error))),
+        "bias": float(np.mean(error)),
+        "r2": float(1 - squared / variance) if variance > 0 else None,
+    }

@@ -1,0 +1,124 @@
+"""Places with positions, values and covariates, as bare arrays.
+
+An hour takes a few hundred small table operations. In pandas they would cost more than the
+arithmetic, so DataFrames are unpacked on the way in and rebuilt on the way out.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.flags import Flag
+from geocal.neighbours import KDTree, positions, tree_of
+
+DEFAULT_SENSOR_TYPE = "sensor"
+PointsLike: TypeAlias = "Points | pd.DataFrame | np.ndarray"
+
+
+class Points(dict[str, Any]):
+    """Arrays of one length, by name: `x` and `y` in metres, and any others.
+
+    Text is held as Python objects, with None for missing. Positions must not change.
+    """
+
+    @classmethod
+    def of(cls, table: PointsLike) -> "Points":
+        """From a table, or from positions shaped (n, 2)."""
+        if isinstance(table, Points):
+            return table
+        if isinstance(table, np.ndarray):
+            return cls(x=table[:, 0], y=table[:, 1])
+        return cls({name: _unpack(column) for name, column in table.items()})
+
+    def __missing__(self, name: str) -> Any:
+        raise InputError(f"The table has no column {name!r}, only {', '.join(self)}.")
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.values()), ()))
+
+    @cached_property
+    def xy(self) -> np.ndarray:
+        return positions(self)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return tree_of(self.xy)
+
+    @property
+    def usable(self) -> np.ndarray:
+        return self["flag"] == Flag.OK.value
+
+    def rows(self, which: np.ndarray) -> "Points":
+        return Points({name: column[which] for name, column in self.items()})
+
+    def assign(self, **columns: np.ndarray) -> "Points":
+        return Points(self | columns)
+
+    def flagged(self, faults: Mapping[Flag, np.ndarray]) -> "Points":
+        """With each fault marked where no earlier reason stands."""
+        flags = self["flag"].copy()
+        for flag, found in faults.items():
+            rows = np.flatnonzero(found)
+            flags[rows[flags[rows] == Flag.OK.value]] = flag.value
+        return self.assign(flag=flags)
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column of floats; all NaN if it is absent."""
+        return np.asarray(self[name], dtype=float) if name in self else np.full(self.size, np.nan)
+
+    def fill(self, rows: np.ndarray, part: Mapping[str, np.ndarray]) -> None:
+        """Set some rows, adding any column that is new with its other rows missing."""
+        for name, values in part.items():
+            if name not in self:
+                self[name] = np.full(self.size, None if values.dtype == object else np.nan)
+            self[name][rows] = values
+
+    def rows_by_type(self, among: np.ndarray) -> dict[str, np.ndarray]:
+        """Row numbers of each sensor type `among` some rows, the most numerous type first."""
+        types = self.get("sensor_type", np.full(self.size, None))
+        rows = {
+            name or DEFAULT_SENSOR_TYPE: np.flatnonzero(among & (types == name))
+            for name in set(types[among])
+        }
+        return dict(sorted(rows.items(), key=lambda item: (-len(item[1]), item[0])))
+
+
+def instrument_keys(table: Points) -> np.ndarray:
+    """A 64-bit number per row, from its id; and from its source where sources share an id.
+
+    Folds are drawn from these numbers, which therefore must not change when a file is renamed.
+    """
+    keys = pd.util.hash_array(table["id"], categorize=False)
+    if "source" in table and (shared := pd.Index(keys).duplicated(keep=False)).any():
+        keys[shared] ^= pd.util.hash_array(table["source"][shared])
+    return keys
+
+
+def as_readings(table: PointsLike) -> Points:
+    """The usable rows of a table of `x`, `y` and `value`, with the columns that methods expect."""
+    points = Points.of(table)
+    if "key" in points:
+        return points
+    implied = {
+        "id": np.arange(points.size).astype(str).astype(object),
+        "flag": np.full(points.size, Flag.OK.value, dtype=object),
+        "raw": points["value"],
+    }
+    points = Points(implied | points)
+    points["key"] = instrument_keys(points)
+    return points.rows(points.usable & np.isfinite(points.numbers("value") + points.xy.sum(axis=1)))
+
+
+def _unpack(column: pd.Series) -> Any:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.array
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return column.to_numpy()
+    if pd.api.types.is_float_dtype(column):
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    return column.to_numpy(dtype=object, na_value=None)

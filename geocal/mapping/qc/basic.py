@@ -1,0 +1,73 @@
+"""Faults that show in a reading itself. Every method leaves these out."""
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from geocal.area import Area, is_placed
+from geocal.flags import Flag
+from geocal.mapping.method import Observations
+from geocal.mapping.points import Points, instrument_keys
+from geocal.mapping.window import Window
+from geocal.provenance import FEWEST_TO_CONCEAL
+
+# A snapshot may lag its hour a little; a reading older than this describes other air.
+STALE_AFTER = pd.Timedelta(hours=2)
+# The US EPA's rule for twin counters: they disagree when they exceed both limits.
+CHANNEL_DIFFERENCE = 5
+CHANNEL_RATIO = 0.7
+
+
+def locate(readings: pd.DataFrame, area: Area, reach_m: float = 50_000) -> pd.DataFrame:
+    """Add `x` and `y` in metres to hourly readings, and flag those that no method could use.
+
+    These are readings with a bad or distant position, and those that are stale, indoors,
+    hidden, or from twin counters that disagree. Instruments up to `reach_m` outside the boundary
+    are kept, because they inform its edge.
+    """
+    return pd.DataFrame(_check(Points.of(readings), area, reach_m), readings.index)
+
+
+def observe(window: Window, age: int, area: Area, reach_m: float) -> Observations:
+    """One of a window's hours as methods take it. A sensor's `value` is after its first step."""
+    hour = window.hours[age]
+    sensors, stations = (_keyed(table, area, reach_m) for table in (hour.sensors, hour.stations))
+    raw, corrected = sensors.numbers("value"), sensors.numbers("corrected")
+    value = np.where(np.isnan(corrected), raw, corrected)
+    sensors = sensors.assign(raw=raw, value=value)
+    sensors = sensors.flagged({Flag.IMPOSSIBLE: value < window.pollutant.lowest_sensor})
+    for source in window.sources:
+        if not source.terms.publish_sensors:
+            used = (sensors["source"] == source.name) & sensors.usable
+            sensors = sensors.flagged({Flag.WITHHELD: used & (used.sum() < FEWEST_TO_CONCEAL)})
+    return Observations(sensors, stations)
+
+
+def _keyed(table: pd.DataFrame, area: Area, reach_m: float) -> Points:
+    if not len(table):
+        text = dict.fromkeys(("id", "source", "flag"), np.empty(0, dtype=object))
+        numbers = dict.fromkeys(("lon", "lat", "x", "y", "value"), np.empty(0))
+        return Points(text | numbers, key=np.empty(0, dtype=np.uint64))
+    points = Points.of(table)
+    return _check(points.assign(key=instrument_keys(points)), area, reach_m)
+
+
+def _check(readings: Points, area: Area, reach_m: float) -> Points:
+    lon, lat = readings.numbers("lon"), readings.numbers("lat")
+    placed = is_placed(lon, lat)
+    x, y = np.where(placed[:, None], area.project(lon, lat), np.nan).T
+    a, b = readings.numbers("value_a"), readings.numbers("value_b")
+    allowed = np.maximum(CHANNEL_DIFFERENCE, CHANNEL_RATIO * (a + b) / 2)
+    faults = {
+        Flag.NO_POSITION: np.isnan(lon) | np.isnan(lat),
+        Flag.BAD_POSITION: ~placed,
+        Flag.OUTSIDE_REGION: ~shapely.contains_xy(area.surroundings(reach_m), x, y),
+        # If it were mapped, its reading could be worked back from the surface and the others'.
+        Flag.HIDDEN: readings.numbers("hidden") == 1,
+        Flag.INDOOR: readings.numbers("indoor") == 1,
+        Flag.CHANNELS_DISAGREE: abs(a - b) > allowed,
+    }
+    if "observed_at" in readings:
+        age = readings["time"] - pd.to_datetime(readings["observed_at"], utc=True)
+        faults[Flag.STALE] = age > STALE_AFTER
+    return readings.assign(x=x, y=y).flagged(faults)

@@ -1,0 +1,60 @@
+"""All that an hour's map depends on, besides the grid and the method."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import pandas as pd
+
+from geocal.pollutants import PM25, Pollutant
+from geocal.provenance import Provenance
+from geocal.times import HOUR
+
+
+@dataclass(frozen=True, eq=False)
+class HourReadings:
+    """One hour of `hourly_means`. Either table may be empty."""
+
+    sensors: pd.DataFrame = field(default_factory=pd.DataFrame)
+    stations: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """An hour's readings and those of the hours before it.
+
+    Attributes
+    ----------
+    hours : tuple of HourReadings
+        By age: the first is the hour that begins at `start`.
+    sources : tuple of Provenance
+    notes : tuple of str
+        What the reader has to say about these readings.
+    snapshots : mapping
+        For each source whose readings in this hour are one snapshot, when it was made.
+    digest : str
+        Changes whenever the readings do.
+    """
+
+    start: pd.Timestamp
+    hours: tuple[HourReadings, ...]
+    pollutant: Pollutant = PM25
+    sources: tuple[Provenance, ...] = ()
+    notes: tuple[str, ...] = ()
+    snapshots: Mapping[str, pd.Timestamp] = field(default_factory=dict)
+    simulated: bool = False
+    digest: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        sensors: pd.DataFrame,
+        stations: pd.DataFrame,
+        start: pd.Timestamp,
+        history_hours: int = 72,
+        pollutant: Pollutant = PM25,
+    ) -> Self:
+        """From two tables of `hourly_means`."""
+        times = (start - age * HOUR for age in range(history_hours + 1))
+        hours = ([t[t["time"] == time] for t in (sensors, stations)] for time in times)
+        return cls(start, tuple(HourReadings(*tables) for tables in hours), pollutant)

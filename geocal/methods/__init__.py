@@ -1,1 +1,0 @@
-"""The two ways of chaining the parts into a map: as published, and the default."""

@@ -1,0 +1,46 @@
+"""Whatever goes wrong in reading a file is told with that file's name."""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from geocal.errors import InputError
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+
+
+class MissingColumn(InputError):
+    """A table lacks a column that is needed."""
+
+
+class FileError(InputError):
+    """Bad input whose message already names its file, which holds the readings of `role`."""
+
+    def __init__(self, message: str, role: str | None = None) -> None:
+        super().__init__(message)
+        self.role = role
+
+
+@contextmanager
+def naming_errors(origin: object, role: str | None = None) -> Iterator[None]:
+    """Put the file's name in front of what goes wrong while it is read."""
+    try:
+        yield
+    except MemoryError:
+        raise FileError(f"{origin} does not fit in this machine's memory. Split it up.") from None
+    except UnicodeError:
+        raise FileError(f"{origin} is in another encoding. Name it with `encoding`.") from None
+    except _DAMAGE as error:
+        raise FileError(f"{origin} cannot be read: {error}. Is it whole?") from None
+    except FileError:
+        raise
+    except InputError as error:
+        message = f"{origin}: {error}"
+        if isinstance(error, MissingColumn) and str(origin).lower().endswith(WORKBOOKS):
+            message += " If the table is on another sheet, give `sheet`."
+        raise FileError(message, role) from None

@@ -1,0 +1,150 @@
+"""What headers and units mean. The hourly reader and co-location share it."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from functools import lru_cache
+
+from geocal.pollutants import POLLUTANTS
+
+# For each column, ranks of names as `plain` writes them. Names in one rank are equally good.
+_NAMES = {
+    "id": (
+        "id",
+        "sensorid deviceid sensorindex monitorid instrumentid nodeid",
+        "stationid siteid locationid stationcode sitecode stationnumber aqsid siteaqs serial"
+        " serialnumber samplingpoint samplingpointid",
+        "sensor device station site monitor instrument 測站",
+        "unitid sensorno sensornumber",
+        "sensorname devicename stationname sitename name location",
+    ),
+    "time": (
+        "time timestamp datetime dateandtime",
+        "start starttime datetimefrom datebegin timestampstart hour unixtime epoch ts",
+        "publishtime datacreationdate createdat observedat measuredat timestampmeasured lastseen"
+        " validtime 時間",
+        "endtime timeend hourending hourend",
+    ),
+    "date": ("date validdate 日期", "day"),
+    "lon": (
+        "lon longitude lng long",
+        "gpslon gpslongitude coordinateslongitude locationlongitude 經度",
+        "sitelon sitelongitude stationlon stationlongitude sensorlon sensorlongitude",
+        "x easting",
+    ),
+    "lat": (
+        "lat latitude",
+        "gpslat gpslatitude coordinateslatitude locationlatitude 緯度",
+        "sitelat sitelatitude stationlat stationlatitude sensorlat sensorlatitude",
+        "y northing",
+    ),
+    "pm25": ("pm25 pm2p5", "pm25conc pm25concentration pm25value pm2588101 pm25localconditions",
+             "pm2588502 acceptablepm25aqispeciationmass", "pm25raw pm25atm pm25cf1"),
+    "pm10": ("pm10 pm100", "pm10conc pm10concentration pm10value pm1081102 pm10total010umstp"),
+    "no2": ("no2 nitrogendioxide", "no2conc no2concentration no2value"),
+    "o3": ("o3 ozone", "o3conc o3concentration o3value"),
+    "value": ("value concentration conc samplemeasurement measurement reading result",),
+    "parameter": ("parameter param parametername variable 測項",
+                  "pollutant formula valuetype species"),
+    "unit": ("unit units unitsofmeasure itemunit",),
+    "rh": ("rh relativehumidity rhum", "humidity hum"),
+    "temperature": ("temperature temp temperatur ambtemp airtemperature outdoortemperature",
+                    "tempc temperaturec", "tempf temperaturef"),
+    "name": ("name stationname sitename 測站",),
+    "site_type": ("sitetype stationtype airqualitystationtype",),
+}  # fmt: skip
+NAMES = {name: [set(rank.split()) for rank in ranks] for name, ranks in _NAMES.items()}
+QUANTITIES = (*POLLUTANTS, "rh", "temperature")
+# For headers that only mention a quantity. They are tried in order, so the particular
+# comes before the general.
+POLLUTANT_PATTERNS = {
+    "pm25": r"pm[ _]?2[._, ]?5|(?<![a-z])pm[ _]?25",
+    "pm10": r"pm[ _]?10(?!\d)",
+    "no2": r"(?<![a-z])no2",
+    "o3": r"(?<![a-z])(o3|ox(?!ygen)|ozone)",
+    "so2": r"(?<![a-z])so2",
+    "no": r"(?<![a-z])no(?![a-z\d])",
+    "co": r"(?<![a-z])co(?![a-z\d])",
+}
+WEATHER_PATTERNS = {
+    "absolute_humidity": r"^ah(?![a-z])|abs.*hum",
+    "rh": r"(?<![a-z])rh(?![a-z])|hum|feuchte",
+    "temperature": r"^t(?![a-z])|temp",
+    "wind_direction": r"^wd(?![a-z])|wind.*dir",
+    "wind_speed": r"^ws(?![a-z])|wind",
+    "pressure": r"press|hpa",
+    "dew_point": r"^dp(?![a-z])|dew",
+}
+# Each unit's spellings, as `plain` writes them.
+UNITS = {
+    "µg/m³": ("ugm3", "microgramscubicmeter", "microgramspercubicmeter"),
+    "mg/m³": ("mgm3",),
+    "ng/m³": ("ngm3",),
+    "ppb": ("ppb", "partsperbillion", "nmolmol"),
+    "ppm": ("ppm", "partspermillion"),
+}
+
+# A unit or a zone, in brackets or as a word of its own.
+_QUALIFIER = re.compile(
+    r"[(\[](.*?)[)\]]"
+    r"|(?<=[\s_,.-])(?:in )?"
+    r"(pp[bm]v?|[uμmn]g[\s/_.]?m[\s^_-]?3|°[cf]|%|pct|deg|dd|wgs84|utc|gmt|local|lst)[\s.]*$"
+    r"|(?<=time|date)(utc|gmt|local)$|^(utc|gmt|local)(?:[\s_-]|(?=time|date))"
+)
+
+
+def plain(text: str) -> str:
+    """Text without its case, spacing and punctuation.
+
+    >>> plain(" PM₂.₅ "), plain("µg/m³")
+    ('pm25', 'ugm3')
+    """
+    # Without its point, PM1.0 would be PM10.
+    text = re.sub(r"(pm[\s_]?1)[._,]0", r"\1", folded(text))
+    return re.sub(r"[\W_]", "", text.replace("μ", "u"))
+
+
+@lru_cache(maxsize=1 << 16)
+def name_and_unit(header: str) -> tuple[str, str]:
+    """A header's name, and the unit or zone that goes with it.
+
+    >>> name_and_unit("PM2.5 (µg/m³)"), name_and_unit("UTC time")
+    (('pm25', 'ugm3'), ('time', 'utc'))
+    """
+    text = folded(header).strip()
+    found = _QUALIFIER.findall(text)
+    return plain(_QUALIFIER.sub("", text)), plain("".join(found[-1])) if found else ""
+
+
+def pollutant_in(header: str) -> str | None:
+    """The pollutant that a header names or mentions.
+
+    >>> [pollutant_in(name) for name in ("Ref. NO₂(ppb)", "CO(GT)", "pm2p5", "NOx", "conc")]
+    ['no2', 'co', 'pm25', None, None]
+    """
+    return _quantity_in(header, POLLUTANT_PATTERNS)
+
+
+def weather_in(header: str) -> str | None:
+    return _quantity_in(header, WEATHER_PATTERNS)
+
+
+def unit_in(text: str) -> str | None:
+    """The unit of concentration that some text names.
+
+    >>> [unit_in(name) for name in ("NO2_ppb", "PM10 (ug/m3)", "µg/m³", "CO(GT)")]
+    ['ppb', 'µg/m³', 'µg/m³', None]
+    """
+    word = plain(text)
+    return next((unit for unit, spelt in UNITS.items() if any(s in word for s in spelt)), None)
+
+
+def _quantity_in(header: str, patterns: Mapping[str, str]) -> str | None:
+    word = name_and_unit(header)[0]
+    named = (name for name in patterns if any(word in rank for rank in NAMES.get(name, ())))
+    mentioned = (name for name, pattern in patterns.items() if re.search(pattern, folded(header)))
+    return next(named, None) or next(mentioned, None)
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

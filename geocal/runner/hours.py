@@ -1,0 +1,109 @@
+"""From a dataset to a folder that is up to date: skip, map or log each hour, then refresh."""
+
+import logging
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+import pandas as pd
+
+from geocal.feeds import Stopped
+from geocal.mapping.grid import Grid
+from geocal.publish.retention import drop_maps
+from geocal.publish.site import refresh, remove_provisional
+from geocal.publish.stored import summary_if_any
+from geocal.publish.writer import Writer
+from geocal.runner.blocks import Block, Done, map_block
+from geocal.runner.job import DAY, Job
+from geocal.runner.outcome import GapLog, Outcome
+from geocal.runner.workers import map_hours
+from geocal.sources.dataset import Dataset
+from geocal.sources.snapshots import hour_of
+from geocal.times import HOUR
+
+log = logging.getLogger(__name__)
+
+KEPT = " The map from an earlier run is kept."
+
+
+def publish_hours(
+    job: Job,
+    dataset: Dataset,
+    grid: Grid,
+    hours: list[pd.Timestamp],
+    scratch: Path,
+    open_ended: bool,
+) -> Outcome:
+    """An `open_ended` run also deletes old maps, if asked, and makes the provisional one."""
+    folder, region, now = job.folder, job.inputs.region, job.clock.now()
+    job.check_grid(grid, set(dataset.shared_hours()) & set(hours))
+    if open_ended and (days := region.operation.keep_maps_days):
+        drop_maps(folder, now - days * DAY)
+        hours = [hour for hour in hours if hour >= now - days * DAY]
+    writer = Writer.prepare(folder, region, grid, dataset.provenance, job.clock.check_and_poll)
+    dataset = dataset.under(writer.policy.restrict(dataset.provenance))
+    (lease := scratch / uuid4().hex).mkdir()
+    block = Block([], dataset, grid, job.inputs.method, writer, lease)
+
+    stations, mappable = dataset.hours("stations"), dataset.mappable_hours()
+    patience = now - (1 + region.operation.wait_hours) * HOUR
+    waiting = [hour for hour in hours if patience < hour <= now and hour not in stations]
+    outcome, gaps, due = Outcome(waiting=waiting), GapLog(folder), []
+
+    def record(done: Done) -> None:
+        if done.reason and folder.hour(done.hour).is_dir():
+            done = replace(done, reason=done.reason.removesuffix(KEPT) + KEPT)
+        gaps.enter(done)
+        outcome.add(done)
+
+    sensors = dataset.hours("sensors")
+    for hour in sorted(set(hours) - set(waiting)):
+        if hour not in mappable:
+            lacking = "station" if hour in sensors else "sensor or station"
+            record(Done(hour, "gap", reason=f"No {lacking} readings."))
+        elif summary := writer.current(hour, digest := block.digest(hour), provisional=False):
+            record(Done.published(hour, "unchanged", summary))
+        elif known := gaps.known(hour, digest):
+            record(known)
+        else:
+            due.append(hour)
+    try:
+        work = map_hours(replace(block, hours=due), job.workers, job.scheduler, job.clock)
+        with closing(work) as finished:
+            # The bar comes first, so that it is drawn while the first hour is under way.
+            for _, done in zip(job.track(due), finished, strict=True):
+                record(done)
+    except Stopped:
+        gaps.save()
+        if not job.scheduler:  # whose workers may still be writing an hour
+            refresh(folder, region)
+        raise
+    gaps.save()
+    outcome.mapped.sort()
+    if outcome.failed:
+        job.ingested.clear()
+    if open_ended:
+        _map_provisional(block, now, outcome)
+    refresh(folder, region, verified=outcome.unchanged)
+    if shown := summary_if_any(folder.public / "now"):
+        outcome.provisional = pd.Timestamp(shown["start"])
+    return outcome
+
+
+def _map_provisional(block: Block, now: pd.Timestamp, outcome: Outcome) -> None:
+    """Map the newest hour that has sensors but no stations yet into `now/`."""
+    dataset = block.dataset
+    unmapped = {*outcome.waiting, hour_of(now, dataset.timezone)} & dataset.hours("sensors")
+    for hour in sorted(unmapped, reverse=True):
+        if outcome.newest and hour <= outcome.newest:
+            break
+        # In an hour's first minutes few sensors have reported in it.
+        if 2 * len(dataset.readings(hour).sensors) < len(dataset.readings(hour - HOUR).sensors):
+            continue
+        [done] = map_block(replace(block, hours=[hour]), provisional=True)
+        if done.state == "mapped":
+            return
+        if done.state == "failed":
+            log.warning("The provisional map failed. %s", done.detail)
+    remove_provisional(block.writer.folder)

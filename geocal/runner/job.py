@@ -1,0 +1,142 @@
+"""What backfills and live runs share: a region, its folder, and the means to do the work."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from geocal.errors import GeocalError, InputError
+from geocal.feeds import Clock
+from geocal.mapping.grid import Grid
+from geocal.publish import OutputFolder, ownership
+from geocal.publish.writer import opened
+from geocal.runner.blocks import NO_ROOM
+from geocal.runner.outcome import Outcome, write_status
+from geocal.runner.workers import check_workers
+from geocal.sources.ingest import file_marks
+from geocal.sources.inputs import Inputs
+from geocal.sources.source import Source
+from geocal.storage import LOCK_WAIT_S
+from geocal.times import HOUR, within
+
+DAY = 24 * HOUR
+Track = Callable[[Sequence[pd.Timestamp]], Iterable[pd.Timestamp]]
+
+
+class Ingested(NamedTuple):
+    """Sources of files once they are archived. `span` is their first and last hour."""
+
+    sources: list[Source]
+    timezone: str
+    grid: Grid
+    span: tuple[pd.Timestamp, pd.Timestamp]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Making one refuses whatever is known to fail, and writes nothing.
+
+    Attributes
+    ----------
+    workers, scheduler
+        How many local processes map hours, or the address of a Dask scheduler.
+    clock : Clock
+        Stopping it ends the work with `Stopped`, within one hour's worth.
+    track : callable
+        Wraps the hours to be mapped, to show progress.
+    ingested : dict
+        What files held when they were last read. A watch finds them unchanged most times.
+    """
+
+    inputs: Inputs
+    folder: OutputFolder
+    workers: int = 1
+    scheduler: str | None = None
+    clock: Clock = field(default_factory=Clock)
+    track: Track = iter
+    ingested: dict[tuple[str, ...], tuple[Any, Ingested]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_workers(self.workers, self.scheduler)
+        ownership.check_folder(self.folder, self.inputs.region)
+        if self.inputs.grid:
+            ownership.check_place(self.folder, self.inputs.grid)
+
+    @contextmanager
+    def open(self, wait_s: float = LOCK_WAIT_S) -> Iterator[Path]:
+        """Hold the folder, and yield a scratch folder. A failure is noted in `status.json`."""
+        checkpoint = self.clock.check_and_poll
+        with (
+            self.explaining_full_disks(),
+            opened(self.folder, self.inputs.region, wait_s, checkpoint) as scratch,
+        ):
+            try:
+                yield scratch
+            except InputError:
+                raise
+            except (GeocalError, OSError) as error:
+                now = self.clock.now()
+                with suppress(OSError):
+                    sources = [source.from_archive(now, now) for source in self.inputs.sources]
+                    stopped = Outcome(problem=f"The run stopped: {_cause(error)}.")
+                    write_status(self.folder, stopped, sources, now)
+                raise
+
+    @contextmanager
+    def explaining_full_disks(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            raise GeocalError(
+                f"{_cause(error)}: cannot write to {self.folder.public} or {self.folder.private}. "
+                "The maps so far are whole, and the next run carries on."
+            ) from error
+
+    def ingest(
+        self,
+        sources: list[Source],
+        start: pd.Timestamp | None,
+        end: pd.Timestamp | None,
+        scratch: Path,
+    ) -> Ingested:
+        """Archive some sources' files, unless any is unreadable or they do not fit the folder."""
+        names, marks = tuple(source.name for source in sources), list(map(file_marks, sources))
+        known_marks, known = self.ingested.pop(names, (None, None))
+        if known and marks == known_marks and all(marks) and self.folder.has_hours():
+            self.ingested[names] = marks, known
+            return known
+        files = self.inputs.read_files(sources, start, end, self.folder.area(), scratch, self.clock)
+        hours = files.hours("sensors") | files.hours("stations")
+        if not self.inputs.region.has_feeds:
+            if self.folder.has_hours() and all(each.is_elsewhere() for each in files.ingests):
+                raise ownership.another_place(self.folder)
+            shared = files.hours("sensors") & files.hours("stations")
+            self.check_grid(files.grid, {hour for hour in shared if within(hour, start, end)})
+        archived = [ingest.commit(self.clock) for ingest in files.ingests]
+        done = Ingested(archived, files.timezone, files.grid, (min(hours), max(hours)))
+        if not any(ingest.future_rows for ingest in files.ingests):  # whose time may come
+            self.ingested[names] = marks, done
+        return done
+
+    def check_grid(self, grid: Grid, redone: set[pd.Timestamp]) -> None:
+        if self.inputs.grid is None:
+            ownership.check_inferred_grid(self.folder, grid)
+        ownership.check_grid(self.folder, grid, redone)
+
+    def drop_readings(self, sources: Iterable[Source]) -> None:
+        """Delete what the operator does not keep, except the days that `sources` are using."""
+        if days := self.inputs.region.operation.keep_readings_days:
+            for source in sources:
+                assert source.archive is not None
+                source.archive.drop_before(self.clock.now() - days * DAY, source.partitions)
+
+
+def _cause(error: Exception) -> str:
+    """The system's own words. A library's can be obscure, or hold paths that are not public."""
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "see its log"

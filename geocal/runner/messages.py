@@ -1,0 +1,81 @@
+"""A run's outcome in a few lines of words."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import pandas as pd
+
+from geocal.pollutants import POLLUTANTS
+from geocal.provenance import ROLES
+from geocal.runner.outcome import Outcome
+from geocal.settings import Region
+from geocal.times import HOUR, iso
+from geocal.words import counted
+
+# More stretches of gaps than this are left to `status.json`.
+MOST_STRETCHES = 5
+YARDSTICKS = {"raw_sensors": "raw sensors", "stations_only": "stations alone"}
+
+
+def summary(outcome: Outcome, region: Region) -> Iterator[str]:
+    """What was mapped, what was left out and how good the maps are."""
+    simulated = " from simulated readings" if region.simulated else ""
+    yield f"{_tally(outcome)} Output{simulated}: {region.out}"
+    yield from _troubles(outcome.gaps, outcome.failed)
+    if outcome.provisional:
+        yield f"Provisional map of {iso(outcome.provisional)} in now/."
+    for role in ROLES:
+        if total := outcome.flags[role].total():
+            left_out = outcome.left_out(role)
+            reasons = ", ".join(f"{n:,} {flag}" for flag, n in left_out.items())
+            used = f"used {total - sum(left_out.values()):,} of {counted(total, 'hourly reading')}"
+            yield f"{role.capitalize()}: {used}{f'; left out {reasons}' if reasons else ''}."
+    if "map" in (errors := outcome.held_out_rmse):
+        others = [
+            f"{label} {errors[key]:.1f}" for key, label in YARDSTICKS.items() if key in errors
+        ]
+        figure = f"{errors['map']:.1f} {POLLUTANTS[region.pollutant].unit}"
+        yield f"RMSE at held-out stations: {figure} ({', '.join(others)})."
+
+
+def changes(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    """A watch's log: its first pass, and then only what is new."""
+    before = None
+    for outcome in outcomes:
+        gaps = {h: why for h, why in outcome.gaps.items() if not before or h not in before.gaps}
+        if outcome.mapped or not before:
+            yield _tally(outcome)
+        yield from _troubles(gaps, outcome.failed)
+        if outcome.problem != (before and before.problem):
+            yield outcome.problem or "All is well again."
+        before = outcome
+
+
+def _tally(outcome: Outcome) -> str:
+    mapped = f"Mapped {counted(len(outcome.mapped), 'hour')}"
+    parts = [f"{mapped} ({_span(outcome.mapped)})" if outcome.mapped else mapped]
+    others = {
+        f"{len(outcome.unchanged):,} unchanged": outcome.unchanged,
+        counted(len(outcome.gaps), "gap"): outcome.gaps,
+        f"{len(outcome.failed):,} failed": outcome.failed,
+        f"{len(outcome.waiting):,} waiting for stations": outcome.waiting,
+    }
+    return "; ".join(parts + [words for words, hours in others.items() if hours]) + "."
+
+
+def _troubles(
+    gaps: Mapping[pd.Timestamp, str], failed: Mapping[pd.Timestamp, str]
+) -> Iterator[str]:
+    for label, reasons in ("Gap", gaps), ("Failed", failed):
+        stretches: list[list[pd.Timestamp]] = []
+        for hour in sorted(reasons):
+            if reasons.get(hour - HOUR) != reasons[hour]:
+                stretches.append([])
+            stretches[-1].append(hour)
+        for hours in stretches[:MOST_STRETCHES]:
+            yield f"{label} {_span(hours)}: {reasons[hours[0]]}"
+        if rest := sum(map(len, stretches[MOST_STRETCHES:])):
+            yield f"... and {counted(rest, 'more hour')}. status.json lists the latest."
+
+
+def _span(hours: list[pd.Timestamp]) -> str:
+    return iso(hours[0]) if len(hours) == 1 else f"{iso(hours[0])} to {iso(hours[-1])}"

@@ -1,0 +1,227 @@
+"""One source's readings as they arrived, in a Parquet file for each hour."""
+
+import hashlib
+import io
+import json
+import logging
+import shutil
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from geocal.storage import read_record, write_bytes, write_record
+from geocal.times import HOUR, STAMP_FORMAT, STAMP_PATTERN, stamp, within
+
+log = logging.getLogger(__name__)
+
+# Rows on their way into the archive carry these two columns, which together name their file.
+KEY_COLUMNS = ["hour", "snapshot"]
+FOOTER_KEY, CHECKSUM_KEY = b"geocal", b"geocal_crc32"
+# These are facts about a source, which its record keeps.
+NOT_ARCHIVED = ("source", "feed", "id_is_name")
+TIMES = ("time", "observed_at", "made_at", "hour")
+YES_OR_NO = ("indoor", "hidden", "snapshot")
+TEXT = ("id", "flag", "name", "site_type", "sensor_type")
+
+
+class PartitionKey(NamedTuple):
+    """Names a file: an hour's own readings, or the snapshot that can stand in for them."""
+
+    hour: pd.Timestamp
+    snapshot: bool = False
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One hour's rows, in memory or in a file whose footer holds the other attributes.
+
+    Attributes
+    ----------
+    digest : str
+        Changes with the rows, but not with their order.
+    rows : int
+    polled : bool
+        Whether any come from a snapshot that was made within the hour.
+    """
+
+    digest: str
+    rows: int
+    polled: bool
+    content: pa.Table | Path = field(compare=False, repr=False)
+
+    def read(self) -> pa.Table:
+        if not isinstance(self.content, Path):
+            return self.content
+        with pq.ParquetFile(self.content) as file:
+            return file.read(use_threads=False)
+
+
+Manifest = Mapping[PartitionKey, Partition]
+
+
+def typed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows in the archive's column order and types, whichever reader they came from."""
+
+    def column(name: str) -> pd.Series:
+        cells = rows[name]
+        if name in TIMES:
+            return pd.to_datetime(cells, utc=True).dt.as_unit("us")
+        if name in YES_OR_NO:
+            return (
+                cells if cells.dtype == bool else cells.astype("boolean").fillna(False).astype(bool)
+            )
+        if name in TEXT:
+            return cells.astype(pd.StringDtype("pyarrow", na_value=np.nan))
+        return cells.astype(float)
+
+    return pd.DataFrame({name: column(name) for name in sorted(rows) if name not in NOT_ARCHIVED})
+
+
+class Archive:
+    """The folder `root`: `source.json`, and `DAY/HOUR.parquet` or `DAY/HOUR_snapshot.parquet`.
+
+    `durable` forces each file to the disk before it counts, for readings that exist nowhere else.
+    """
+
+    def __init__(self, root: Path, durable: bool = False) -> None:
+        self.root, self.durable = root, durable
+
+    def record(self) -> dict[str, Any]:
+        """What is known about the source itself."""
+        return read_record(self.root / "source.json")
+
+    def update_record(self, **facts: Any) -> None:
+        if (known := self.record()) != known | facts:
+            write_record(self.root / "source.json", known | facts)
+
+    def note(self, feeds: Iterable[str], credits: Iterable[str], newest: str, limit: str) -> None:
+        """Record whose readings have arrived. Those of earlier runs stay, and so do their terms."""
+        known = self.record()
+        self.update_record(
+            feeds=sorted({*known.get("feeds", []), *feeds}),
+            credits=sorted({*known.get("credits", []), *credits}),
+            newest=max(newest, known["newest"] if known.get("newest", "9") <= limit else ""),
+        )
+
+    def path(self, key: PartitionKey) -> Path:
+        name = stamp(key.hour)
+        day = f"{name[:4]}-{name[4:6]}-{name[6:8]}"
+        return self.root / f"{day}/{name}{'_snapshot' if key.snapshot else ''}.parquet"
+
+    def manifest(self, start: pd.Timestamp | None, end: pd.Timestamp | None) -> Manifest:
+        """The files of the hours from `start` up to `end`. No other file is opened."""
+        first = f"{start:%Y-%m-%d}" if start else "0"
+        last = f"{end:%Y-%m-%d}" if end else "9"
+        days = [day for day in self.days() if first <= day <= last]
+        names = [
+            path.name
+            for day in days
+            for path in (self.root / day).glob(f"{STAMP_PATTERN}*.parquet")
+        ]
+        hours = pd.to_datetime(
+            [n.partition("Z")[0] + "Z" for n in names], format=STAMP_FORMAT, utc=True
+        )
+        keys = (
+            PartitionKey(hour, "snapshot" in name) for hour, name in zip(hours, names, strict=True)
+        )
+        wanted = (key for key in keys if within(key.hour, start, end))
+        return {key: part for key in wanted if (part := self.get(key))}
+
+    def days(self) -> list[str]:
+        return [path.name for path in self.root.glob("????-??-??")]
+
+    def get(self, key: PartitionKey) -> Partition | None:
+        """None if there is no sound file."""
+        path = self.path(key)
+        if not path.exists():
+            return None
+        try:
+            return Partition(**json.loads(checked_parquet(path)[0]), content=path)
+        except (ValueError, TypeError):
+            # Set aside, so that neither is it overwritten nor does it hold up the other hours.
+            names = (path.with_suffix(f"{f'.{n}' if n else ''}.damaged") for n in count())
+            kept = path.replace(next(name for name in names if not name.exists()))
+            log.warning("An archive file is damaged and was set aside as %s.", kept)
+            return None
+
+    def rows(self, key: PartitionKey) -> pd.DataFrame:
+        """A file's rows with their `KEY_COLUMNS`; none if there is no sound file."""
+        found = self.get(key)
+        return found.read().to_pandas().assign(**key._asdict()) if found else pd.DataFrame()
+
+    def write(self, partitions: Manifest) -> dict[PartitionKey, Partition]:
+        """Store some partitions. Files that already match are left alone."""
+        for key, new in partitions.items():
+            if self.get(key) != new:
+                footer = json.dumps({"digest": new.digest, "rows": new.rows, "polled": new.polled})
+                write_bytes(self.path(key), parquet_bytes(new.read(), footer), self.durable)
+        return {key: replace(new, content=self.path(key)) for key, new in partitions.items()}
+
+    def drop_before(self, time: pd.Timestamp, in_use: Iterable[PartitionKey] = ()) -> None:
+        """Delete the days that ended by `time`, except those that are in use."""
+        for day in set(self.days()) - {f"{key.hour:%Y-%m-%d}" for key in in_use}:
+            if day < f"{time:%Y-%m-%d}":
+                shutil.rmtree(self.root / day)
+
+
+def parquet_bytes(table: pa.Table, footer: str) -> bytes:
+    """A Parquet file whose footer holds `footer` and a checksum of the rows."""
+    file = io.BytesIO()
+    with pq.ParquetWriter(file, table.schema, compression="zstd", write_statistics=False) as writer:
+        writer.write_table(table)
+        checksum = _checksum(file.getvalue(), footer.encode(), table.schema, len(table))
+        writer.add_key_value_metadata({FOOTER_KEY: footer, CHECKSUM_KEY: checksum})
+    return file.getvalue()
+
+
+def checked_parquet(path: Path) -> tuple[str, pq.ParquetFile]:
+    """The `footer` of a file, and the file. Raises ValueError if any part of it is damaged."""
+    content = path.read_bytes()
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content))
+        about = file.metadata
+        footer, stated = about.metadata[FOOTER_KEY], about.metadata.get(CHECKSUM_KEY)
+        rows = content[: len(content) - about.serialized_size - 8]
+        if stated is None:
+            file.read(use_threads=False).validate(full=True)
+        elif stated != _checksum(rows, footer, file.schema_arrow, about.num_rows).encode():
+            raise ValueError("the checksum differs")
+    except (OSError, pa.ArrowException, KeyError, TypeError) as error:
+        raise ValueError(error) from None
+    return footer.decode(), file
+
+
+def _checksum(rows: bytes, footer: bytes, schema: pa.Schema, count: int) -> str:
+    return f"{zlib.crc32(footer + f'{schema.names}{count}'.encode(), zlib.crc32(rows)):08x}"
+
+
+def partition(rows: pd.DataFrame) -> dict[PartitionKey, Partition]:
+    """Rows that have their `KEY_COLUMNS`, split by them."""
+    if rows.empty:
+        return {}
+    rows = typed(rows).sort_values(KEY_COLUMNS, kind="stable", ignore_index=True)
+    firsts = rows[KEY_COLUMNS].drop_duplicates()
+    starts = firsts.index.to_numpy()
+    counts = np.diff(starts, append=len(rows))
+    content = rows.drop(columns=KEY_COLUMNS)
+    # A sum of the rows' hashes does not depend on their order.
+    sums = np.add.reduceat(pd.util.hash_pandas_object(content, index=False).to_numpy(), starts)
+    made_inside = (
+        rows["made_at"] < rows["hour"] + HOUR if "made_at" in rows else [False] * len(rows)
+    )
+    polled = np.logical_or.reduceat(np.asarray(made_inside), starts)
+    table = pa.Table.from_pandas(content, preserve_index=False).replace_schema_metadata()
+    partitions = {}
+    for n, key in enumerate(firsts.itertuples(index=False)):
+        digest = hashlib.sha256(f"{table.column_names} {counts[n]} {sums[n]}".encode()).hexdigest()
+        about = digest[:16], int(counts[n]), bool(polled[n])
+        partitions[PartitionKey(*key)] = Partition(*about, table.slice(starts[n], counts[n]))
+    return partitions

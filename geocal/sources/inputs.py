@@ -1,0 +1,197 @@
+"""What a region asks for, and its files read and checked against each other."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from geocal.area import Area
+from geocal.errors import InputError
+from geocal.feeds import Clock
+from geocal.mapping.grid import Grid
+from geocal.mapping.hour import CARRY_OVER_HOURS
+from geocal.mapping.method import Method
+from geocal.mapping.methods import method_for
+from geocal.pollutants import POLLUTANTS, Pollutant
+from geocal.provenance import ROLES, Role
+from geocal.readings import check_shared_area, check_shared_hours, read_boundary, shift_warning
+from geocal.settings import Region
+from geocal.sources.dataset import Dataset
+from geocal.sources.first_steps import saved_model
+from geocal.sources.ingest import Ingest, clock_of
+from geocal.sources.source import Source, sources_of
+from geocal.times import HOUR
+from geocal.words import counted
+
+log = logging.getLogger(__name__)
+
+# How many hours, and at most how many rows of sensors, are searched for a shifted clock.
+SAMPLE_HOURS = 96
+SAMPLE_ROWS = 200_000
+FEWEST_SAMPLE_HOURS = 6
+
+
+@dataclass(frozen=True)
+class Files:
+    """Files that have been read and fit together, but are not archived yet."""
+
+    ingests: list[Ingest]
+    timezone: str
+    grid: Grid
+
+    def hours(self, role: Role) -> set[pd.Timestamp]:
+        return {hour for each in self.ingests if each.source.role == role for hour in each.hours}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A region's sources and method, checked as far as can be without reading anything.
+
+    Attributes
+    ----------
+    grid : Grid or None
+        None if the region has no boundary.
+    """
+
+    region: Region
+    sources: list[Source]
+    method: Method
+    grid: Grid | None
+
+    @classmethod
+    def of(
+        cls,
+        region: Region,
+        archive: Path | None = None,
+        tables: Mapping[Role, Any] | None = None,
+        boundary: Any = None,
+        method: Method | None = None,
+    ) -> Self:
+        """`tables`, `boundary` and `method` are Python objects that stand in for the region's."""
+        sources = sources_of(region, archive, tables or {})
+        method = method or method_for(region.method)
+        boundary = region.boundary if boundary is None else boundary
+        area = None if boundary is None else Area.within(read_boundary(boundary), region.crs)
+        inputs = cls(region, sources, method, Grid(area, region.resolution) if area else None)
+        inputs.lookback_hours  # noqa: B018 (loads the saved models, so that a bad one is refused now)
+        return inputs
+
+    @property
+    def pollutant(self) -> Pollutant:
+        return POLLUTANTS[self.region.pollutant]
+
+    @property
+    def timezone(self) -> str | None:
+        """The zone whose hours are mapped; None if the stations' files are to show it."""
+        return self.region.timezone or ("UTC" if self.region.has_feeds else None)
+
+    @property
+    def reach_back(self) -> pd.Timedelta:
+        """How far back readings can matter, for any method and for a provisional map too."""
+        history_hours = max(self.method.window_hours, self.region.method.history_hours)
+        return (history_hours + CARRY_OVER_HOURS + self.lookback_hours) * HOUR
+
+    @property
+    def lookback_hours(self) -> int:
+        """How many earlier hours of readings a saved model's first step draws on."""
+        models = (
+            saved_model(s.model, self.region.pollutant) for s in self.region.sensors if s.model
+        )
+        return max((model.lookback_hours for model in models), default=0)
+
+    def grid_in(self, kept: Area | None) -> Grid | None:
+        """The boundary's grid; without one, that of the area which a folder has `kept`."""
+        if self.grid or kept is None:
+            return self.grid
+        area = Area.within(kept.boundary, self.region.crs) if self.region.crs else kept
+        return Grid(area, self.region.resolution)
+
+    def dataset(
+        self, sources: Iterable[Source], timezone: str | None, cache: Path | None = None
+    ) -> Dataset:
+        sources, hours = tuple(sources), self.method.window_hours
+        provenance = tuple(source.provenance() for source in sources)
+        return Dataset(
+            sources, provenance, self.pollutant, timezone, hours, self.region.simulated, cache
+        )
+
+    def read_files(
+        self,
+        sources: Sequence[Source],
+        start: pd.Timestamp | None = None,
+        end: pd.Timestamp | None = None,
+        kept: Area | None = None,
+        scratch: Path | None = None,
+        clock: Clock | None = None,
+    ) -> Files:
+        """Read what some sources hold from `start`, with its history, up to `end`."""
+        ingests = [Ingest(source, self.pollutant) for source in sources]
+        stations = [each.first["time"] for each in ingests if each.source.role == "stations"]
+        timezone, grid = self.timezone or clock_of(pd.concat(stations)), self.grid_in(kept)
+        first_grid = grid or self._first_grid(ingests)
+        for ingest in ingests:
+            ingest.read(timezone, start and start - self.reach_back, end, scratch, clock or Clock())
+        if future := sum(ingest.future_rows for ingest in ingests):
+            log.warning("Left out %s dated in the future.", counted(future, "row"))
+        if not self.region.has_feeds:
+            self._check(ingests, grid)
+        if grid is None:
+            area = self._area_of(ingests)
+            same = first_grid and first_grid.area == area
+            grid = first_grid if first_grid and same else Grid(area, self.region.resolution)
+        return Files(ingests, timezone, grid)
+
+    def _check(self, ingests: list[Ingest], grid: Grid | None) -> None:
+        of_role = ([each for each in ingests if each.source.role == role] for role in ROLES)
+        check_shared_hours(*(pd.Series([h for each in own for h in each.hours]) for own in of_role))
+        columns = {
+            name for each in ingests if each.source.role == "sensors" for name in each.columns
+        }
+        for name in set(getattr(self.method, "covariates", ())) - columns:
+            raise InputError(f"The sensors have no {name}. Add it, or take it out of covariates.")
+        places = _places(ingests)
+        check_shared_area(*places)
+        try:
+            check_shared_area(*places, grid.area.boundary if grid else None)
+        except InputError as error:
+            if self.grid:
+                raise
+            raise InputError(
+                "These readings lie outside the area that the folder's earlier maps cover. "
+                "Give another `out`. To replace them on purpose, delete the folder first."
+            ) from error
+
+    def _first_grid(self, ingests: list[Ingest]) -> Grid | None:
+        """The grid of the first readings, so that an absurd resolution is refused at once."""
+        try:
+            area = self._area_of(ingests)
+        except InputError:
+            return None  # the rest may yet bring sensors and stations together
+        return Grid(area, self.region.resolution)
+
+    def _area_of(self, ingests: list[Ingest]) -> Area:
+        sensors, stations = _places(ingests)
+        check_shared_area(sensors, stations)
+        return Area.around(sensors, stations, self.region.crs)
+
+
+def warn_of_shift(dataset: Dataset) -> None:
+    """Warn if the sensors' and the stations' clocks seem whole hours apart."""
+    shared, sample, rows = dataset.shared_hours(), [], 0
+    if len(shared) < FEWEST_SAMPLE_HOURS:
+        return
+    for hour in (hour for hour in shared if hour < shared[0] + SAMPLE_HOURS * HOUR):
+        sample.append(dataset.readings(hour))
+        if (rows := rows + len(sample[-1].sensors)) > SAMPLE_ROWS:
+            break
+    tables = (pd.concat([getattr(h, role) for h in sample], ignore_index=True) for role in ROLES)
+    if warning := shift_warning(*tables):
+        log.warning("%s", warning)
+
+
+def _places(ingests: list[Ingest]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    sensors, stations = ([i.places for i in ingests if i.source.role == role] for role in ROLES)
+    return pd.concat(sensors), pd.concat(stations)

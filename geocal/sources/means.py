@@ -1,0 +1,153 @@
+"""From the archive to the hourly means that the method sees."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from geocal import __version__
+from geocal.pollutants import Pollutant
+from geocal.readings import hourly_means
+from geocal.sources.archive import PartitionKey, checked_parquet, parquet_bytes
+from geocal.sources.first_steps import MODEL_COLUMN, humidity_corrected, saved_model
+from geocal.sources.snapshots import hour_rows
+from geocal.sources.source import Source
+from geocal.storage import write_bytes
+from geocal.times import HOUR, stamp
+
+# Small hours are averaged many at a time, because most of the cost is per call.
+BATCH_HOURS = 96
+BATCH_ROWS = 250_000
+# How many rows of means a source keeps in memory.
+KEPT_ROWS = 400_000
+KEPT_HOURS = 4 * BATCH_HOURS
+
+
+def join_means(found: Iterable[pd.DataFrame | None]) -> pd.DataFrame:
+    """One hour's means from several sources, some of which may have none."""
+    tables = [table for table in found if table is not None]
+    if len(tables) < 2:
+        return tables[0] if tables else pd.DataFrame()
+    joined = pd.concat(tables).sort_values(["id", "source"], ignore_index=True)
+    marks = [name for name in ("indoor", "hidden") if name in joined]
+    return joined.assign(**{name: joined[name].eq(True) for name in marks})
+
+
+class SourceMeans:
+    """One source's hourly means, worked out when they are first asked for."""
+
+    def __init__(
+        self,
+        source: Source,
+        pollutant: Pollutant,
+        timezone: str | None,
+        cache: Path | None,
+        default_type: str,
+    ) -> None:
+        self.source, self.pollutant, self.timezone = source, pollutant, timezone
+        settings, feeds = source.settings, source.feeds
+        self.step = source.first_step(pollutant.name)
+        self.model = saved_model(settings.model, pollutant.name) if settings.model else None
+        self.lookback_hours = self.model.lookback_hours if self.model else 0
+        self.default_type = next((f.sensor_type for f in feeds if f.sensor_type), default_type)
+        self.cache = cache / source.name if cache and any(f.snapshot for f in feeds) else None
+        steps = self.step, settings.kappa, self.model and self.model.digest
+        labels = settings.sensor_type, self.default_type, sorted(settings.site_types.items())
+        self.recipe = repr((__version__, pollutant.name, timezone, source.name, steps, labels))
+        self._kept: dict[pd.Timestamp, pd.DataFrame] = {}
+        self._kept_rows = 0
+
+    def of(self, hour: pd.Timestamp) -> pd.DataFrame | None:
+        if hour not in self._kept and self._rows_held(hour):
+            self._make_room()
+            found = self._cached(hour) if self.cache else self._averaged(hour)
+            for start, means in found:
+                self._kept[start] = means
+                self._kept_rows += len(means)
+        return self._kept.get(hour)
+
+    def _rows_held(self, hour: pd.Timestamp) -> int:
+        parts = (
+            self.source.partitions.get(PartitionKey(hour, snapshot)) for snapshot in (False, True)
+        )
+        return sum(part.rows for part in parts if part)
+
+    def _make_room(self) -> None:
+        while self._kept_rows > KEPT_ROWS or len(self._kept) > KEPT_HOURS:
+            self._kept_rows -= len(self._kept.pop(next(iter(self._kept))))
+
+    def _cached(self, hour: pd.Timestamp) -> Iterable[tuple[pd.Timestamp, pd.DataFrame]]:
+        assert self.cache is not None
+        hours = [hour - age * HOUR for age in range(self.lookback_hours + 1)]
+        parts = [
+            self.source.partitions.get(PartitionKey(h, kind))
+            for h in hours
+            for kind in (False, True)
+        ]
+        key = hashlib.sha256(repr((self.recipe, parts)).encode()).hexdigest()
+        path = self.cache / f"{stamp(hour)}.parquet"
+        with suppress(OSError, ValueError):
+            footer, file = checked_parquet(path)
+            if footer == key:
+                return [(hour, file.read(use_threads=False).to_pandas())]
+        [(_, means)] = self._averaged(hour, 1)
+        write_bytes(path, parquet_bytes(pa.Table.from_pandas(means, preserve_index=False), key))
+        return [(hour, means)]
+
+    def _averaged(
+        self, first: pd.Timestamp, most: int = BATCH_HOURS
+    ) -> Iterator[tuple[pd.Timestamp, pd.DataFrame]]:
+        """The means of an hour and of some that follow it. No hour's depend on which those are."""
+        tables: list[pa.Table] = []
+        rows = 0
+        for hour in pd.date_range(first, periods=1 if self.model else most, freq="h"):
+            rows += self._rows_held(hour)
+            if tables and (rows > BATCH_ROWS or hour in self._kept):
+                break
+            if (table := self._rows(hour)) is not None:
+                tables.append(table)
+        # Joining unlike tables would give an hour the columns of its neighbours.
+        for _, alike in groupby(tables, key=lambda table: table.schema):
+            readings = pa.concat_tables(alike).to_pandas().drop(columns="made_at", errors="ignore")
+            if self.model:
+                hours = (first - age * HOUR for age in range(self.lookback_hours, 0, -1))
+                earlier = [t.to_pandas() for t in map(self._rows, hours) if t is not None]
+                readings = self.model.applied(readings, earlier)
+            means = self._labelled(hourly_means(readings, self.pollutant, self.timezone))
+            starts = means["time"].drop_duplicates()
+            ends = [*starts.index[1:], len(means)]
+            for (begin, hour), end in zip(starts.items(), ends, strict=True):
+                yield hour, self._corrected(means.iloc[begin:end])
+
+    def _rows(self, hour: pd.Timestamp) -> pa.Table | None:
+        return hour_rows(hour, self.source.partitions)[0]
+
+    def _labelled(self, means: pd.DataFrame) -> pd.DataFrame:
+        settings = self.source.settings
+        unknown = pd.Series(np.nan, index=means.index, dtype=means["id"].dtype)
+        labels = {"source": settings.name}
+        if self.source.role == "sensors":
+            stated = means.get("sensor_type", unknown).fillna(self.default_type)
+            labels["sensor_type"] = settings.sensor_type or stated
+        elif settings.site_types:
+            given = means["id"].map(settings.site_types).astype(unknown.dtype)
+            labels["site_type"] = given.fillna(means.get("site_type", unknown))
+        return means.assign(**labels).rename(columns={MODEL_COLUMN: "corrected"})
+
+    def _corrected(self, means: pd.DataFrame) -> pd.DataFrame:
+        if self.step not in ("epa", "kohler"):
+            return means
+        return means.assign(
+            corrected=humidity_corrected(means, self.step, self.source.settings.kappa)
+        )
+
+
+def drop_cached_means(cache: Path, before: pd.Timestamp) -> None:
+    for path in cache.glob("*/*.parquet"):
+        if path.stem < stamp(before):
+            path.unlink()

@@ -1,0 +1,143 @@
+"""One source of readings: its settings, the terms of its feeds, and its partitions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.feeds import Feed, feed_named
+from geocal.provenance import ROLES, TERMS, Provenance, Role, Sighting, Terms
+from geocal.settings import FeedSource, FileSource, Region
+from geocal.sources.archive import Archive, Manifest
+from geocal.times import latest_credible
+
+
+@dataclass(frozen=True)
+class Source:
+    """One `[[sensors]]` or `[[stations]]` table.
+
+    Attributes
+    ----------
+    archive : Archive or None
+        None for a call that writes nothing.
+    table : DataFrame, path or None
+        Stands in for the files that its settings name.
+    feed_names, credits : tuple of str
+        The feeds that its readings came from, live or as saved replies, and the further
+        providers that those ask to have named.
+    newest : Timestamp or None
+        The time of its latest reading.
+    error : str or None
+        Why the last attempt to read it failed, in words that may be published.
+    notes : tuple of str
+        About rows of its files that belong to no instrument or hour.
+    """
+
+    settings: FileSource | FeedSource
+    role: Role
+    archive: Archive | None = None
+    table: Any = None
+    partitions: Manifest = field(default_factory=dict)
+    feed_names: tuple[str, ...] = ()
+    credits: tuple[str, ...] = ()
+    newest: pd.Timestamp | None = None
+    error: str | None = None
+    notes: tuple[str, ...] = ()
+    ids_are_names: bool = False
+    devices: Mapping[str, Sighting] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def is_feed(self) -> bool:
+        return isinstance(self.settings, FeedSource)
+
+    @property
+    def feeds(self) -> list[Feed]:
+        return [feed_named(name) for name in self.feed_names]
+
+    def from_archive(self, start: pd.Timestamp | None, end: pd.Timestamp | None) -> Self:
+        """With what the archive knows, and what it holds from `start` up to `end`."""
+        assert self.archive is not None
+        record, limit, devices = self.archive.record(), latest_credible(), dict(self.devices)
+        partitions = self.archive.manifest(start, min(end or limit, limit))
+        for key in sorted(partitions)[-2:] if self.role == "sensors" else ():
+            note_devices(devices, partitions[key].read().to_pandas())
+        newest = pd.Timestamp(record.get("newest"))
+        return replace(
+            self,
+            partitions=partitions,
+            feed_names=tuple(sorted({*self.feed_names, *record.get("feeds", [])})),
+            credits=tuple(record.get("credits", [])),
+            newest=newest if newest <= limit else None,
+            ids_are_names=record.get("ids_are_names", False),
+            devices=devices,
+        )
+
+    def first_step(self, pollutant: str) -> str:
+        defaults = (feed.first_steps.get(pollutant) for feed in self.feeds)
+        return self.settings.first_step or next(filter(None, defaults), "none")
+
+    def provenance(self) -> Provenance:
+        """Of several feeds' terms the strictest hold, unless the operator says otherwise."""
+        settings, feeds = self.settings, self.feeds
+        credits = [settings.attribution, *(feed.attribution for feed in feeds), *self.credits]
+        stated = settings.model_dump(include=set(TERMS), exclude_none=True)
+        named = stated.get("pseudonyms", self.ids_are_names)
+        implied = {
+            "publish_sensors": all(feed.publish_sensors for feed in feeds),
+            "round_positions": named or any(feed.round_positions for feed in feeds),
+            "pseudonyms": named,
+        }
+        return Provenance(
+            self.name,
+            self.role,
+            "; ".join(dict.fromkeys(filter(None, credits))),
+            settings.homepage or next((feed.homepage for feed in feeds), None),
+            Terms(**implied | stated),
+            stated,
+            not self.is_feed,
+            self.devices,
+        )
+
+
+def note_devices(devices: dict[str, Sighting], readings: pd.DataFrame) -> None:
+    """Keep each device's newest reading in `devices`. At one time, hidden wins."""
+    keys = ["time", *(["hidden"] if "hidden" in readings else [])]
+    newest = readings[["id", *keys]].sort_values(keys).drop_duplicates("id", keep="last")
+    times = np.datetime_as_string(newest["time"].dt.tz_convert(None).to_numpy(), "s", "UTC")
+    marks = newest["hidden"].eq(True).tolist() if "hidden" in newest else [None] * len(newest)
+    for device, time, hidden in zip(newest["id"].tolist(), times.tolist(), marks, strict=True):
+        known = devices.get(device)
+        if known is None or (time, bool(hidden)) > (known.time, bool(known.hidden)):
+            devices[device] = Sighting(time, hidden)
+
+
+def sources_of(region: Region, archive: Path | None, tables: Mapping[Role, Any]) -> list[Source]:
+    """A region's sources, sensors first. A role's table stands in for its files."""
+    sources = []
+    for role in ROLES:
+        if not getattr(region, role):
+            raise InputError(
+                f"No {role} are given. Give `{role}`, or a region file with [[{role}]]."
+            )
+        for number, settings in enumerate(getattr(region, role)):
+            names = (settings.feed,) if isinstance(settings, FeedSource) else ()
+            try:
+                for name in names:
+                    feed_named(name, region.pollutant, role)
+            except InputError as error:
+                raise InputError(f"{role}.{number}.feed: {error}") from None
+            if isinstance(settings, FileSource) and settings.timezone is None:
+                settings = settings.model_copy(update={"timezone": region.timezone})
+            # Apart, because a file's hours are overwritten and a feed's cannot be had again.
+            place = Path(region.pollutant, "feeds" if names else "files", settings.name)
+            store = Archive(archive / place, durable=bool(names)) if archive else None
+            sources.append(Source(settings, role, store, tables.get(role), feed_names=names))
+    return sources

@@ -1,0 +1,21 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+from geocal.mapping.humidity import epa_purpleair, kohler
+
+
+def test_epa_correction_matches_worked_values_and_has_no_jumps():
+    found = epa_purpleair([10, 40, 100, 235, 400], np.full(5, 50))
+    assert_allclose(found, [6.68, 27.64, 80.04, 200.042, 420.406], atol=1e-3)
+    fine = np.arange(0, 500, 0.01)
+    assert abs(np.diff(epa_purpleair(fine, np.full(len(fine), 95)))).max() < 0.02
+    assert epa_purpleair([0], [95]) == 0
+
+
+def test_kohler_growth_matches_worked_values():
+    growth = 1 / kohler(np.ones(4), [50, 80, 90, 95])
+    assert_allclose(growth, [1.2424, 1.9697, 3.1818, 5.6061], atol=1e-4)
+
+
+def test_humidity_pinned_at_100_is_not_believed():
+    assert_allclose(kohler([30, 30, 30], [50, 100, 99.9]), 30 / 1.2424, rtol=1e-4)

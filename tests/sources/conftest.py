@@ -1,0 +1,3 @@
+from tests.runner.conftest import home
+
+__all__ = ["home"]
