@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from geocal.area import Area
+from geocal.area import Area, is_placed
 from geocal.errors import InputError
 from geocal.feeds import Clock
 from geocal.mapping.grid import Grid
@@ -40,7 +40,9 @@ class MappedHour(HourResult):
     def of(cls, inputs: Inputs, window: Window, grid: Grid) -> Self:
         # As in a run, so that the last digits agree.
         with threadpool_limits(1):
-            return cls(**vars(map_hour(window, grid, inputs.method)), inputs=inputs, window=window)
+            result = map_hour(window, grid, inputs.method)
+        tables = {role: _with_geometry(getattr(result, role)) for role in ROLES}
+        return cls(**vars(result) | tables, inputs=inputs, window=window)
 
     def adapt(self, area: Area | None, sources: tuple[Provenance, ...]) -> Self:
         grid = self.inputs.grid_in(area) or self.grid
@@ -185,6 +187,15 @@ def parse_span(
         raise InputError("Give `hour`, or `start` and `end`, but not both.")
     first, last = (parse_time(time, timezone) if time else None for time in (hour or start, end))
     return first, first + HOUR if hour and first else last
+
+
+def _with_geometry(table: pd.DataFrame) -> pd.DataFrame:
+    import geopandas
+
+    lon, lat = table["lon"].to_numpy(dtype=float), table["lat"].to_numpy(dtype=float)
+    points = geopandas.points_from_xy(lon, lat, crs="EPSG:4326")
+    points[~is_placed(lon, lat)] = None
+    return geopandas.GeoDataFrame(table, geometry=points)
 
 
 def _is_text(given: Any) -> bool:

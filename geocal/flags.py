@@ -22,4 +22,6 @@ class Flag(StrEnum):
     STUCK = "stuck"  # unchanged for hours while the air around it changed
     DEAD = "dead"  # zero in air that is not clean
     OUTLIER = "outlier"  # far from what every instrument near it reads
+    FOG = "fog"  # wet, and far above the dry sensors around it
+    EXCLUDED = "excluded"  # the operator ruled it out
     UNCALIBRATED = "uncalibrated"  # no station is within reach of any sensor of its type

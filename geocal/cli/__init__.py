@@ -6,12 +6,14 @@ import io
 import logging
 import sys
 import unicodedata
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from geocal import __version__
-from geocal.cli import aggregate, check, colocate, demo, report, run, serve
+from geocal.cli import colocate
 from geocal.cli.keywords import FlagsInErrors, FlagsInLogs
 from geocal.errors import GeocalError
 
@@ -22,8 +24,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in demo.demo, run.run, check.check, serve.serve, report.report, aggregate.aggregate:
-    app.command()(command)
+for name in "demo", "init", "check", "run", "serve", "sync", "validate", "report", "aggregate":
+    if find_spec(f"geocal.cli.{name}"):
+        app.command()(getattr(import_module(f"geocal.cli.{name}"), name))
 app.add_typer(colocate.colocate, name="colocate")
 
 

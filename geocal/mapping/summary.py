@@ -1,13 +1,15 @@
 """What `summary.json` says about an hour. docs/outputs.md explains each key."""
 
 from collections import Counter
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 
 from geocal.mapping.metrics import Score, scores
 from geocal.mapping.points import Points
 from geocal.provenance import SourceEntry
+
+Caveat = Literal["no_sensors", "no_stations", "stations_doubted", "conflict", "no_background"]
 
 
 class Curve(TypedDict):
@@ -86,6 +88,7 @@ class Summary(TypedDict):
     calibrations: dict[str, CalibrationSummary]
     attention: list[Attention]
     notes: list[str]
+    caveats: NotRequired[list[Caveat]]
     sources: list[SourceEntry]
     snapshots: NotRequired[dict[str, str]]
     simulated: bool

@@ -49,7 +49,12 @@ def apply_policy(result: HourResult, policy: Policy) -> HourResult:
     Devices that were hidden in any run are marked so, and pseudonyms replace names. The only
     free text left is the `name` behind each pseudonym.
     """
-    sensors, stations, summary = result.sensors, result.stations, result.summary.copy()
+    # A geometry would keep the exact position.
+    sensors, stations = (
+        pd.DataFrame(table.drop(columns="geometry")) if "geometry" in table else table
+        for table in (result.sensors, result.stations)
+    )
+    summary = result.summary.copy()
     summary["sources"] = [source.entry() for source in result.sources]
     personal = [
         column

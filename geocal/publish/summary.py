@@ -48,7 +48,7 @@ def stored_summary(result: HourResult, region: Region, revision: int) -> StoredS
 
 def fingerprint_of(inputs: str, region: Region) -> str:
     """Names all that an hour's files depend on, given the digest of what its map does."""
-    looks = region.model_dump_json(include={"name", "timezone", "simulated", "map"})
+    looks = region.model_dump_json(include={"name", "timezone", "simulated", "map", "licence"})
     described = f"{inputs} {looks} {sorted(set(region.products))}"
     return hashlib.sha256(described.encode()).hexdigest()[:32]
 

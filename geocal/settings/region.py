@@ -65,6 +65,7 @@ class Region(Settings):
     resolution: Annotated[float, _NUMBER] = Field(default=2000, gt=0, le=1_000_000)
     pollutant: PollutantName = "pm25"
     simulated: bool = False
+    licence: str = Field(default="other", pattern=r"^[\w.+() -]+$")
     out: Path | None = None
     private: Path | None = None
     products: tuple[Product, ...] = Field(
