@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from geocal.area import Area
     from geocal.errors import GeocalError, InputError, NothingToMap, TooFewPairs
     from geocal.mapping.fusion import SensorFusion
-    from geocal.mapping.grid import Grid, Surface
+    from geocal.mapping.grid import Grid
     from geocal.mapping.gwr import GaussianGWR
     from geocal.mapping.idw import idw
     from geocal.mapping.linear import GlobalLinear
     from geocal.mapping.metrics import scores
     from geocal.mapping.pairing import pair
     from geocal.mapping.qc.basic import locate
+    from geocal.mapping.surface import Surface
     from geocal.readings import hourly_means, read_boundary, read_readings
     from geocal.settings import FileOptions
     from geocal.simulation import simulate
@@ -52,13 +53,14 @@ _HOMES = {
     "area": "Area",
     "errors": "GeocalError InputError NothingToMap TooFewPairs",
     "mapping.fusion": "SensorFusion",
-    "mapping.grid": "Grid Surface",
+    "mapping.grid": "Grid",
     "mapping.gwr": "GaussianGWR",
     "mapping.idw": "idw",
     "mapping.linear": "GlobalLinear",
     "mapping.metrics": "scores",
     "mapping.pairing": "pair",
     "mapping.qc.basic": "locate",
+    "mapping.surface": "Surface",
     "readings": "hourly_means read_boundary read_readings",
     "settings": "FileOptions",
     "simulation": "simulate",

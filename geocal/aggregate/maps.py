@@ -13,7 +13,7 @@ import pandas as pd
 from affine import Affine
 
 from geocal.errors import InputError
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 from geocal.pollutants import POLLUTANTS
 from geocal.publish import OutputFolder
 from geocal.publish.stored import Layer, read_summary, read_surface

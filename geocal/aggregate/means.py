@@ -6,7 +6,7 @@ from datetime import date
 
 from geocal.aggregate.maps import HourlyMaps
 from geocal.aggregate.totals import MIN_COVERAGE, Totals, totals_by_day
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 
 
 def daily_means(

@@ -14,7 +14,7 @@ from rasterio.features import geometry_mask
 from geocal.aggregate.maps import HourlyMaps
 from geocal.area import Area
 from geocal.errors import InputError
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 from geocal.publish.summary import footprint
 from geocal.readings import read_points, read_polygons
 from geocal.settings import FileOptions

@@ -8,7 +8,7 @@ import pandas as pd
 
 from geocal.aggregate.maps import HourlyMaps
 from geocal.errors import InputError
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 from geocal.times import HOUR, parse_time
 
 WINDOW = 12 * HOUR

@@ -1,46 +1,16 @@
-"""The cells of a region, and values that keep their georeferencing with them."""
+"""The cells of a region."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from affine import Affine
-from numpy.typing import ArrayLike
 from rasterio.features import geometry_mask
 
-from geocal.area import Area, project, transformer
+from geocal.area import Area, transformer
 from geocal.errors import InputError
+from geocal.mapping.surface import Surface
 
 MOST_CELLS = 50_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Surface:
-    """A north-up raster.
-
-    Attributes
-    ----------
-    values : numpy.ndarray
-        float32, shaped (rows, columns); NaN where there is no estimate.
-    transform : affine.Affine
-        From (column, row) to `crs`.
-    crs : str
-    """
-
-    values: np.ndarray
-    transform: Affine
-    crs: str
-
-    def sample(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
-        """The value of the cell at each position; NaN outside the surface."""
-        x, y = project(np.atleast_1d(lon), np.atleast_1d(lat), self.crs).T
-        row = np.floor((y - self.transform.f) / self.transform.e)
-        column = np.floor((x - self.transform.c) / self.transform.a)
-        rows, columns = self.values.shape
-        inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
-        found = np.full(len(x), np.nan)
-        found[inside] = self.values[row[inside].astype(int), column[inside].astype(int)]
-        return found
 
 
 class Grid:

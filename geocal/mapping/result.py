@@ -8,10 +8,11 @@ import pandas as pd
 
 from geocal.area import Area
 from geocal.flags import Flag
-from geocal.mapping.grid import Grid, Surface
+from geocal.mapping.grid import Grid
 from geocal.mapping.idw import idw
 from geocal.mapping.stations_only import StationIDW
 from geocal.mapping.summary import Summary
+from geocal.mapping.surface import Surface
 from geocal.neighbours import positions
 from geocal.pollutants import Pollutant
 from geocal.provenance import Provenance

@@ -10,7 +10,7 @@ from rasterio.errors import RasterioIOError
 from rasterio.io import MemoryFile
 
 from geocal.errors import InputError
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 
 NODATA = -9999.0
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from geocal.area import project
 from geocal.errors import InputError
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 from geocal.publish.folder import OutputFolder
 from geocal.publish.geotiff import read_geotiff
 from geocal.publish.names import column_names, hour_files

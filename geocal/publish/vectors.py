@@ -16,7 +16,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.features import shapes
 
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 from geocal.publish.summary import StoredSummary, provenance, scale_of
 
 # Degrees bend a cell's straight edge. At this length the bend stays under about 10 m.

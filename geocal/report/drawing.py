@@ -18,7 +18,7 @@ from pyproj import Proj
 from rasterio.transform import array_bounds
 
 from geocal.htmlreport import PANEL_WIDTH
-from geocal.mapping.grid import Surface
+from geocal.mapping.surface import Surface
 from geocal.report.view import HourView
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -16,9 +16,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from rasterio.transform import xy
 
-from geocal.mapping.grid import Surface
 from geocal.mapping.idw import idw
 from geocal.mapping.stations_only import StationIDW
+from geocal.mapping.surface import Surface
 from geocal.neighbours import positions
 from geocal.report import drawing
 from geocal.report.diagnostics import gwr_diagnostics

@@ -10,8 +10,8 @@ import pandas as pd
 from geocal.area import project
 from geocal.errors import GeocalError, InputError
 from geocal.flags import Flag
-from geocal.mapping.grid import Surface
 from geocal.mapping.result import HourResult
+from geocal.mapping.surface import Surface
 from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder
