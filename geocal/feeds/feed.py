@@ -110,6 +110,8 @@ class Feed:
         What region files call it, and what people do.
     role : {"sensors", "stations"}
     pollutants : tuple of str
+    countries : tuple of str
+        Where it has instruments, as ISO 3166-1 alpha-2 codes. Empty for all the world.
     attribution, homepage, licence : str
         The credit to publish, its link, and the terms in a few words.
     publish_sensors : bool
@@ -125,6 +127,8 @@ class Feed:
         mean. Otherwise they are hourly means.
     poll_interval : Timedelta
         How often the latest readings are worth fetching.
+    delay : Timedelta
+        How long after an hour's end its values have usually all arrived.
     revised_for : Timedelta
         How long after an hour its values may still arrive or change.
     costly_history : bool
@@ -152,6 +156,7 @@ class Feed:
     title: str
     role: Role
     pollutants: tuple[str, ...]
+    countries: tuple[str, ...] = ()
     attribution: str
     homepage: str
     licence: str
@@ -161,6 +166,7 @@ class Feed:
     first_steps: Mapping[str, str] = field(default_factory=dict)
     snapshot: bool = False
     poll_interval: pd.Timedelta
+    delay: pd.Timedelta = field(default_factory=lambda: pd.Timedelta(0))
     revised_for: pd.Timedelta = field(default_factory=lambda: pd.Timedelta(0))
     costly_history: bool = False
     url: str

@@ -145,6 +145,7 @@ STATIONS = Feed(
     homepage="https://openaq.org",
     licence="each provider's own",
     poll_interval=pd.Timedelta(minutes=30),
+    delay=pd.Timedelta(hours=3),
     revised_for=pd.Timedelta(hours=24),
     url="https://api.openaq.org/v3",
     key_env="OPENAQ_API_KEY",
