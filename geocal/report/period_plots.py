@@ -4,10 +4,11 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from geocal.htmlreport import date_axis
 from geocal.report import drawing
 from geocal.report.period import PeriodView, pooled
 from geocal.report.view import NotAvailable
@@ -102,9 +103,7 @@ def _timelines(period: PeriodView, titles: list[str]) -> tuple[Figure, list[Axes
     start, end = _clock(period.span, period)
     margin = (end - start) / 40
     for axes in panels:
-        locator = AutoDateLocator(minticks=3, maxticks=7)
-        axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        date_axis(axes)
         axes.set_xlim(start - margin, end + margin)
         axes.tick_params(labelsize=10)
     return figure, panels

@@ -129,7 +129,7 @@ def test_a_long_period_across_clock_changes_stays_short(fill, hours, step):
     assert f"in {hours // 10 - 1} gaps" in text
     unfolded, folded = path.read_text(encoding="utf-8").split("<details>")
     assert unfolded.count("<tr>") < 100
-    assert "<td>s0</td>" in folded
+    assert ">s0</td>" in folded
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -10,23 +10,29 @@ True
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from importlib.resources import files
 from io import BytesIO
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure, SubFigure
 from PIL import Image
 
 from geocal import __version__
+from geocal.htmlreport.fonts import fit_fonts
 
 # A panel this wide fills a phone's screen with its labels still legible. [inches]
 PANEL_WIDTH = 3.6
 DOTS_PER_INCH = 170
 CSS_PIXELS_PER_INCH = 96
 UNKNOWN = "–"
+# On a phone, each row of a table with more columns than this becomes a card.
+PHONE_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,17 @@ class Table:
     formats : mapping
         A format specification by column, such as ``".0%"``. Other floats get two decimals.
     folded : bool
-        Show only the caption until it is clicked.
+        Show only the caption until it is clicked. On paper the table is always whole.
     """
 
     rows: pd.DataFrame
     caption: str = ""
     formats: Mapping[str, str] = field(default_factory=dict)
     folded: bool = False
+
+    @property
+    def wide(self) -> bool:
+        return len(self.rows.columns) > PHONE_COLUMNS
 
     def is_numeric(self, column: str) -> bool:
         return column in self.formats or pd.api.types.is_numeric_dtype(self.rows[column])
@@ -85,6 +95,10 @@ class Plot:
     def columns(self) -> int:
         """On paper, and on any screen but a phone's, the pictures keep the figure's rows."""
         return len({round(part.bbox.x0) for part in self.figure.subfigs}) or 1
+
+    def fit_fonts(self) -> str:
+        """Find fonts for the labels. Returns a key, for the caption, to words that none has."""
+        return "".join(f" {mark} is {words}." for words, mark in fit_fonts(self.figure).items())
 
     def pictures(self) -> list[dict[str, Any]]:
         screen_dpi = self.figure.dpi
@@ -130,6 +144,7 @@ def render_page(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["kind"] = lambda block: type(block).__name__
+    environment.tests["numeric_in"] = lambda column, table: table.is_numeric(column)
     return environment.from_string((data / "htmlreport.html").read_text("utf-8")).render(
         title=title,
         subtitle=subtitle,
@@ -137,7 +152,21 @@ def render_page(
         sections=sections,
         css=(data / "htmlreport.css").read_text("utf-8"),
         version=__version__,
+        written=datetime.now(UTC),
     )
+
+
+def date_axis(axes: Axes) -> None:
+    """Label the x axis with times. Each day's label names its own month."""
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    # matplotlib would name one month in the corner: that of the last tick.
+    formatter = ConciseDateFormatter(
+        locator,
+        formats=["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
+        zero_formats=["", "%b\n%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+        show_offset=False,
+    )
+    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
 
 
 def literal(text: object) -> str:
