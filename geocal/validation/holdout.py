@@ -1,0 +1,177 @@
+"""Mapping every hour without each fold of the stations, and reading the maps at that fold."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from geocal.area import project
+from geocal.errors import GeocalError, NothingToMap
+from geocal.flags import Flag
+from geocal.mapping.fusion import SensorFusion
+from geocal.mapping.grid import Grid
+from geocal.mapping.hour import Cache, map_hour
+from geocal.mapping.method import Method
+from geocal.mapping.qc.basic import locate
+from geocal.mapping.window import HourReadings, Window
+from geocal.neighbours import nearest, positions
+from geocal.runner.workers import LONGEST_BLOCK_HOURS, WINDOWS_WORKERS, _follow_parent
+from geocal.sources.dataset import Dataset
+from geocal.validation.methods import RAW
+from geocal.validation.splits import KEY
+
+LAYERS = ("estimate", "low", "high")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All that a process needs to predict some station-hours.
+
+    Attributes
+    ----------
+    targets : DataFrame
+        The readings to be predicted, each with its `fold`.
+    stations : DataFrame
+        As `assign_folds` gives them.
+    lease : Path
+        A folder that exists while the work is wanted.
+    """
+
+    targets: pd.DataFrame
+    stations: pd.DataFrame
+    dataset: Dataset
+    grid: Grid
+    methods: Mapping[str, Method]
+    reach_m: float
+    lease: Path
+
+    @property
+    def hours(self) -> list[pd.Timestamp]:
+        return sorted(self.targets["time"].unique())
+
+    def split(self, count: int) -> Iterator[Self]:
+        """Runs of hours, each with its own history."""
+        hours = self.hours
+        size = math.ceil(len(hours) / count)
+        for first in range(0, len(hours), size):
+            span = hours[first], hours[first : first + size][-1]
+            some = self.targets[self.targets["time"].between(*span)]
+            yield replace(self, targets=some, dataset=self.dataset.part(*span))
+
+
+def predict_hours(trial: Trial, workers: int) -> Iterator[pd.DataFrame]:
+    """A table for each of the trial's hours, in order, with the index of its targets.
+
+    The columns are `station_m` and `sensor_m`, the distances to the nearest instruments shown,
+    and each method's `LAYERS`, named as in ``auto low``.
+    """
+    hours = len(trial.hours)
+    workers = min(workers, hours, WINDOWS_WORKERS if sys.platform == "win32" else workers)
+    if workers == 1:
+        yield from _predict(trial)
+        return
+    parts = trial.split(workers * math.ceil(hours / workers / LONGEST_BLOCK_HOURS))
+    with ProcessPoolExecutor(workers, get_context("spawn"), _follow_parent) as pool:
+        try:
+            for tables in pool.map(_work, parts):
+                yield from tables
+        except BrokenProcessPool:
+            raise GeocalError(
+                "A worker died, perhaps for want of memory. Try fewer `workers`."
+            ) from None
+        finally:
+            # The pool waits for its running parts as it closes. This ends them within the hour.
+            trial.lease.rmdir()
+
+
+def _work(trial: Trial) -> list[pd.DataFrame]:
+    return list(_predict(trial))
+
+
+def _predict(trial: Trial) -> Iterator[pd.DataFrame]:
+    folds = {number: _Fold(trial, number) for number in trial.targets["fold"].unique()}
+    with threadpool_limits(1):
+        for hour, targets in trial.targets.groupby("time"):
+            if not trial.lease.exists():
+                return
+            window = trial.dataset.window(hour)
+            parts = (folds[number].predict(window, own) for number, own in targets.groupby("fold"))
+            table = pd.concat(parts).loc[targets.index]
+            sensors = _usable(trial, window.hours[0].sensors)
+            yield table.assign(sensor_m=_nearest_m(sensors, targets))
+
+
+class _Fold:
+    """The region as it would be if one fold's stations had never existed."""
+
+    def __init__(self, trial: Trial, number: int) -> None:
+        self._trial = trial
+        hidden = trial.stations[trial.stations["fold"] == number]
+        self._hidden = set(hidden[KEY].itertuples(index=False, name=None))
+        self._grid = _cells_at(trial.grid, trial.targets[trial.targets["fold"] == number])
+        # A cache knows an hour by its identity, so each hour is cut once and kept.
+        self._shown: dict[HourReadings, HourReadings] = {}
+        self._caches: dict[str, Cache] = {name: {} for name in trial.methods}
+
+    def predict(self, window: Window, targets: pd.DataFrame) -> pd.DataFrame:
+        self._shown = {hour: self._shown.get(hour) or self._hide(hour) for hour in window.hours}
+        window = replace(window, hours=tuple(self._shown[hour] for hour in window.hours))
+        stations = _usable(self._trial, window.hours[0].stations)
+        latest = replace(window.hours[0], sensors=pd.DataFrame(), stations=stations)
+        alone = replace(window, hours=(latest,))
+        lon, lat = targets["lon"].to_numpy(), targets["lat"].to_numpy()
+
+        columns = {"station_m": _nearest_m(stations, targets)}
+        for name, method in self._trial.methods.items():
+            is_default = isinstance(method, SensorFusion)
+            given = window if method.uses_sensors or method.window_hours else alone
+            with suppress(NothingToMap):
+                # The others take their intervals from errors at the stations that they are shown.
+                result = map_hour(
+                    given, self._grid, method, self._caches[name], scored=not is_default
+                )
+                surfaces = zip(LAYERS, (result.surface, result.low, result.high), strict=True)
+                columns |= {f"{name} {layer}": each.sample(lon, lat) for layer, each in surfaces}
+                if name == SensorFusion.name:
+                    columns[f"{RAW} estimate"] = result.raw_surface.sample(lon, lat)
+        return pd.DataFrame(columns, targets.index)
+
+    def _hide(self, hour: HourReadings) -> HourReadings:
+        if hour.stations.empty:
+            return hour
+        keys = zip(*(hour.stations[name].tolist() for name in KEY), strict=True)
+        return replace(hour, stations=hour.stations[[key not in self._hidden for key in keys]])
+
+
+def _cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
+    """The grid with only the cells that hold the targets, since no other is read."""
+    x, y = project(targets["lon"], targets["lat"], grid.area.crs).T
+    row = np.floor((y - grid.transform.f) / grid.transform.e).astype(int)
+    column = np.floor((x - grid.transform.c) / grid.transform.a).astype(int)
+    wanted, cut = np.zeros_like(grid.inside), copy(grid)
+    wanted[row, column] = True
+    cut.centres, cut.inside = grid.centres[wanted[grid.inside]], grid.inside & wanted
+    return cut
+
+
+def _usable(trial: Trial, readings: pd.DataFrame) -> pd.DataFrame:
+    if readings.empty:
+        return readings
+    located = locate(readings, trial.grid.area, trial.reach_m)
+    return located[located["flag"] == Flag.OK]
+
+
+def _nearest_m(instruments: pd.DataFrame, targets: pd.DataFrame) -> np.ndarray:
+    if instruments.empty:
+        return np.full(len(targets), np.nan)
+    return nearest(positions(instruments), positions(targets))[0][:, 0]

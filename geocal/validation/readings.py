@@ -1,0 +1,77 @@
+"""A region's readings, from its files or its archive, leaving its own folders as they are."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from geocal.errors import InputError
+from geocal.feeds import Clock
+from geocal.mapping.grid import Grid
+from geocal.publish import OutputFolder
+from geocal.publish.policy import Policy
+from geocal.runner.schedule import check_span
+from geocal.sources.dataset import Dataset, hours_held
+from geocal.sources.ingest import clock_of
+from geocal.sources.inputs import Inputs, warn_of_shift
+from geocal.sources.source import Source, sources_of
+
+
+def read_dataset(
+    inputs: Inputs,
+    start: pd.Timestamp | None,
+    end: pd.Timestamp | None,
+    from_archive: bool,
+    scratch: Path,
+) -> tuple[Dataset, Grid]:
+    """Files are sorted into `scratch`, so that they need not fit in memory. No feed is polled."""
+    region = inputs.region
+    check_span(start, end, inputs.timezone)
+    home = region.out or region.private
+    folder = OutputFolder(home, region.private) if home else None
+    stored = {s.name for s in inputs.sources if s.is_feed or from_archive}
+    sources = _archived(inputs, folder, stored, start, end) if stored else {}
+
+    tables = {source.role: source.table for source in inputs.sources}
+    if files := [
+        s for s in sources_of(region, scratch / "archive", tables) if s.name not in stored
+    ]:
+        read = inputs.read_files(files, start, end, None, scratch)
+        sources |= {ingest.source.name: ingest.commit(Clock()) for ingest in read.ingests}
+        timezone, grid = read.timezone, read.grid
+    elif kept := inputs.grid_in(folder.area() if folder else None):
+        stations = pd.to_datetime(sorted(hours_held(sources.values(), "stations")), utc=True)
+        timezone, grid = inputs.timezone or clock_of(pd.Series(stations)), kept
+    else:
+        raise InputError("The folder has no maps to take an extent from. Give `boundary`.")
+    check_span(start, end, timezone)
+
+    dataset = inputs.dataset((sources[source.name] for source in inputs.sources), timezone)
+    if files:
+        warn_of_shift(dataset)
+    if folder:
+        dataset = dataset.under(Policy.of(folder).restrict(dataset.provenance))
+    return dataset, grid
+
+
+def _archived(
+    inputs: Inputs,
+    folder: OutputFolder | None,
+    names: set[str],
+    start: pd.Timestamp | None,
+    end: pd.Timestamp | None,
+) -> dict[str, Source]:
+    if folder is None:
+        raise InputError(
+            "These readings are in the archive that geocal run keeps. Give `maps`, its output "
+            "folder, or set out in the region file."
+        )
+    if not (archive := folder.private / "archive").is_dir():
+        raise InputError(
+            f"There is no archive in {folder.private}. Fill it with geocal run first, or check "
+            "`maps` and `private`."
+        )
+    return {
+        source.name: source.from_archive(start and start - inputs.reach_back, end)
+        for source in sources_of(inputs.region, archive, {})
+        if source.name in names
+    }

@@ -1,0 +1,109 @@
+"""What a validation finds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from geocal.mapping.grid import Grid
+from geocal.pollutants import POLLUTANTS, Pollutant
+from geocal.provenance import FEWEST_TO_CONCEAL, Provenance
+from geocal.scales import Scale
+from geocal.settings import Region
+from geocal.settings.webmap import scale_for
+from geocal.validation.methods import RAW
+from geocal.validation.scoring import score_table
+
+PREDICTION_COLUMNS = ["method", "id", "time", "observed", "estimate", "low", "high"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation:
+    """Several methods' predictions at the same hidden stations.
+
+    Attributes
+    ----------
+    rows : DataFrame
+        As `geocal.validation.scoring` takes them, with the region's own method first. Unlike
+        `predictions`, they hold the raw readings of restricted sensors.
+    stations : DataFrame
+        Every station in reach: `label`, `lon`, `lat`, `x`, `y`, `site` and `fold`.
+    mapped : Series
+        For each method, the share of the hidden station-hours that it had a value for.
+    offered : int
+        How many hidden station-hours there were.
+    """
+
+    rows: pd.DataFrame
+    stations: pd.DataFrame
+    mapped: pd.Series
+    offered: int
+    region: Region
+    grid: Grid
+    sources: tuple[Provenance, ...]
+    threshold: float
+    blocks: bool
+
+    @property
+    def method(self) -> str:
+        """The method under test."""
+        return str(self.rows["method"].iloc[0])
+
+    @cached_property
+    def tested(self) -> pd.DataFrame:
+        return self.rows[self.rows["method"] == self.method]
+
+    @property
+    def pollutant(self) -> Pollutant:
+        return POLLUTANTS[self.region.pollutant]
+
+    @property
+    def scale(self) -> Scale:
+        return scale_for(self.region.map, self.pollutant, self.region.timezone)
+
+    @property
+    def restricted(self) -> bool:
+        """Whether some sensors may not be published. A raw estimate is all but their reading."""
+        return not all(source.terms.publish_sensors for source in self.sources)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The rows of predictions.csv."""
+        rows = self.rows[self.rows["method"] != RAW] if self.restricted else self.rows
+        return rows[PREDICTION_COLUMNS].reset_index(drop=True)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """The rows of scores.csv."""
+        table = score_table(self.rows, self.scale, self.threshold)
+        if self.restricted:
+            pooled = (table["by"] == "all") & (table["stations"] >= FEWEST_TO_CONCEAL)
+            table = table[(table["method"] != RAW) | pooled].reset_index(drop=True)
+        return table
+
+    def overall(self, period: str = "hour") -> pd.DataFrame:
+        """Each method's scores over all stations, by `hour` or by `day`."""
+        table = self.scores
+        return table[(table["by"] == "all") & (table["period"] == period)].set_index("method")
+
+    def by(self, grouping: str, method: str | None = None, period: str = "hour") -> pd.DataFrame:
+        """One method's scores in each group; by default, those of the method under test."""
+        table = self.scores[(self.scores["by"] == grouping) & (self.scores["period"] == period)]
+        return table[table["method"] == (method or self.method)].set_index("group")
+
+    @property
+    def verdict(self) -> list[str]:
+        """A headline, and then the evidence for it, in plain words."""
+        from geocal.validation.verdict import verdict
+
+        return verdict(self)
+
+    def write(self, out: str | Path) -> Path:
+        """Write the page and the two tables into the folder `out`. Returns the page's path."""
+        from geocal.validation.files import write_files
+
+        return write_files(self, out)
+
+    def __repr__(self) -> str:
+        return f"<Validation: {self.verdict[0]}>"

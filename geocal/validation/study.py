@@ -1,0 +1,115 @@
+"""From a region's inputs to a `Validation`."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from geocal.errors import InputError, NothingToMap
+from geocal.mapping.folds import FOLDS
+from geocal.runner.job import Track
+from geocal.sources.inputs import Inputs
+from geocal.times import within
+from geocal.validation.files import check_out
+from geocal.validation.holdout import LAYERS, Trial, predict_hours
+from geocal.validation.methods import RAW, methods_of
+from geocal.validation.readings import read_dataset
+from geocal.validation.result import Validation
+from geocal.validation.splits import KEY, assign_folds, station_hours
+
+WHO_DAILY = {"pm25": 15, "pm10": 45, "no2": 25, "o3": 100}
+
+
+def validate_inputs(
+    inputs: Inputs,
+    out: str | Path | None = None,
+    start: pd.Timestamp | None = None,
+    end: pd.Timestamp | None = None,
+    *,
+    folds: int = FOLDS,
+    blocks: bool = False,
+    threshold: float | None = None,
+    from_archive: bool = False,
+    workers: int = 1,
+    track: Track = iter,
+) -> Validation:
+    """Score a region's method and its rivals at hidden stations, from `start` up to `end`.
+
+    Parameters
+    ----------
+    out : path, optional
+        The folder for the page and the two tables. Without it, nothing is written.
+    folds : int
+        How many groups of stations are hidden in turn.
+    blocks : bool
+        Whether those groups are compact areas. Otherwise the stations are dealt by id.
+    threshold : float, optional
+        The level for hits and false alarms. By default, the WHO's daily guideline. [µg/m³]
+    from_archive : bool
+        Read files' readings from the region's archive too, as those of feeds always are.
+    """
+    if not isinstance(folds, int) or folds < 2:
+        raise InputError(f"`folds` must be a whole number from 2 up, not {folds}.")
+    if not isinstance(workers, int) or workers < 1:
+        raise InputError(f"`workers` must be a whole number from 1 up, not {workers}.")
+    threshold = WHO_DAILY[inputs.pollutant.name] if threshold is None else threshold
+    if not 0 < threshold < math.inf:
+        raise InputError(f"`threshold` must be above 0 {inputs.pollutant.unit}, not {threshold}.")
+    if out is not None:
+        check_out(out)
+
+    methods, reach_m = methods_of(inputs), inputs.region.method.reach_m
+    inputs = replace(inputs, method=max(methods.values(), key=lambda each: each.window_hours))
+    with TemporaryDirectory(prefix="geocal-") as scratch:
+        dataset, grid = read_dataset(inputs, start, end, from_archive, Path(scratch))
+        if not (hours := [hour for hour in dataset.shared_hours() if within(hour, start, end)]):
+            raise InputError(
+                "No hour in that span has both sensors and stations. Check `start` and `end`."
+            )
+        alone = replace(dataset, sources=tuple(s for s in dataset.sources if s.role == "stations"))
+        readings = station_hours((alone.readings(h).stations for h in hours), grid.area, reach_m)
+        stations = assign_folds(readings, folds, blocks)
+        targets = readings[readings["inside"]].merge(stations[[*KEY, "label", "site", "fold"]])
+        (lease := Path(scratch, ".lease")).mkdir()
+        trial = Trial(targets, stations, dataset, grid, methods, reach_m, lease)
+        finished = zip(track(trial.hours), predict_hours(trial, workers), strict=True)
+        predicted = targets.join(pd.concat(table for _, table in finished))
+
+    rows, mapped = _common_rows(predicted, [*methods, RAW], dataset.timezone)
+    region, sources = inputs.region, dataset.provenance
+    found = Validation(
+        rows, stations, mapped, len(targets), region, grid, sources, float(threshold), blocks
+    )
+    if out is not None:
+        found.write(out)
+    return found
+
+
+def _common_rows(
+    predicted: pd.DataFrame, names: list[str], timezone: str | None
+) -> tuple[pd.DataFrame, pd.Series]:
+    """A row per method for the station-hours that all mapped, and the share that each mapped."""
+    predicted = predicted.sort_values(["label", "time"], ignore_index=True)
+    known = predicted.reindex(columns=[f"{name} estimate" for name in names]).notna()
+    known = known.set_axis(names, axis="columns")
+    # A rival that has no map where the first has one is left out, and does not end the test.
+    compared = [name for name in names if (known[name] & known[names[0]]).any()]
+    if not compared or (common := predicted[known[compared].all(axis="columns")]).empty:
+        raise NothingToMap(
+            "With stations hidden, no hour could be mapped at them. Run geocal check on these "
+            "readings, and add any stations that are near the boundary."
+        )
+    shared = common[["time", "site", "station_m", "sensor_m"]].assign(
+        id=common["label"],
+        observed=common["value"],
+        day=common["time"].dt.tz_convert(timezone or "UTC").dt.tz_localize(None).dt.floor("D"),
+    )
+    tables = (
+        shared.assign(
+            method=name, **{layer: common.get(f"{name} {layer}", math.nan) for layer in LAYERS}
+        )
+        for name in compared
+    )
+    return pd.concat(tables, ignore_index=True), known.mean()

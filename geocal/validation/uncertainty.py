@@ -1,0 +1,71 @@
+"""Confidence intervals for scores whose errors are correlated within a site and within a day.
+
+The jackknife leaves out one site at a time, and then one run of days at a time. The two variances
+are added, each with Student's t for its own number of clusters, so few of either widen the result.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+CONFIDENCE = 0.95
+FEWEST_CLUSTERS = 3
+# An episode outlasts a day, so a long record is cut into at least this many runs of up to a week.
+FEWEST_RUNS = 10
+LONGEST_RUN_DAYS = 7
+
+
+class Interval(NamedTuple):
+    """A figure and its 95% confidence interval. The ends are NaN if there are too few sites."""
+
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+
+
+def rmse(errors: np.ndarray, sites: np.ndarray, days: np.ndarray) -> Interval:
+    return rmse_ratio(errors, np.ones(len(errors)), sites, days)
+
+
+def rmse_ratio(
+    errors: np.ndarray, others: np.ndarray, sites: np.ndarray, days: np.ndarray
+) -> Interval:
+    """The RMSE of `errors` over that of `others`, which are at the same sites and times."""
+    # The floor keeps two flawless maps level, and one flawless map's ratio finite.
+    squares = np.column_stack([errors, others]) ** 2 + 1e-12
+    logs = _jackknife(lambda sums: np.log(sums[..., 0] / sums[..., 1]) / 2, squares, sites, days)
+    return Interval(*np.exp(logs).tolist())
+
+
+def share(marked: np.ndarray, sites: np.ndarray, days: np.ndarray) -> Interval:
+    """The share of rows that are `marked`."""
+    counts = np.column_stack([marked, np.ones(len(marked))])
+    found = _jackknife(lambda sums: sums[..., 0] / sums[..., 1], counts, sites, days)
+    return Interval(*np.clip(found, 0, 1).tolist())
+
+
+def _jackknife(
+    statistic: Callable[[np.ndarray], np.ndarray],
+    terms: np.ndarray,
+    sites: np.ndarray,
+    days: np.ndarray,
+) -> Interval:
+    """With too few days to compare, the interval speaks for those days alone."""
+    value, squared_margin = float(statistic(terms.sum(axis=0))), 0.0
+    if len(np.unique(sites)) < FEWEST_CLUSTERS:
+        return Interval(value)
+    for clusters in sites, _runs(days):
+        sums = pd.DataFrame(terms).groupby(clusters).sum().to_numpy()
+        if (count := len(sums)) >= FEWEST_CLUSTERS:
+            without = statistic((1 - np.eye(count)) @ sums)
+            variance = (count - 1) * np.mean((without - value) ** 2)
+            squared_margin += stdtrit(count - 1, (1 + CONFIDENCE) / 2) ** 2 * variance
+    return Interval(value, value - squared_margin**0.5, value + squared_margin**0.5)
+
+
+def _runs(days: np.ndarray) -> np.ndarray:
+    distinct, order = np.unique(days, return_inverse=True)
+    return order // np.clip(len(distinct) // FEWEST_RUNS, 1, LONGEST_RUN_DAYS)

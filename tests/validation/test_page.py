@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from geocal.htmlreport import Plot
+from geocal.validation import plots
+from tests.printing import assert_prints_whole
+from tests.report.pages import dots, panels, words
+from tests.validation.cases import made_up, noise
+
+SPREADS = {"auto": 5, "paper": 9, "kriging": 7, "idw": 8, "raw": 6}
+
+
+def found_at(ids, **region):
+    errors = {name: sd * noise(sd, len(ids), 3) for name, sd in SPREADS.items()}
+    return made_up(errors, ids, **region)
+
+
+def test_the_page_prints_whole_and_fits_a_phone(tmp_path):
+    ids = [*(f"Station {n:02d}" for n in range(44)), "MpKrakAlKrasinskiego-PM2.5-1g-automatic"]
+    page = found_at(ids, simulated=True, name="Town & <Country>").write(tmp_path)
+    assert_prints_whole(page)
+    text = words(page)
+    assert "These readings are simulated" in text
+    assert "Town & <Country> · 2025-03-01 00:00 to 2025-03-04 00:00 (UTC)" in text
+    assert all(text.count(name) >= 2 for name in ids)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_station_maps_show_each_score_at_its_station():
+    found = found_at(["Łódź", "$a^$", "c", "d"])
+    figure = plots.plot_stations(found)
+    assert len(Plot(figure, "").pictures()) == 3
+    scores = found.by("station").loc[found.stations.label]
+    shown = scores.rmse, scores.bias, 100 * scores.coverage
+    for axes, values in zip(panels(figure), shown, strict=True):
+        expected = np.column_stack([found.stations.x, found.stations.y, values])
+        assert sorted(map(tuple, dots(axes))) == sorted(map(tuple, expected))
