@@ -1,6 +1,7 @@
 """geocal validate"""
 
 import logging
+import signal
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -106,17 +107,22 @@ def validate(
         "private": private or None,
     }
     inputs = open_inputs(region_file, settings | files.keywords(), "Flags")
-    found = validate_inputs(
-        inputs,
-        out,
-        *parse_span(hour, start, end, inputs.region.timezone),
-        folds=folds,
-        blocks=blocks,
-        threshold=threshold,
-        from_archive=from_archive,
-        workers=workers,
-        track=partial(track, description="Validating"),
-    )
+    # As on Ctrl-C, so that the temporary copy of the readings is deleted.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        found = validate_inputs(
+            inputs,
+            out,
+            *parse_span(hour, start, end, inputs.region.timezone),
+            folds=folds,
+            blocks=blocks,
+            threshold=threshold,
+            from_archive=from_archive,
+            workers=workers,
+            track=partial(track, description="Validating"),
+        )
+    finally:
+        signal.signal(signal.SIGTERM, before)
     if inputs.region.simulated:
         typer.echo("These readings are simulated.")
     for line in found.verdict:

@@ -9,7 +9,7 @@ from geocal.htmlreport import Block, Facts, Notice, Plot, Section, Table, render
 from geocal.neighbours import nearest, positions
 from geocal.times import HOUR
 from geocal.validation import plots
-from geocal.validation.methods import RAW, title_of
+from geocal.validation.methods import title_of
 from geocal.validation.result import Validation
 from geocal.validation.scoring import FEWEST_HOURS
 from geocal.validation.splits import SITE_M
@@ -186,7 +186,7 @@ def _protocol(found: Validation) -> list[Block]:
     ]
     if absent := [title_of(name) for name, part in found.mapped.items() if not part]:
         blocks.append(f"Left out, with no value at any hidden station: {', '.join(absent)}.")
-    if found.restricted and found.mapped[RAW]:
+    if found.restricted:
         blocks.append(
             "Some of the sensors may not be published, so the raw sensors have only overall "
             "scores, and no rows in predictions.csv."

@@ -96,10 +96,10 @@ def _common_rows(
     known = known.set_axis(names, axis="columns")
     # A rival that has no map where the first has one is left out, and does not end the test.
     compared = [name for name in names if (known[name] & known[names[0]]).any()]
-    if not compared or (common := predicted[known[compared].all(axis="columns")]).empty:
+    if RAW not in compared or (common := predicted[known[compared].all(axis="columns")]).empty:
         raise NothingToMap(
-            "With stations hidden, no hour could be mapped at them. Run geocal check on these "
-            "readings, and add any stations that are near the boundary."
+            "With stations hidden, no hour could be mapped from the sensors. Run geocal check on "
+            "these readings, and add any stations that are near the boundary."
         )
     shared = common[["time", "site", "station_m", "sensor_m"]].assign(
         id=common["label"],

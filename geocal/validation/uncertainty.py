@@ -19,7 +19,7 @@ LONGEST_RUN_DAYS = 7
 
 
 class Interval(NamedTuple):
-    """A figure and its 95% confidence interval. The ends are NaN if there are too few sites."""
+    """A figure and its 95% confidence interval. The ends are NaN if the data cannot give them."""
 
     value: float
     low: float = np.nan
@@ -44,7 +44,10 @@ def share(marked: np.ndarray, sites: np.ndarray, days: np.ndarray) -> Interval:
     """The share of rows that are `marked`."""
     counts = np.column_stack([marked, np.ones(len(marked))])
     found = _jackknife(lambda sums: sums[..., 0] / sums[..., 1], counts, sites, days)
-    return Interval(*np.clip(found, 0, 1).tolist())
+    # All or none leaves the jackknife no spread, which is not certainty.
+    return (
+        Interval(*np.clip(found, 0, 1).tolist()) if 0 < found.value < 1 else Interval(found.value)
+    )
 
 
 def _jackknife(

@@ -169,7 +169,7 @@ def _limits(found: Validation) -> list[str]:
             f"some method had no value for the rest. The map had one for "
             f"{found.mapped[found.method]:.0%}."
         )
-    if RAW not in found.overall().index and found.mapped[RAW]:
+    if RAW not in found.overall().index:
         limits.append(
             "The raw sensors’ scores are withheld: they would reveal restricted readings."
         )

@@ -64,6 +64,12 @@ def test_over_one_day_a_share_has_students_interval_across_stations():
     assert found[1:] == pytest.approx(tuple(expected))
 
 
+def test_a_share_with_no_exception_claims_no_certainty():
+    found = uncertainty.share(np.ones(8), np.arange(8), np.arange(8))
+    assert found.value == 1
+    assert np.isnan(found.low)
+
+
 @pytest.mark.parametrize(
     ("stations", "days", "by_station", "by_day"), [(4, 20, 1, 0), (30, 4, 0, 1), (12, 12, 1, 1)]
 )
