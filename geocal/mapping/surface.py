@@ -1,12 +1,26 @@
 """Values that keep their georeferencing with them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from affine import Affine
 from numpy.typing import ArrayLike
+from rasterio.crs import CRS
+from rasterio.io import MemoryFile
+from rasterio.transform import array_bounds
 
 from geocal.area import project
+from geocal.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+NODATA = -9999.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,3 +50,86 @@ class Surface:
         found = np.full(len(x), np.nan)
         found[inside] = self.values[row[inside].astype(int), column[inside].astype(int)]
         return found
+
+    def to_xarray(self, name: str | None = None) -> "xarray.DataArray":
+        """A copy of the values on `y` and `x`, with `rio.crs` set. Needs the `netcdf` extra."""
+        rows, columns = self.values.shape
+        x = self.transform.c + (np.arange(columns) + 0.5) * self.transform.a
+        y = self.transform.f + (np.arange(rows) + 0.5) * self.transform.e
+        array = xarray_library().DataArray(self.values, {"y": y, "x": x}, ("y", "x"), name)
+        array = array.rio.write_crs(self.crs).rio.write_coordinate_system()
+        return array.rio.write_transform(self.transform).rio.write_nodata(NODATA, encoded=True)
+
+    def plot(self, ax: "Axes | None" = None, label: str | None = "", **style: Any) -> "Axes":
+        """Draw the cells in the metres of `crs`, on `ax` or in a new figure.
+
+        `label` names the colour bar, and None leaves it out. `style` goes to Matplotlib's `imshow`.
+        """
+        if ax is None:
+            from matplotlib import pyplot
+
+            _, ax = pyplot.subplots(layout="compressed")
+        west, south, east, north = array_bounds(*self.values.shape, self.transform)
+        style = {"cmap": "YlOrBr", "interpolation": "nearest"} | style
+        image = ax.imshow(self.values, extent=(west, east, south, north), origin="upper", **style)
+        ax.set(xlabel="Easting (m)", ylabel="Northing (m)")
+        ax.ticklabel_format(style="plain", useOffset=False)
+        ax.locator_params(axis="x", nbins=3)
+        if label is not None:
+            ax.figure.colorbar(image, ax=ax, label=label)
+        return ax
+
+    def to_file(self, path: str | Path, unit: str = "", description: str = "") -> Path:
+        """Write a Cloud Optimized GeoTIFF like those of an output folder, replacing any there."""
+        path = Path(path).expanduser()
+        if path.suffix.lower() not in (".tif", ".tiff"):
+            raise InputError(
+                f"{path} does not end in .tif, and a surface is saved as a GeoTIFF. For NetCDF "
+                "use to_xarray().to_netcdf(), and for a picture plot().figure.savefig()."
+            )
+        path.write_bytes(encode_geotiff({description: self}, unit, {}))
+        return path
+
+
+def encode_geotiff(bands: dict[str, Surface], unit: str, tags: dict[str, str]) -> bytes:
+    """A Cloud Optimized GeoTIFF of float32 bands, each under its description."""
+    first = next(iter(bands.values()))
+    height, width = first.values.shape
+    with MemoryFile() as memory:
+        with memory.open(
+            driver="COG",
+            width=width,
+            height=height,
+            count=len(bands),
+            dtype="float32",
+            crs=_crs(first.crs),
+            transform=first.transform,
+            nodata=NODATA,
+            compress="deflate",
+            level=1,
+            blocksize=256,
+            overview_resampling="average",
+        ) as raster:
+            for band, (description, surface) in enumerate(bands.items(), start=1):
+                raster.write(np.where(np.isfinite(surface.values), surface.values, NODATA), band)
+                raster.set_band_description(band, description)
+                raster.set_band_unit(band, unit)
+            raster.update_tags(**tags)
+        return memory.read()
+
+
+def xarray_library() -> ModuleType:
+    """xarray, with rioxarray's `rio` on its objects."""
+    try:
+        import rioxarray  # noqa: F401
+        import xarray
+    except ImportError:
+        raise InputError(
+            'xarray is in the netcdf extra. In geocal\'s folder: pip install ".[netcdf]"'
+        ) from None
+    return xarray
+
+
+@lru_cache(maxsize=8)
+def _crs(name: str) -> CRS:
+    return CRS.from_user_input(name)
