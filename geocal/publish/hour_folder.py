@@ -7,12 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from geocal.mapping.result import HourResult
+from geocal.publish.geopackage import write_geopackage
 from geocal.publish.geotiff import write_geotiff
 from geocal.publish.names import hour_files
 from geocal.publish.ownership import remove_hour, replacing_hour
 from geocal.publish.privacy import PublicHour
 from geocal.publish.stac import write_item
-from geocal.publish.style import write_style
+from geocal.publish.style import (
+    write_category_style,
+    write_interval_style,
+    write_ramp_style,
+    write_style,
+)
 from geocal.publish.summary import StoredSummary, provenance, scale_of
 from geocal.publish.tables import hour_tables
 from geocal.settings import Region
@@ -30,6 +36,7 @@ def write_products(
 ) -> None:
     """Replace a public folder with some products, and with files that stay `unchanged`."""
     pollutant, tags = shown.pollutant, provenance(summary)
+    scale = scale_of(summary)
     with replacing_hour(target) as path:
         files = {key: path / name for key, name in hour_files(pollutant.name, shown.start).items()}
         for file in unchanged:
@@ -40,30 +47,33 @@ def write_products(
             interval = {"90% interval, lower": shown.low, "90% interval, upper": shown.high}
             write_geotiff(files["interval"], interval, pollutant.unit, tags)
             if set(region.products) != {"raster"}:
-                write_style(files["style"], scale_of(summary), pollutant.unit)
+                write_style(files["style"], scale, pollutant.unit)
+                write_interval_style(files["interval_style"], scale, pollutant.unit)
         if "coefficients" in products:
-            intercept = {"Calibration intercept": shown.interpolate("intercept")}
-            write_geotiff(files["intercept"], intercept, pollutant.unit, tags)
-            slope = {"Calibration slope": shown.interpolate("slope")}
-            write_geotiff(files["slope"], slope, "1", tags)
-        # The vector and web libraries are slow to import, so only their products pay for them.
+            intercept, slope = shown.interpolate("intercept"), shown.interpolate("slope")
+            write_geotiff(
+                files["intercept"], {"Calibration intercept": intercept}, pollutant.unit, tags
+            )
+            write_ramp_style(files["intercept_style"], intercept.values, pollutant.unit)
+            write_geotiff(files["slope"], {"Calibration slope": slope}, "1", tags)
+            write_ramp_style(files["slope_style"], slope.values, "")
         if "points" in products:
-            from geocal.publish.vectors import write_geopackage
-
             tables = hour_tables(shown)
             for name, table in tables.items():
                 write_csv(table, files[name])
             write_geopackage(files["points"], tables, summary)
+        # The vector and web libraries are slow to import, so only their products pay for them.
         if "polygons" in products:
             from geocal.publish.vectors import write_category_polygons
 
             write_category_polygons(files["categories"], shown.surface, summary)
+            write_category_style(files["categories_style"], scale, pollutant.unit)
         if "map" in products:
             from geocal.publish.web import write_hour_map
 
             write_hour_map(replace(shown, summary=summary), path, region)
         if "catalog" in products:
-            write_item(path, summary)
+            write_item(path, summary, region.licence)
         written = sorted(file for file in path.rglob("*") if file.is_file())
         checksums = {file.relative_to(path).as_posix(): _checksum(file) for file in written}
         _write_summary(summary | {"files": checksums}, path)

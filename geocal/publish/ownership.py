@@ -34,7 +34,7 @@ REPORT_SIGNATURE = b"content=\"default-src 'none'; img-src data:;"
 # What an hour's folder holds, with the side files that GIS programs derive from it.
 HOUR_FILE = re.compile(
     rf"(({'|'.join(POLLUTANTS)})(_\d{{8}}T\d{{4}}Z)?"
-    r"(\.qml|_categories\.geojson|(_interval|_intercept|_slope)?\.tif)"
+    r"(_categories\.(geojson|qml)|(_interval|_intercept|_slope)?\.(tif|qml))"
     r"|(sensors|stations)\.csv|points\.gpkg|map|map\.html|(summary|item)\.json)"
     r"(\.aux\.xml|\.ovr|-wal|-shm)?"
 )

@@ -7,6 +7,7 @@ upkeep is the same however many hours there are.
 """
 
 import json
+import re
 from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
@@ -30,25 +31,37 @@ ITEM = "item.json"
 COG = "image/tiff; application=geotiff; profile=cloud-optimized"
 JSON = "application/json"
 GEOJSON = "application/geo+json"
+XML = "application/xml"
 # Each asset's media type, role and title.
 ASSETS = {
     "estimate": (COG, "data", "Hourly mean"),
     "interval": (COG, "data", "90% interval: lower and upper end"),
     "intercept": (COG, "data", "Intercept of the calibration"),
     "slope": (COG, "data", "Slope of the calibration"),
-    "style": ("application/xml", "style", "QGIS style"),
+    "style": (XML, "style", "QGIS style"),
+    "interval_style": (XML, "style", "QGIS style of the interval"),
+    "intercept_style": (XML, "style", "QGIS style of the intercept"),
+    "slope_style": (XML, "style", "QGIS style of the slope"),
     "categories": (GEOJSON, "data", "Category polygons"),
+    "categories_style": (XML, "style", "QGIS style of the polygons"),
     "sensors": ("text/csv", "data", "Sensors"),
     "stations": ("text/csv", "data", "Stations"),
     "points": ("application/geopackage+sqlite3", "data", "Sensors and stations"),
     "map": ("text/html", "overview", "Web map"),
     "summary": (JSON, "metadata", "Method, counts and scores"),
 }
+# What follows the pollutant in each band's name. Clients read only the bands that are declared.
+BANDS = {
+    "estimate": [""],
+    "interval": ["_low", "_high"],
+    "intercept": ["_intercept"],
+    "slope": ["_slope"],
+}
 # Every time zone's hours start on a quarter of an hour in UTC.
 CLOCK_TIMES = [f"{hour:02}{minute:02}" for hour in range(24) for minute in (0, 15, 30, 45)]
 
 
-def write_item(path: Path, summary: StoredSummary) -> None:
+def write_item(path: Path, summary: StoredSummary, licence: str) -> None:
     """Describe the files that are in an hour's folder, in `item.json` beside them."""
     start, size = pd.Timestamp(summary["start"]), float(summary["resolution_m"])
     west, south, east, north = summary["bounds"]
@@ -61,6 +74,7 @@ def write_item(path: Path, summary: StoredSummary) -> None:
             if media_type == COG:
                 unit = "1" if key == "slope" else summary["unit"]
                 assets[key] |= {"data_type": "float32", "nodata": NODATA, "unit": unit}
+                assets[key]["bands"] = [{"name": summary["pollutant"] + end} for end in BANDS[key]]
     described = ("pollutant", "method", "model", "revision", "simulated")
     day = summary["start"][:10].replace("-", "/")
     item = {
@@ -78,6 +92,7 @@ def write_item(path: Path, summary: StoredSummary) -> None:
             "end_datetime": summary["end"],
             "gsd": summary["resolution_m"],
             "providers": _providers(summary),
+            **_licence(licence),
             **_projection(summary["crs"]),
             "proj:shape": [round((north - south) / size), round((east - west) / size)],
             "proj:transform": [size, 0.0, west, 0.0, -size, north],
@@ -131,6 +146,7 @@ def update_catalog(
         for branch in {day.strftime(pattern) for day in days}:
             _write_branch(top, branch, _child_links(top / branch))
 
+    first, last = _end_properties(folder, 0), _end_properties(folder, -1)
     common = {
         "stac_version": VERSION,
         "title": title(summary),
@@ -141,11 +157,11 @@ def update_catalog(
         "type": "Collection",
         "id": COLLECTION,
         **common,
-        "license": "other",
+        **_licence(last.get("geocal:licence") or last.get("license", "other")),
         "providers": sorted(providers, key=lambda provider: provider["name"]),
         "extent": {
             "spatial": {"bbox": [_union(boxes)]},
-            "temporal": {"interval": [[_limit(folder, 0), _limit(folder, -1)]]},
+            "temporal": {"interval": [[first.get("start_datetime"), last.get("end_datetime")]]},
         },
         "links": [_link(rel, "../catalog.json") for rel in ("root", "parent")] + _child_links(top),
     }
@@ -191,16 +207,22 @@ def _child_links(branch: Path) -> list[dict[str, str]]:
     return [_link("child", f"./{child.name}/catalog.json") for child in _children(branch)]
 
 
-def _limit(folder: OutputFolder, side: int) -> str | None:
-    """The start of the first listed hour (`side` 0) or the end of the last (-1)."""
+def _end_properties(folder: OutputFolder, side: int) -> dict[str, Any]:
+    """The properties of the first listed hour (`side` 0) or of the last (-1)."""
     branch = folder.public / "catalog"
     for _ in "year", "month", "day":
         if not (children := _children(branch)):
-            return None
+            return {}
         branch = children[side]
     items = _items(folder, date(*map(int, branch.parts[-3:])))
-    key = "end_datetime" if side else "start_datetime"
-    return _read(items[side]).get("properties", {}).get(key) if items else None
+    return _read(items[side]).get("properties", {}) if items else {}
+
+
+def _licence(licence: str) -> dict[str, str]:
+    """STAC's schema takes one SPDX id. Anything longer gets a field of its own."""
+    if re.fullmatch(r"[\w.+-]+", licence, re.ASCII):
+        return {"license": licence}
+    return {"license": "other", "geocal:licence": licence}
 
 
 def _link(relation: str, href: str, media_type: str = JSON) -> dict[str, str]:

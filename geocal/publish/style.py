@@ -1,6 +1,7 @@
-"""QGIS styles for rasters. QGIS applies the `.qml` file that shares the name of one it opens."""
+"""QGIS styles. QGIS applies the `.qml` file that shares the name of a file that it opens."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +9,14 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from geocal.scales import SHADES, Scale
+from geocal.scales import SHADES, Category, Scale
 
 # From light to dark, in hues that no air quality index uses in this order.
 RAMP = np.array([(253, 245, 220), (165, 215, 190), (70, 160, 190), (55, 85, 160), (45, 15, 80)])
 RAMP_STEPS = 8
 # So that a few extreme cells do not leave one colour for all the others. [%]
 RAMP_PERCENTILES = (0.5, 99.5)
+MARKER_SIZES_MM = {"circle": "2.4", "square": "3.6"}
 
 
 class Stop(NamedTuple):
@@ -23,14 +25,22 @@ class Stop(NamedTuple):
     label: str
 
 
+class Rule(NamedTuple):
+    """The features that match a QGIS expression, and the options of their symbol."""
+
+    filter: str
+    label: str
+    options: dict[str, str]
+
+
 def write_style(path: Path, scale: Scale, unit: str) -> None:
     """Write the style for a raster of concentrations."""
-    path.write_bytes(_scale_style(scale, unit, band=1))
+    _write(path, scale_renderer(scale, unit, band=1))
 
 
 def write_interval_style(path: Path, scale: Scale, unit: str) -> None:
     """Write the style for a lower and an upper band. It draws the upper: how bad the air may be."""
-    path.write_bytes(_scale_style(scale, unit, band=2))
+    _write(path, scale_renderer(scale, unit, band=2))
 
 
 def write_ramp_style(path: Path, values: np.ndarray, unit: str) -> None:
@@ -45,11 +55,33 @@ def write_ramp_style(path: Path, values: np.ndarray, unit: str) -> None:
         Stop(level, _hex(colour), f"{level:.10g} {unit}".strip())
         for level, colour in zip(levels, rgb.round(), strict=True)
     ]
-    path.write_bytes(_raster_style(stops, band=1))
+    _write(path, _raster_renderer(stops, band=1))
+
+
+def write_category_style(path: Path, scale: Scale, unit: str) -> None:
+    """Write the style for polygons whose `level` counts the scale's categories from 1."""
+    rules = [
+        Rule(f"level = {level}", _label(band, unit), {"color": band.colour, "outline_style": "no"})
+        for level, band in enumerate(scale.categories, start=1)
+    ]
+    _write(path, _vector_renderer("fill", rules))
+
+
+def point_style(scale: Scale, unit: str, column: str, marker: str) -> str:
+    """The style for instruments: a `marker` in the colour of `column`, or a cross if left out."""
+    return _document(_point_renderer(scale, unit, column, marker))
+
+
+def _write(path: Path, renderer: str) -> None:
+    path.write_bytes(_document(renderer).encode())
+
+
+def _document(renderer: str) -> str:
+    return f'<qgis version="3.22" styleCategories="Symbology">{renderer}</qgis>\n'
 
 
 @lru_cache(maxsize=8)
-def _scale_style(scale: Scale, unit: str, band: int) -> bytes:
+def scale_renderer(scale: Scale, unit: str, band: int) -> str:
     """The start, middle and end of each category: shaded inside, with a sharp step between."""
     starts = scale.shade_starts.astype(np.float32).reshape(-1, SHADES)
     ends = [*np.nextafter(starts[1:, 0], np.float32(0)), starts[-1, -1]]
@@ -59,7 +91,7 @@ def _scale_style(scale: Scale, unit: str, band: int) -> bytes:
         labels[float(shades[SHADES // 2])] = category.name
         labels[float(end)] = ""
     stops = [Stop(value, _hex(scale.colours(value)), label) for value, label in labels.items()]
-    return _raster_style(stops, band)
+    return _raster_renderer(stops, band)
 
 
 def _levels(values: np.ndarray) -> list[float]:
@@ -82,28 +114,59 @@ def _hex(rgb: np.ndarray) -> str:
     return "#" + rgb[:3].astype(np.uint8).tobytes().hex()
 
 
-def _raster_style(stops: list[Stop], band: int) -> bytes:
-    least, most = repr(stops[0].value), repr(stops[-1].value)
-    root = Element("qgis", version="3.22", styleCategories="Symbology")
+def _raster_renderer(stops: Sequence[Stop], band: int) -> str:
+    pipe = Element("pipe")
     renderer = SubElement(
-        SubElement(root, "pipe"),
+        pipe,
         "rasterrenderer",
         type="singlebandpseudocolor",
         band=str(band),
         opacity="1",
         alphaBand="-1",
-        classificationMin=least,
-        classificationMax=most,
+        classificationMin=repr(stops[0].value),
+        classificationMax=repr(stops[-1].value),
     )
     shader = SubElement(
         SubElement(renderer, "rastershader"),
         "colorrampshader",
         colorRampType="INTERPOLATED",
         clip="0",
-        minimumValue=least,
-        maximumValue=most,
+        minimumValue=repr(stops[0].value),
+        maximumValue=repr(stops[-1].value),
     )
     for value, colour, label in stops:
         SubElement(shader, "item", value=repr(value), color=colour, alpha="255", label=label)
     SubElement(shader, "rampLegendSettings", useContinuousLegend="0")
-    return tostring(root, encoding="utf-8", xml_declaration=True)
+    return tostring(pipe, encoding="unicode")
+
+
+@lru_cache(maxsize=8)
+def _point_renderer(scale: Scale, unit: str, column: str, marker: str) -> str:
+    rules, look = [], {"name": marker, "size": MARKER_SIZES_MM[marker]}
+    for band in scale.categories:
+        # The first category has no floor, since monitors read a little below zero.
+        tests = ["flag = 'ok'"]
+        if band.low > 0:
+            tests.append(f"{column} >= {band.low!r}")
+        if band.high < math.inf:
+            tests.append(f"{column} < {band.high!r}")
+        rules.append(Rule(" AND ".join(tests), _label(band, unit), look | {"color": band.colour}))
+    cross = look | {"name": "cross2", "outline_width": "0.3"}
+    return _vector_renderer("marker", [*rules, Rule("ELSE", "Left out", cross)])
+
+
+def _label(band: Category, unit: str) -> str:
+    return f"{band.name}, from {round(band.low, 2):g} {unit}"
+
+
+def _vector_renderer(kind: str, rules: Sequence[Rule]) -> str:
+    renderer = Element("renderer-v2", type="RuleRenderer")
+    listed, symbols = SubElement(renderer, "rules"), SubElement(renderer, "symbols")
+    for number, rule in enumerate(rules):
+        SubElement(listed, "rule", filter=rule.filter, label=rule.label, symbol=str(number))
+        symbol = SubElement(symbols, "symbol", type=kind, name=str(number))
+        layer = SubElement(symbol, "layer", {"class": f"Simple{kind.title()}"})
+        options = SubElement(layer, "Option", type="Map")
+        for name, value in rule.options.items():
+            SubElement(options, "Option", type="QString", name=name, value=value)
+    return tostring(renderer, encoding="unicode")

@@ -1,19 +1,13 @@
-"""Vector files: the instruments as a GeoPackage, and the categories as GeoJSON polygons."""
+"""The categories of the colour scale as GeoJSON polygons."""
 
-import errno
-import shutil
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.features import shapes
 
 from geocal.mapping.surface import Surface
@@ -21,34 +15,6 @@ from geocal.publish.summary import StoredSummary, provenance, scale_of
 
 # Degrees bend a cell's straight edge. At this length the bend stays under about 10 m.
 LONGEST_EDGE_M = 10_000
-# SQLite gives back what it had written, so a disk that it filled has this much free again.
-FULL_DISK_BYTES = 20_000_000
-
-
-def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: StoredSummary) -> None:
-    """Write each table as a layer of points in WGS 84. A row with no position has no geometry."""
-    options = {
-        # Without the time of writing in it, the same hour always gives the same bytes.
-        "OGR_CURRENT_DATE": summary["end"].replace("Z", ".000Z"),
-        # An unfinished file is thrown away, so SQLite need not wait for the disk at each step.
-        "OGR_SQLITE_SYNCHRONOUS": "OFF",
-        "OGR_SQLITE_JOURNAL": "MEMORY",
-    }
-    with _as_os_error(path), _gdal_options(options):
-        for name, table in tables.items():
-            pyogrio.write_arrow(
-                _with_points(table),
-                path,
-                layer=name,
-                driver="GPKG",
-                geometry_name="geom",
-                geometry_type="Point",
-                crs="EPSG:4326",
-                layer_metadata=provenance(summary),
-                # GDAL before 3.7 warns about later versions.
-                dataset_options={"VERSION": "1.2", "ADD_GPKG_OGR_CONTENTS": "NO"},
-                layer_options={"SPATIAL_INDEX": "NO"},
-            )
 
 
 def write_category_polygons(path: Path, surface: Surface, summary: StoredSummary) -> None:
@@ -86,35 +52,3 @@ def write_category_polygons(path: Path, surface: Surface, summary: StoredSummary
         layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "6"},
     )
     path.write_bytes(memory.getvalue())
-
-
-def _with_points(table: pd.DataFrame) -> pa.Table:
-    """The table with a `geom` column of well-known binary."""
-    lon, lat = table["lon"].to_numpy(), table["lat"].to_numpy()
-    placed = (abs(lon) <= 180) & (abs(lat) <= 90)
-    wkb = shapely.to_wkb(np.where(placed, shapely.points(lon, lat), None))
-    columns = {name: pa.array(column.array, from_pandas=True) for name, column in table.items()}
-    # A column with nothing in it has no type that a GeoPackage could store.
-    columns |= {name: c.cast(pa.string()) for name, c in columns.items() if c.type == pa.null()}
-    return pa.table(columns | {"geom": pa.array(wkb, pa.binary())})
-
-
-@contextmanager
-def _gdal_options(options: dict[str, str]) -> Iterator[None]:
-    """pyogrio's options hold for the whole process, so they are put back afterwards."""
-    before = {name: pyogrio.get_gdal_config_option(name) for name in options}
-    pyogrio.set_gdal_config_options(options)
-    try:
-        yield
-    finally:
-        pyogrio.set_gdal_config_options(before)
-
-
-@contextmanager
-def _as_os_error(path: Path) -> Iterator[None]:
-    """GDAL has its own errors, which do not say when the disk is full."""
-    try:
-        yield
-    except (DataSourceError, DataLayerError) as error:
-        code = errno.ENOSPC if shutil.disk_usage(path.parent).free < FULL_DISK_BYTES else errno.EIO
-        raise OSError(code, f"Could not write {path.name}: {error}") from error

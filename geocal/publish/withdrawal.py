@@ -27,7 +27,7 @@ from geocal.spreadsheet import read_csv
 
 # A file by which each product that can show single sensors is known to be there.
 REWRITTEN = {"points": "sensors", "map": "map", "coefficients": "slope"}
-UNCHANGED = ("estimate", "interval", "style", "categories")
+UNCHANGED = ("estimate", "interval", "style", "interval_style", "categories", "categories_style")
 COLUMNS = ["id", "source", "lon", "lat", "flag", "raw", "value", "intercept", "slope"]
 
 

@@ -1,14 +1,11 @@
-import errno
 import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import geopandas
 import numpy as np
 import pandas as pd
-import pyogrio
 import pytest
 import shapely
 
@@ -18,7 +15,6 @@ from geocal.pollutants import PM25
 from geocal.publish import hour_folder
 from geocal.publish.stored import read_sensors, read_stations, read_summary, read_surface
 from geocal.publish.summary import scale_of
-from geocal.publish.vectors import write_geopackage
 from geocal.scales import official_scale
 from tests.publish.made import (
     ACROSS_THE_ANTIMERIDIAN,
@@ -87,10 +83,6 @@ def test_the_geopackage_holds_both_tables(folder, result):
         assert list(points) == [*csv, "geometry"] and points.crs == "EPSG:4326"
         np.testing.assert_array_equal(points.get_coordinates(), csv[["lon", "lat"]])
         np.testing.assert_array_equal(points["pm25"], csv["pm25"])
-
-
-def test_the_callers_own_geopackages_keep_their_safeguards(folder):
-    assert pyogrio.get_gdal_config_option("OGR_SQLITE_SYNCHRONOUS") is None
 
 
 def test_the_summary_says_what_readers_need(folder, result):
@@ -215,17 +207,3 @@ def test_the_manual_names_every_column_key_and_flag(network, tmp_path, method):
         names |= set(pd.read_csv(table))
     manual = (Path(__file__).parents[2] / "docs/outputs.md").read_text(encoding="utf-8")
     assert names <= set(re.findall(r"`(\w+)[`.]", manual))
-
-
-def test_a_geopackage_that_outgrows_the_disk_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=4096))
-    result = made_hour()
-    tables = {"sensors": result.sensors.loc[[0] * 5000]}
-    # SQLite's own limit on a file's pages gives the same error as a full disk.
-    pyogrio.set_gdal_config_options({"OGR_SQLITE_PRAGMA": "max_page_count=60"})
-    try:
-        with pytest.raises(OSError, match=r"points\.gpkg") as failure:
-            write_geopackage(tmp_path / "points.gpkg", tables, result.summary)
-    finally:
-        pyogrio.set_gdal_config_options({"OGR_SQLITE_PRAGMA": None})
-    assert failure.value.errno == errno.ENOSPC

@@ -40,7 +40,7 @@ def test_latest_has_stable_names_and_plain_files(tmp_path):
     folder = publish(tmp_path / "maps", map(made_hour, STARTS), (*PRODUCTS, "points"))
     files = list((folder.public / "latest").iterdir())
     assert {path.name for path in files} == {
-        *("pm25.tif", "pm25.qml", "pm25_interval.tif"),
+        *("pm25.tif", "pm25.qml", "pm25_interval.tif", "pm25_interval.qml"),
         *("sensors.csv", "stations.csv", "points.gpkg", "summary.json"),
     }
     assert not any(path.is_symlink() for path in folder.public.rglob("*"))

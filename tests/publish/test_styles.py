@@ -1,5 +1,9 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
 from xml.etree import ElementTree
 
+import geopandas
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +12,10 @@ from hypothesis import strategies as st
 from geocal.pollutants import PM25
 from geocal.publish.style import write_interval_style, write_ramp_style, write_style
 from geocal.scales import official_scale
+from geocal.times import HOUR
+from tests.publish.made import START, made_hour, publish, small_grid
+
+PRODUCTS = ("raster", "points", "polygons", "coefficients", "catalog")
 
 
 def stops(path):
@@ -51,3 +59,69 @@ def test_a_ramp_spans_its_values_and_darkens(tmp_path_factory, values):
     assert levels[0] - 1e-9 <= min(values) and max(values) <= levels[-1] + 1e-9
     lightness = [np.dot(list(bytes.fromhex(colour[1:])), [3, 6, 1]) for colour in colours]
     assert 2 <= len(levels) <= 10 and (np.diff(levels) > 0).all() and (np.diff(lightness) < 0).all()
+
+
+def rules(style):
+    """Each rule's filter, which is also SQL, with its symbol's options."""
+    looks = {
+        symbol.get("name"): {option.get("name"): option.get("value") for option in symbol[0][0]}
+        for symbol in style.iter("symbol")
+    }
+    return {rule.get("filter"): looks[rule.get("symbol")] for rule in style.iter("rule")}
+
+
+def test_every_layer_has_a_style_that_goes_with_its_product(tmp_path):
+    folder = publish(tmp_path / "maps", [made_hour()], PRODUCTS)
+    for place in folder.hour(START), folder.public / "latest":
+        layers = {path.stem for path in (*place.glob("*.tif"), *place.glob("*.geojson"))}
+        assert len(layers) == 5 and {path.stem for path in place.glob("*.qml")} == layers
+    assert stops(folder.public / "latest/pm25_slope.qml")[0][0] == 0.5
+    publish(folder.public, [made_hour()], ("raster",))
+    assert not list(folder.public.rglob("*.qml"))
+
+
+def test_styles_outlast_a_withdrawal(tmp_path):
+    def hour(start, shown):
+        sources = [{"name": "a", "stated": {"publish_sensors": shown}}]
+        made = made_hour(start, sources=sources, scores={"held_out": {}}, calibrations={})
+        return replace(made, sensors=made.sensors.assign(source="a"))
+
+    folder = publish(tmp_path / "maps", [hour(START, True)], PRODUCTS)
+    before = sorted(folder.hour(START).iterdir())
+    publish(folder.public, [hour(START + HOUR, False)], PRODUCTS)
+    assert "007" not in (folder.hour(START) / "sensors.csv").read_text()
+    assert sorted(folder.hour(START).iterdir()) == before
+    # The ramp's range came from the withdrawn sensor's slope.
+    assert stops(next(folder.hour(START).glob("*_slope.qml")))[0][0] == 0
+
+
+@pytest.mark.parametrize("name", ["us", "europe"])
+def test_each_point_gets_its_categorys_colour_or_a_cross(tmp_path, name):
+    made, scale = made_hour(), official_scale(name, PM25)
+    values = [-2, 0, 5, 5.001, 9.099, 9.1, 35.5, 140, 900, 12]
+    stations = made.stations.loc[[0] * 10].reset_index(drop=True)
+    stations = stations.assign(id=list("abcdefghij"), value=values, flag=["ok"] * 9 + ["stuck"])
+    folder = publish(
+        tmp_path / "maps", [replace(made, stations=stations)], ("points",), map={"scale": name}
+    )
+    with closing(sqlite3.connect(folder.hour(START) / "points.gpkg")) as file:
+        query = "SELECT f_table_name, styleQML FROM layer_styles WHERE useAsDefault"
+        styles = {layer: rules(ElementTree.fromstring(qml)) for layer, qml in file.execute(query)}
+        assert set(styles) == {"sensors", "stations"}
+        assert styles["stations"].pop("ELSE")["name"] == "cross2"
+        drawn = [
+            (fid, look["color"])
+            for test, look in styles["stations"].items()
+            for (fid,) in file.execute(f"SELECT fid FROM stations WHERE {test}")
+        ]
+    expected = [scale.categories[n].colour for n in scale.category(values[:9])]
+    assert sorted(drawn) == list(enumerate(expected, start=1))
+
+
+def test_each_polygon_gets_its_colour(tmp_path):
+    values = np.random.default_rng(0).gamma(1, 60, small_grid().inside.shape)
+    latest = publish(tmp_path / "maps", [made_hour(values=values)], ("polygons",)).public / "latest"
+    style = rules(ElementTree.parse(latest / "pm25_categories.qml"))
+    polygons = geopandas.read_file(latest / "pm25_categories.geojson")
+    drawn = [style[f"level = {level}"]["color"] for level in polygons["level"]]
+    assert len(drawn) > 4 and drawn == polygons["colour"].tolist()
