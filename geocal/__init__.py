@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0.dev1"
 
 if TYPE_CHECKING:
+    from geocal.aggregate.lazy import open_maps
     from geocal.api import MappedHour, run_hour, run_hours, run_region
     from geocal.area import Area
     from geocal.errors import GeocalError, InputError, NothingToMap, TooFewPairs
@@ -38,6 +39,7 @@ __all__ = [
     "hourly_means",
     "idw",
     "locate",
+    "open_maps",
     "pair",
     "read_boundary",
     "read_readings",
@@ -49,6 +51,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "aggregate.lazy": "open_maps",
     "api": "MappedHour run_hour run_hours run_region",
     "area": "Area",
     "errors": "GeocalError InputError NothingToMap TooFewPairs",

@@ -1,18 +1,19 @@
 """The hours as one NetCDF file that follows the CF conventions."""
 
-from collections.abc import Iterator
+import math
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyproj import CRS
+from pyproj import CRS, Proj
 
 from geocal.aggregate.maps import HourlyMaps
 from geocal.area import transformer
 from geocal.errors import InputError
-from geocal.publish.geotiff import NODATA
+from geocal.mapping.surface import NODATA
 from geocal.publish.stored import Layer
 from geocal.publish.summary import title
 from geocal.storage import replacing
@@ -23,7 +24,19 @@ STANDARD_NAMES = {
     "no2": "mass_concentration_of_nitrogen_dioxide_in_air",
     "o3": "mass_concentration_of_ozone_in_air",
 }
+TIME = {"standard_name": "time", "long_name": "Start of the hour, UTC", "axis": "T"}
+TIME_ENCODING = {"units": "minutes since 1970-01-01 00:00:00", "calendar": "standard"}
 EPOCH = pd.Timestamp("1970-01-01T00:00Z")
+# CF's names for a stereographic projection's parameters, by their EPSG codes.
+STEREOGRAPHIC = {
+    "8801": "latitude_of_projection_origin",
+    "8802": "longitude_of_projection_origin",
+    "8805": "scale_factor_at_projection_origin",
+    "8806": "false_easting",
+    "8807": "false_northing",
+}
+# How far CF's terms alone may move a cell. The Dutch grid's move up to 10 m.
+MOST_SHIFT_M = 20
 # Chunks of one hour can be written in order and never read back.
 CHUNK_CELLS = 512
 
@@ -33,20 +46,20 @@ def write_netcdf(maps: HourlyMaps, path: str | Path) -> Path:
 
     Hours with no map are left out. Needs the `netcdf` extra.
     """
-    netcdf = netcdf_library()
-    with replacing(Path(path)) as scratch:
+    netcdf, path = netcdf_library(), Path(path)
+    with replacing(path) as scratch:
         try:
             with netcdf.Dataset(scratch, "w") as cube:
-                _describe(cube, maps)
+                cube.setncatts(global_attributes(maps))
                 _add_coordinates(cube, maps)
-                variables = dict(_add_variables(cube, maps))
+                variables = _add_variables(cube, maps)
                 for step, hour in enumerate(maps.track(maps.period.hours, "Writing the cube")):
                     for layer, variable in variables.items():
                         variable[step] = np.nan_to_num(maps.read(hour, layer), nan=NODATA)
         except RuntimeError as error:
             # The library's one error for a write that failed, as on a full disk.
             raise OSError(f"Could not write {path}: {error}") from error
-    return Path(path)
+    return path
 
 
 def netcdf_library() -> Any:
@@ -59,13 +72,64 @@ def netcdf_library() -> Any:
     return netCDF4
 
 
-def _describe(cube: Any, maps: HourlyMaps) -> None:
-    cube.Conventions = "CF-1.8"
-    cube.title = title(maps.summary)
-    cube.source = f"geocal {version('geocal')}: low-cost sensors calibrated against stations"
-    cube.timezone = maps.timezone
-    if maps.credits:
-        cube.attribution = "; ".join(maps.credits)
+def global_attributes(maps: HourlyMaps) -> dict[str, str]:
+    program = f"geocal {version('geocal')}"
+    return {
+        "Conventions": "CF-1.8",
+        "title": title(maps.summary),
+        "source": f"{program}: low-cost sensors calibrated against stations",
+        # Without the time of writing, the same hours always give the same file.
+        "history": f"Stacked from hourly GeoTIFFs by {program}",
+        "timezone": maps.timezone,
+    } | ({"attribution": "; ".join(maps.credits)} if maps.credits else {})
+
+
+def data_variables(maps: HourlyMaps) -> dict[Layer, tuple[str, dict[str, str]]]:
+    """The name and the attributes of each layer's variable."""
+    name, label, units = maps.pollutant.name, maps.pollutant.label, {"units": "ug m-3"}
+    estimate = {
+        "standard_name": STANDARD_NAMES[name],
+        "long_name": f"{label} hourly mean",
+        "cell_methods": "time: mean",
+        "ancillary_variables": f"{name}_low {name}_high",
+    }
+    return {
+        "estimate": (name, estimate | units),
+        "low": (f"{name}_low", {"long_name": f"{label}, lower end of the 90% interval"} | units),
+        "high": (f"{name}_high", {"long_name": f"{label}, upper end of the 90% interval"} | units),
+    }
+
+
+def grid_mapping(maps: HourlyMaps) -> dict[str, Any]:
+    """The CRS as `crs_wkt`, and in CF's own terms if they can state it."""
+    crs = CRS(maps.crs)
+    terms = _cf_terms(crs.to_2d())
+    if "grid_mapping_name" in terms:
+        west, south, east, north = maps.summary["bounds"]
+        x, y = np.meshgrid([west, east], [south, north])
+        moved_x, moved_y = Proj(CRS.from_cf(terms))(*Proj(crs)(x, y, inverse=True))
+        if np.hypot(moved_x - x, moved_y - y).max() <= MOST_SHIFT_M:
+            return {"crs_wkt": crs.to_wkt(), **terms}
+    return {"crs_wkt": crs.to_wkt()}
+
+
+def _cf_terms(crs: CRS) -> dict[str, Any]:
+    # pyproj warns when it drops a parameter. The caller measures whether that matters.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        terms = crs.to_cf()
+    projection = crs.coordinate_operation
+    if projection and crs.geodetic_crs and projection.method_name == "Oblique Stereographic":
+        # CF has one stereographic projection, and does not say by which formulas.
+        terms = crs.geodetic_crs.to_cf() | {"grid_mapping_name": "stereographic"}
+        terms |= {STEREOGRAPHIC[each.code]: each.value for each in projection.params}
+    # pyproj leaves these origins implied, and CF requires them.
+    origin, kind = "latitude_of_projection_origin", terms.get("grid_mapping_name")
+    if kind == "lambert_conformal_conic" and origin not in terms:
+        terms[origin] = terms["standard_parallel"]
+    if kind == "polar_stereographic" and origin not in terms:
+        terms[origin] = math.copysign(90, terms["standard_parallel"])
+    del terms["crs_wkt"]
+    return terms
 
 
 def _add_coordinates(cube: Any, maps: HourlyMaps) -> None:
@@ -80,17 +144,7 @@ def _add_coordinates(cube: Any, maps: HourlyMaps) -> None:
         cube.createDimension(name, size)
     minutes = ((pd.DatetimeIndex(maps.period.hours) - EPOCH) // pd.Timedelta(minutes=1)).to_numpy()
     minutes = minutes.astype(np.int32)
-    add(
-        "time",
-        ("time",),
-        minutes,
-        standard_name="time",
-        long_name="Start of the hour, UTC",
-        units="minutes since 1970-01-01 00:00:00",
-        calendar="standard",
-        axis="T",
-        bounds="time_bounds",
-    )
+    add("time", ("time",), minutes, **TIME, **TIME_ENCODING, bounds="time_bounds")
     add("time_bounds", ("time", "ends"), np.column_stack([minutes, minutes + 60]))
     x = maps.transform.c + (np.arange(columns) + 0.5) * maps.transform.a
     y = maps.transform.f + (np.arange(rows) + 0.5) * maps.transform.e
@@ -99,25 +153,20 @@ def _add_coordinates(cube: Any, maps: HourlyMaps) -> None:
     lon, lat = transformer(maps.crs, "EPSG:4326").transform(*np.meshgrid(x, y))
     add("lon", ("y", "x"), lon, standard_name="longitude", units="degrees_east")
     add("lat", ("y", "x"), lat, standard_name="latitude", units="degrees_north")
-    cube.createVariable("crs", "i4").setncatts(CRS(maps.crs).to_cf())
 
 
-def _add_variables(cube: Any, maps: HourlyMaps) -> Iterator[tuple[Layer, Any]]:
-    name, label = maps.pollutant.name, maps.pollutant.label
-    estimate = {
-        "standard_name": STANDARD_NAMES[name],
-        "long_name": f"{label} hourly mean",
-        "cell_methods": "time: mean",
-        "ancillary_variables": f"{name}_low {name}_high",
-    }
-    layers: dict[Layer, dict[str, str]] = {
-        "estimate": estimate,
-        "low": {"long_name": f"{label}, lower end of the 90% interval"},
-        "high": {"long_name": f"{label}, upper end of the 90% interval"},
-    }
-    for layer, attributes in layers.items():
-        variable = cube.createVariable(
-            name if layer == "estimate" else f"{name}_{layer}",
+def _add_variables(cube: Any, maps: HourlyMaps) -> dict[Layer, Any]:
+    mapping = grid_mapping(maps)
+    if "grid_mapping_name" in mapping:
+        cube.createVariable("crs", "i4").setncatts(mapping)
+        placed = {"grid_mapping": "crs"}
+    else:
+        # CF then places cells by `lat` and `lon` alone. GDAL and rioxarray also read this.
+        placed = {"crs": CRS(maps.crs).to_wkt("WKT1_GDAL") or mapping["crs_wkt"]}
+    variables = {}
+    for layer, (name, attributes) in data_variables(maps).items():
+        variables[layer] = cube.createVariable(
+            name,
             "f4",
             ("time", "y", "x"),
             fill_value=NODATA,
@@ -126,7 +175,5 @@ def _add_variables(cube: Any, maps: HourlyMaps) -> Iterator[tuple[Layer, Any]]:
             chunksizes=(1, *(min(size, CHUNK_CELLS) for size in maps.shape)),
             chunk_cache=4 * CHUNK_CELLS**2,
         )
-        variable.setncatts(
-            attributes | {"units": "ug m-3", "grid_mapping": "crs", "coordinates": "lat lon"}
-        )
-        yield layer, variable
+        variables[layer].setncatts(attributes | placed | {"coordinates": "lat lon"})
+    return variables
