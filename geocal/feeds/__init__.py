@@ -4,7 +4,9 @@ Each service is one module in `services`. Only `client` imports httpx, and only 
 imports `client`.
 """
 
+from geocal.feeds.budget import OverBudget
 from geocal.feeds.clock import Clock, Stopped
+from geocal.feeds.delays import allowing_for_delays
 from geocal.feeds.feed import Batch, Box, Feed, FeedError, Role
 from geocal.feeds.live import LiveFeed
 from geocal.feeds.registry import all_feeds, feed_named
@@ -17,9 +19,11 @@ __all__ = [
     "Feed",
     "FeedError",
     "LiveFeed",
+    "OverBudget",
     "Role",
     "Stopped",
     "all_feeds",
+    "allowing_for_delays",
     "feed_named",
     "iter_saved_reply",
     "read_saved_reply",

@@ -4,24 +4,27 @@ import io
 import json
 import logging
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, urlsplit
 
 import httpx
 import tenacity
 
 from geocal import __version__
+from geocal.feeds.budget import Budget, Price
 from geocal.feeds.cache import Cache
 from geocal.feeds.clock import TICK_S, Clock
 from geocal.feeds.feed import Feed, FeedError, Unavailable
 from geocal.feeds.pacing import Pacer
 from geocal.feeds.replies import BadReply, Garbled, from_json, unpacked, within_limit
+from geocal.feeds.sharing import SharedFetch
 from geocal.settings.feeds import FeedSettings
 
 log = logging.getLogger(__name__)
@@ -34,8 +37,30 @@ THREAD_NAME = "geocal-request"
 for _name in ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy"):
     logging.getLogger(_name).addFilter(lambda _: threading.current_thread().name != THREAD_NAME)
 
-# Loading the certificates takes longer than most requests.
-_tls = cache(httpx.create_ssl_context)
+
+@cache  # loading the certificates takes longer than most requests
+def _tls(lax: bool) -> ssl.SSLContext:
+    """A `lax` context still verifies the chain and the host's name, as Python did before 3.13."""
+    context = httpx.create_ssl_context()
+    if lax:
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+@dataclass(frozen=True, repr=False)
+class _Request:
+    address: str
+    parameters: Mapping[str, Any] | None
+    body: Any
+    decode: Callable[[bytes], Any]
+    optional: bool
+    may_be_empty: bool
+    kept_as: str | None
+    price: Price | None
+
+    @property
+    def name(self) -> str:
+        return repr((self.address, self.parameters, self.body))
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,17 +77,29 @@ class _Fault:
     problem: str
     retry: bool = False
     kind: type[FeedError] = FeedError
+    reached: bool = True  # whether the service may have acted on the request
+    attempts: int = 1
 
 
 class Client:
-    """GET requests to one service, for the length of one fetch."""
+    """Requests to one service, for the length of one fetch."""
 
     def __init__(
-        self, feed: Feed, settings: FeedSettings, key: str | None, cache: Cache, clock: Clock
+        self,
+        feed: Feed,
+        settings: FeedSettings,
+        key: str | None,
+        cache: Cache,
+        clock: Clock,
+        budget: Budget,
+        shared: SharedFetch,
     ) -> None:
         self._feed, self._settings, self._key, self._clock = feed, settings, key, clock
         self._cache, self._pacer = cache, Pacer(feed, cache, clock)
+        self._budget, self._shared = budget, shared
+        self._timeout_s = settings.timeout_s or feed.timeout_s
         self._http: httpx.Client | None = None
+        self._lax = False
 
     def get(
         self,
@@ -73,25 +110,28 @@ class Client:
         optional: bool = False,
         root: str | None = None,
         kept_as: str | None = None,
+        body: Any = None,
+        may_be_empty: bool = False,
+        price: Price | None = None,
     ) -> Any:
         """The decoded reply, or None if an `optional` one does not exist.
 
         `root` is the service's second address, if `path` is there. The `url` setting replaces both.
         With `kept_as`, what `decode` picks out is cached under that name, so it must be JSON, and
         the service sends the reply again only if it has changed.
+        A `body` is posted as JSON. A reply that `may_be_empty` gives None if it is. A request with
+        a `price` must fit the budget, and is not repeated once it may have been charged for.
         """
         address = f"{self._settings.url or root or self._feed.url}/{path}"
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_result(lambda got: isinstance(got, _Fault) and got.retry),
-            stop=tenacity.stop_after_attempt(self._settings.attempts),
-            wait=tenacity.wait_exponential_jitter(max=30),
-            sleep=self._clock.sleep,
-            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        request = _Request(
+            address, parameters, body, decode, optional, may_be_empty, kept_as, price
         )
-        outcome = retrying(self._attempt, address, parameters, decode, optional, kept_as)
+        if known := self._shared.recall(request.name):
+            outcome = known if isinstance(known, _Fault) else self._read(request, known)
+        else:
+            outcome = self._persist(request)
         if isinstance(outcome, _Fault):
-            attempts = retrying.statistics["attempt_number"]
-            tried = f" ({attempts} attempts)" if attempts > 1 else ""
+            tried = f" ({outcome.attempts} attempts)" if outcome.attempts > 1 else ""
             raise self.failure(f"{address}{tried}: {outcome.problem}", outcome.kind)
         return outcome
 
@@ -100,43 +140,82 @@ class Client:
         return kind(self._without_key(f"{self._feed.title}: {problem}"))
 
     def close(self) -> None:
-        self._hang_up()
-        self._pacer.save()
+        """Close the connections, which also ends a thread that was left behind."""
+        if self._http is not None:
+            self._http.close()
+            self._http = None
 
-    def _attempt(
-        self,
-        address: str,
-        parameters: Any,
-        decode: Callable[[bytes], Any],
-        optional: bool,
-        kept_as: str | None,
-    ) -> Any:
+    def _persist(self, request: _Request) -> Any:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda got: isinstance(got, _Fault) and got.retry),
+            stop=tenacity.stop_after_attempt(self._settings.attempts),
+            wait=tenacity.wait_exponential_jitter(max=30),
+            sleep=self._clock.sleep,
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        outcome = retrying(self._attempt, request)
+        if isinstance(outcome, _Fault):
+            outcome = replace(outcome, attempts=retrying.statistics["attempt_number"])
+            self._shared.keep(request.name, outcome)
+        return outcome
+
+    def _attempt(self, request: _Request) -> Any:
+        """The reply's value, or a fault."""
         self._clock.check_and_poll()
         self._pacer.wait_turn()
-        log.debug("GET %s", address)
-        kept = self._cache.load(kept_as) if kept_as else None
-        condition = {"If-None-Match": kept["etag"]} if kept and kept["address"] == address else {}
-        reply = self._exchange(address, parameters, condition)
+        log.debug("Asking %s", request.address)
+        reply, paid = (
+            self._buy(request, request.price) if request.price else (self._ask(request), 0)
+        )
+        outcome = reply if isinstance(reply, _Fault) else self._read(request, reply)
+        if paid and isinstance(outcome, _Fault):
+            outcome = replace(outcome, retry=False)
+        return outcome
+
+    def _buy(self, request: _Request, price: Price) -> tuple[_Reply | _Fault, int]:
+        """The reply and its cost, which is entered beforehand in case the run is killed."""
+        now = self._clock.now()
+        self._budget.require(price.expected)
+        self._budget.charge(price.expected, now)
+        reply = self._ask(request)
         if isinstance(reply, _Fault):
-            return reply
-        self._pacer.heed(reply.headers)
-        if kept and condition and reply.status == httpx.codes.NOT_MODIFIED:
+            paid = price.expected if reply.reached else 0
+        else:
+            paid = price.of_reply(reply.body) if reply.status == httpx.codes.OK else 0
+        self._budget.charge(paid - price.expected, now)
+        return reply, paid
+
+    def _ask(self, request: _Request) -> _Reply | _Fault:
+        kept = self._kept(request)
+        reply = self._exchange(request, {"If-None-Match": kept["etag"]} if kept else {})
+        if isinstance(reply, _Reply):
+            self._pacer.heed(reply.status, reply.headers)
+            self._shared.keep(request.name, reply, len(reply.body))
+        return reply
+
+    def _kept(self, request: _Request) -> Any:
+        kept = self._cache.load(request.kept_as) if request.kept_as else None
+        return kept if kept and kept["address"] == request.address else None
+
+    def _read(self, request: _Request, reply: _Reply) -> Any:
+        if reply.status == httpx.codes.NOT_MODIFIED and (kept := self._kept(request)):
             return kept["value"]
-        if optional and reply.status == httpx.codes.NOT_FOUND:
+        if request.optional and reply.status == httpx.codes.NOT_FOUND:
             return None
-        if reply.status != httpx.codes.OK:
+        if reply.status not in (httpx.codes.OK, httpx.codes.NO_CONTENT):
             return self._status_fault(reply)
         if not reply.body.strip():
-            return _Fault("The reply is empty.", retry=True)
+            return None if request.may_be_empty else _Fault("The reply is empty.", retry=True)
         try:
-            value = decode(reply.body)
+            value = request.decode(reply.body)
         except Garbled as error:
             # Some services report a bad key or a spent quota in words, with status 200. A
             # damaged list of devices is not quoted: it holds their owners' names.
-            in_words = b"{" not in reply.body and reply.body.count(b",") < 5
+            in_words = not re.search(rb"[{\0]", reply.body) and reply.body.count(b",") < 5
             return _Fault(f"The reply {error}.{self._quoted(reply) if in_words else ''}", True)
-        if kept_as and (etag := reply.headers.get("etag")) and etag.isascii():
-            self._cache.store(kept_as, {"address": address, "etag": etag, "value": value})
+        if request.kept_as and (etag := reply.headers.get("etag")) and etag.isascii():
+            entry = {"address": request.address, "etag": etag, "value": value}
+            self._cache.store(request.kept_as, entry)
         return value
 
     def _status_fault(self, reply: _Reply) -> _Fault:
@@ -151,51 +230,64 @@ class Client:
             return _Fault(problem, retry=True, kind=Unavailable)
         return _Fault(problem, retry=status >= 500)
 
-    def _exchange(self, address: str, parameters: Any, headers: dict[str, str]) -> _Reply | _Fault:
+    def _exchange(self, request: _Request, headers: dict[str, str]) -> _Reply | _Fault:
         """One request, under a deadline.
 
         httpx limits each read but not their sum, so a trickle would hold it for ever, and a
         blocked read cannot be interrupted. Hence a thread, which can be left behind.
         """
-        http = self._http = self._http or httpx.Client(
-            verify=_tls(),
-            timeout=self._settings.timeout_s,
-            headers={"User-Agent": f"geocal/{__version__}", "Accept-Encoding": "gzip"},
-        )
+        http = self._connect(request.address)
         done: Future[_Reply | _Fault] = Future()
 
         def work() -> None:
             try:
-                done.set_result(self._follow(http, httpx.URL(address, params=parameters), headers))
+                done.set_result(self._follow(http, request, headers))
             except BadReply as error:
                 done.set_result(_Fault(f"The reply {error}.", isinstance(error, Garbled)))
-            except httpx.TimeoutException:
-                done.set_result(self._too_slow())
+            except httpx.TimeoutException as error:
+                done.set_result(self._too_slow(not isinstance(error, httpx.ConnectTimeout)))
             except Exception as error:
                 # The message of a protocol error quotes what was sent, so it is left out.
                 cause = error if isinstance(error, httpx.NetworkError) else "a broken reply"
                 problem = f"The request failed: {cause} ({type(error).__name__})."
-                done.set_result(_Fault(problem, retry=True, kind=Unavailable))
+                reached = not isinstance(error, httpx.ConnectError)
+                done.set_result(_Fault(problem, retry=True, kind=Unavailable, reached=reached))
 
-        deadline = time.monotonic() + self._settings.timeout_s
+        deadline = time.monotonic() + self._timeout_s
         threading.Thread(target=work, name=THREAD_NAME, daemon=True).start()
         while not wait([done], TICK_S).done:
             if time.monotonic() > deadline:
-                self._hang_up()
-                return self._too_slow()
+                self.close()
+                return self._too_slow(reached=True)
             self._clock.check_and_poll()
         return done.result()
 
+    def _connect(self, address: str) -> httpx.Client:
+        if (lax := self._is_lax(address)) != self._lax:
+            self.close()
+        if self._http is None:
+            contact = f" ({self._settings.contact})" if self._settings.contact else ""
+            headers = {"User-Agent": f"geocal/{__version__}{contact}", "Accept-Encoding": "gzip"}
+            self._http = httpx.Client(verify=_tls(lax), timeout=self._timeout_s, headers=headers)
+            self._lax = lax
+        return self._http
+
+    def _is_lax(self, address: str) -> bool:
+        host = self._feed.lax_certificate_host
+        return host is not None and urlsplit(address).hostname == host
+
     def _follow(
-        self, http: httpx.Client, url: httpx.URL, headers: dict[str, str]
+        self, http: httpx.Client, request: _Request, headers: dict[str, str]
     ) -> _Reply | _Fault:
         feed, key = self._feed, self._key
+        url = httpx.URL(request.address, params=request.parameters)
+        method = "GET" if request.body is None else "POST"
         if feed.key_header and key:
             headers = headers | {feed.key_header: key}
         for _ in range(MOST_REDIRECTS + 1):
             if feed.key_parameter:
                 url = url.copy_set_param(feed.key_parameter, key)
-            with http.stream("GET", url, headers=headers) as response:
+            with http.stream(method, url, headers=headers, json=request.body) as response:
                 if response.next_request is None:
                     return _Reply(response.status_code, response.headers, self._body(response))
                 target = response.next_request.url
@@ -204,6 +296,7 @@ class Client:
                     f"Redirected to {target.scheme}://{target.netloc.decode()}, which is not given "
                     "the key. If the service has moved there, set `url`.",
                     kind=Unavailable,
+                    reached=False,
                 )
             if target.scheme not in ("https", url.scheme):
                 return _Fault("Redirected to an address that is not encrypted.")
@@ -218,15 +311,9 @@ class Client:
             within_limit(body.tell(), limit_mb)
         return unpacked(body.getvalue(), limit_mb)
 
-    def _too_slow(self) -> _Fault:
-        problem = f"No whole reply came within {self._settings.timeout_s:g} s."
-        return _Fault(problem, retry=True, kind=Unavailable)
-
-    def _hang_up(self) -> None:
-        """Close the connections, which also ends a thread that was left behind."""
-        if self._http is not None:
-            self._http.close()
-            self._http = None
+    def _too_slow(self, reached: bool) -> _Fault:
+        problem = f"No whole reply came within {self._timeout_s:g} s."
+        return _Fault(problem, retry=True, kind=Unavailable, reached=reached)
 
     def _quoted(self, reply: _Reply) -> str:
         # The key goes first, or the cut could leave half of it.

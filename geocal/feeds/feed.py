@@ -1,6 +1,6 @@
 """What a feed is: its facts, what it is asked, and what it gives back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,8 +11,13 @@ from geocal.pollutants import Pollutant
 from geocal.provenance import Role as Role
 
 if TYPE_CHECKING:
+    from geocal.feeds.budget import Budget, Price
     from geocal.feeds.cache import Cache
     from geocal.feeds.client import Client
+    from geocal.settings.feeds import FeedSettings
+
+# The ids whose readings the caller already has for all of a span.
+Held = Callable[[pd.Timestamp, pd.Timestamp], Collection[str]]
 
 
 class FeedError(GeocalError):
@@ -90,14 +95,34 @@ def joined(batches: list[Batch]) -> Batch:
 
 @dataclass(frozen=True)
 class Query:
-    """What a service's module is asked for, and the means to get it."""
+    """What a service's module is asked for, and the means to get it.
+
+    Attributes
+    ----------
+    pollutant : Pollutant
+        The one whose readings are to be returned.
+    pollutants : tuple of Pollutant
+        All that this fetch is for. A request that is the same for each is sent only once.
+    recent : Timedelta
+        How far back the latest hourly means are looked for.
+    temperature : bool
+        Whether it is of use. A paid service is not asked for it otherwise.
+    held : callable
+        The ids whose history from one time up to another need not be fetched again.
+    """
 
     feed: "Feed"
+    settings: "FeedSettings"
     pollutant: Pollutant
+    pollutants: tuple[Pollutant, ...]
     box: Box
     now: pd.Timestamp
+    recent: pd.Timedelta
+    temperature: bool
+    held: Held
     client: "Client"
     cache: "Cache"
+    budget: "Budget"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -140,6 +165,15 @@ class Feed:
         The key's usual environment variable, and the header or query parameter it travels in.
     rate_limits : tuple of (int, float)
         At most this many requests in this many seconds.
+    timeout_s : float
+        How long one request may take, unless the operator says otherwise. [s]
+    lax_certificate_host : str or None
+        A host whose certificates are verified without the strict checks of their form. Only for a
+        feed with a key, which no redirect can lead to another host.
+    points_per_dollar : int or None
+        What a paid service's points cost. None for a free one.
+    poll_price : callable or None
+        What a poll of a paid service costs, as far as is known without a request.
     latest : callable or None
         Fetches the newest readings. Without it, the last few hours of `history` serve.
     history : callable or None
@@ -174,6 +208,10 @@ class Feed:
     key_header: str | None = None
     key_parameter: str | None = None
     rate_limits: tuple[tuple[int, float], ...] = ()
+    timeout_s: float = 60
+    lax_certificate_host: str | None = None
+    points_per_dollar: int | None = None
+    poll_price: "Callable[[Query], Price] | None" = None
     latest: Callable[[Query], Batch] | None = None
     history: Callable[[Query, pd.Timestamp, pd.Timestamp], Iterator[Batch]] | None = None
     signatures: tuple[str, ...]

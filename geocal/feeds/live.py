@@ -2,27 +2,32 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from geocal.errors import InputError
+from geocal.feeds.budget import Budget, Price
 from geocal.feeds.cache import Cache
 from geocal.feeds.clock import Clock
-from geocal.feeds.feed import Batch, Box, FeedError, Query, joined
+from geocal.feeds.delays import delay_of
+from geocal.feeds.feed import Batch, Box, FeedError, Held, Query, joined
 from geocal.feeds.registry import feed_named
 from geocal.feeds.replies import expecting_shape
+from geocal.feeds.sharing import SharedFetch
 from geocal.feeds.tidy import during
 from geocal.pollutants import PM25, Pollutant
 from geocal.settings.feeds import FeedSettings
+from geocal.times import HOUR
 
 log = logging.getLogger(__name__)
 
-# How far back the latest hourly means are looked for.
-RECENT = pd.Timedelta(hours=4)
+# How far back the latest hourly means are looked for, beyond the feed's delay of an hour or more.
+RECENT = pd.Timedelta(hours=3)
 # History is handed over when there is this much of it, or it has taken this long: seldom enough
 # to be cheap to store, and often enough that an interrupted backfill loses little.
 PART_ROWS = 200_000
@@ -43,6 +48,10 @@ class LiveFeed:
         Sources should share one. Without it these last as long as this object.
     clock : Clock or None
         Tells the time and does the waiting. Stopping it ends a fetch with `Stopped`.
+    other_cache : Path or None
+        Another such folder, which is only read. The requests that it records count too.
+    temperature : bool
+        Whether to buy the sensors' temperature from a service that charges for it.
 
     Raises
     ------
@@ -57,11 +66,37 @@ class LiveFeed:
         pollutant: Pollutant = PM25,
         cache: Path | None = None,
         clock: Clock | None = None,
+        *,
+        other_cache: Path | None = None,
+        temperature: bool = True,
     ) -> None:
         self.feed = feed_named(settings.feed, pollutant.name)
         self.settings, self.box, self.pollutant = settings, Box(*box), pollutant
         self.clock = clock or Clock()
-        self._cache = Cache(cache, settings.url or self.feed.url, self.clock)
+        self._cache = Cache(cache, settings.url or self.feed.url, self.clock, other_cache)
+        self.delay, self._temperature = delay_of(self.feed, settings), temperature
+        self._look_back = RECENT + max(self.delay.ceil("h"), HOUR)
+        self._shared: SharedFetch | None = None
+        self.poll_budget, self.history_budget = (
+            Budget(self.feed, key, getattr(settings, key), self._cache, self.clock)
+            for key in ("poll_budget", "history_budget")
+        )
+
+    def for_pollutants(self, pollutants: Sequence[Pollutant]) -> list["LiveFeed"]:
+        """This feed for each pollutant, for one poll or backfill. They share their replies."""
+        shared, feeds = SharedFetch(tuple(pollutants), self.clock.now()), []
+        for pollutant in pollutants:
+            feed_named(self.feed.name, pollutant.name)
+            feeds.append(feed := copy(self))
+            feed.pollutant, feed._shared = pollutant, shared
+        return feeds
+
+    def poll_price(self) -> Price | None:
+        """What `latest` costs, or None if it is free. This makes no request."""
+        if self.feed.poll_price is None:
+            return None
+        with self._query(None, self.poll_budget) as query:
+            return self.feed.poll_price(query)
 
     def check_key(self) -> None:
         """Raise `InputError` if the feed needs a key and the environment has none fit to send."""
@@ -79,46 +114,50 @@ class LiveFeed:
         """
         if self.feed.latest is None:
             return self._recent()
-        with self._query() as query:
+        with self._query(self._key(), self.poll_budget) as query:
             return self._inside(self.feed.latest(query))
 
-    def history(self, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    def history(
+        self, start: pd.Timestamp, end: pd.Timestamp, held: Held | None = None
+    ) -> Iterator[Batch]:
         """The readings with `start` <= time < `end`, in parts of bounded size and no set order.
 
         A `FeedError` can follow parts that are good: keep them, and ask again for the range.
+        `held(start, end)` gives the ids that the caller has for all of a span. History that takes
+        a request for each instrument leaves those out.
         """
         if self.feed.history is None:
             raise FeedError(f"{self.feed.title} keeps no history. It can only be polled.")
-        start, end = start.tz_convert("UTC"), min(end, self.clock.now()).tz_convert("UTC")
+        start, end = start.tz_convert("UTC"), min(end, self._now()).tz_convert("UTC")
         if start >= end:
             return
-        held: list[Batch] = []
+        gathered: list[Batch] = []
         rows, since = 0, self.clock.now()
         try:
-            with self._query() as query:
+            with self._query(self._key(), self.history_budget, held) as query:
                 for batch in self.feed.history(query, start, end):
                     batch = self._inside(
                         replace(batch, readings=during(batch.readings, start, end))
                     )
                     if batch.readings.empty:
                         continue
-                    held.append(batch)
+                    gathered.append(batch)
                     rows += len(batch.readings)
                     if rows >= PART_ROWS or self.clock.now() - since >= PART_TIME:
-                        yield joined(held)
-                        held, rows, since = [], 0, self.clock.now()
+                        yield joined(gathered)
+                        gathered, rows, since = [], 0, self.clock.now()
         except FeedError:
-            if held:
-                yield joined(held)
+            if gathered:
+                yield joined(gathered)
             raise
-        if held:
-            yield joined(held)
+        if gathered:
+            yield joined(gathered)
 
     def _recent(self) -> Batch:
-        now = self.clock.now()
+        now = self._now()
         batches: list[Batch] = []
         try:
-            batches.extend(self.history(now.floor("h") - RECENT, now))
+            batches.extend(self.history(now.floor("h") - self._look_back, now))
         except FeedError as error:
             if not batches:
                 raise
@@ -126,7 +165,7 @@ class LiveFeed:
         if not batches:
             raise FeedError(
                 f"{self.feed.title} has no {self.pollutant.name} readings for this region "
-                f"in the last {RECENT.components.hours} hours."
+                f"in the last {self._look_back // HOUR} hours."
             )
         return joined(batches)
 
@@ -134,13 +173,30 @@ class LiveFeed:
         readings = batch.readings[~self.box.excludes(batch.readings)]
         return replace(batch, readings=readings.reset_index(drop=True))
 
+    def _now(self) -> pd.Timestamp:
+        return self._shared.now if self._shared else self.clock.now()
+
     @contextmanager
-    def _query(self) -> Iterator[Query]:
+    def _query(self, key: str | None, budget: Budget, held: Held | None = None) -> Iterator[Query]:
         from geocal.feeds.client import Client
 
-        client = Client(self.feed, self.settings, self._key(), self._cache, self.clock)
+        shared = self._shared or SharedFetch((self.pollutant,), self.clock.now())
+        client = Client(self.feed, self.settings, key, self._cache, self.clock, budget, shared)
         with closing(client), expecting_shape(client.failure):
-            yield Query(self.feed, self.pollutant, self.box, self.clock.now(), client, self._cache)
+            yield Query(
+                feed=self.feed,
+                settings=self.settings,
+                pollutant=self.pollutant,
+                pollutants=shared.pollutants,
+                box=self.box,
+                now=shared.now,
+                recent=self._look_back,
+                temperature=self._temperature,
+                held=held or (lambda start, end: ()),
+                client=client,
+                cache=self._cache,
+                budget=budget,
+            )
 
     def _key(self) -> str | None:
         if self.feed.key_env is None:

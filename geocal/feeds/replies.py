@@ -14,6 +14,7 @@ import pandas as pd
 from geocal.readings.limits import OverLimit, check_cells, check_json, read_at_most
 
 GZIP_MAGIC = b"\x1f\x8b"
+STRAY_CHARACTERS = 8
 
 
 class BadReply(Exception):
@@ -51,10 +52,17 @@ def unpacked(body: bytes, limit_mb: float) -> bytes:
     return body
 
 
-def from_json(body: bytes, file_size: int = 0) -> Any:
+def from_json(body: bytes, file_size: int = 0, lenient: bool = False) -> Any:
+    """`lenient` allows control characters in text, and a few stray characters at the end."""
     check_json(body, file_size)
     try:
-        return json.loads(body)
+        if not lenient:
+            return json.loads(body)
+        text = body.decode("utf-8-sig", errors="replace").strip()
+        value, end = json.JSONDecoder(strict=False).raw_decode(text)
+        if len(text) - end > STRAY_CHARACTERS:
+            raise json.JSONDecodeError("Extra data", text, end)
+        return value
     except UnicodeError:
         raise Garbled("is not Unicode text, as JSON must be") from None
     except json.JSONDecodeError as error:

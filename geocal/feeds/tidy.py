@@ -46,6 +46,9 @@ class Records:
                 return self._table[self._names[name]]
         return pd.Series(None, index=self._table.index, dtype=object)
 
+    def where(self, wanted: pd.Series) -> "Records":
+        return Records(self._table[wanted])
+
     def need(self, *names: str) -> pd.Series:
         """The first of these columns that there is. Only an empty list may lack them all."""
         if self._table.shape != (0, 0) and not any(name in self for name in names):
@@ -163,6 +166,12 @@ def snapshot(feed: Feed, readings: pd.DataFrame, made_at: pd.Timestamp | None = 
         flag=readings["flag"].mask(ahead, Flag.INVALID.value),
     )
     return Batch(feed, readings, made_at)
+
+
+def best_per_hour(readings: pd.DataFrame) -> pd.DataFrame:
+    """Where a station has several instruments, the first with a good value speaks for it."""
+    ordered = readings.sort_values("flag", key=lambda flag: flag != Flag.OK, kind="stable")
+    return ordered.drop_duplicates(["id", "time"])
 
 
 def during(readings: pd.DataFrame, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:

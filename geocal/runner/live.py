@@ -1,7 +1,7 @@
 """Following the clock: poll the feeds, then map what is new, late or revised."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from geocal.runner.outcome import Outcome, find_problem, write_status
 from geocal.runner.schedule import with_gaps
 from geocal.sources.dataset import Dataset
 from geocal.sources.means import drop_cached_means
-from geocal.sources.polling import FOLLOWED, PollingClock, pollers_of
+from geocal.sources.polling import CACHE, FOLLOWED, PollingClock, pollers_of
 from geocal.sources.snapshots import hour_of
 from geocal.sources.source import Source
 from geocal.storage import LOCK_WAIT_S
@@ -33,20 +33,50 @@ TICK = pd.Timedelta(minutes=5)
 WATCH_WAIT_S = 5
 
 
-class Live:
-    """A region with feeds. Snapshot feeds are polled on time, whatever else is under way."""
+class Polling:
+    """The feeds of a region. Snapshot feeds are polled on time, whatever else is under way.
 
-    def __init__(self, job: Job) -> None:
-        clock = PollingClock(job.clock)
-        self.job = replace(job, clock=clock)
-        self.pollers = pollers_of(job.inputs, job.folder.private / "cache/feeds", clock)
-        clock.pollers = [poller for poller in self.pollers if poller.live.feed.snapshot]
+    With a job for each of several pollutants, each service is asked once for them all.
+    """
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        first, others = jobs[0], [job.inputs for job in jobs[1:]]
+        self.clock = PollingClock(first.clock)
+        self.jobs = [replace(job, clock=self.clock) for job in jobs]
+        self.pollers = pollers_of(first.inputs, first.folder.private / CACHE, self.clock, others)
+        self.clock.pollers = [poller for poller in self.pollers if poller.live.feed.snapshot]
         self.tick = min([TICK, *(poller.interval for poller in self.pollers)])
+
+    def poll(self) -> None:
+        """Poll the feeds that are due."""
+        now, first = self.clock.now(), self.jobs[0]
+        with first.explaining_full_disks():
+            for job in self.jobs:
+                make_private(job.folder)
+            # Deleting comes first: on a full disk it is what lets the rest go on.
+            if days := first.inputs.region.operation.keep_readings_days:
+                reach_back = max(job.inputs.reach_back for job in self.jobs)
+                for poller in self.pollers:
+                    poller.drop_before(min(now - days * DAY, now - FOLLOWED - reach_back))
+            for poller in self.pollers:
+                poller.poll()
+
+
+class Live:
+    """One pollutant of a region with feeds. Several may share their `polling`."""
+
+    def __init__(self, job: Job, polling: Polling | None = None) -> None:
+        self.polling = polling or Polling([job])
+        self.job = replace(job, clock=self.polling.clock)
 
     def once(self, wait_s: float = LOCK_WAIT_S) -> Outcome:
         """Do what is due. If another run holds the folder, wait up to `wait_s` for it."""
+        self.polling.poll()
+        return self.publish(wait_s)
+
+    def publish(self, wait_s: float = LOCK_WAIT_S) -> Outcome:
+        """Map what is new, late or revised since the last time."""
         job, inputs, folder = self.job, self.job.inputs, self.job.folder
-        self._poll()
         with job.open(wait_s) as scratch:
             now, cache = job.clock.now(), folder.private / "cache/means"
             end = hour_of(now, inputs.timezone)
@@ -65,21 +95,11 @@ class Live:
             write_status(folder, outcome, dataset.sources, now)
         return outcome
 
-    def _poll(self) -> None:
-        inputs, now = self.job.inputs, self.job.clock.now()
-        with self.job.explaining_full_disks():
-            make_private(self.job.folder)
-            # Deleting comes first: on a full disk it is what lets the rest go on.
-            if days := inputs.region.operation.keep_readings_days:
-                for poller in self.pollers:
-                    poller.drop_before(min(now - days * DAY, now - FOLLOWED - inputs.reach_back))
-            for poller in self.pollers:
-                poller.poll()
-
     def _gather(self, source: Source, start: pd.Timestamp, scratch: Path) -> Source:
         """A source with what it holds. Files that cannot be read are one more dead source."""
         if source.is_feed:
-            source = next(p for p in self.pollers if p.source is source).polled_source()
+            poller = next(p for p in self.polling.pollers if p.source.name == source.name)
+            source = poller.polled_source(self.job.inputs.pollutant)
         else:
             try:
                 [source] = self.job.ingest([source], start, None, scratch).sources
@@ -129,7 +149,7 @@ def watch_job(job: Job) -> Iterator[Outcome]:
     if not job.inputs.region.has_feeds:
         return watch(partial(backfill, job), job.clock)
     live = Live(job)
-    return watch(live.once, live.job.clock, live.tick)
+    return watch(live.once, live.job.clock, live.polling.tick)
 
 
 def run_job(

@@ -1,10 +1,20 @@
 """How to reach an outside service."""
 
 import re
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from geocal.settings.base import Settings
+from geocal.settings.base import Settings, TimeZone
+
+_PURPLEAIR = ("purpleair", "purpleair_cf1")
+# Settings that only some feeds have.
+ONLY_FOR = {
+    "poll_budget": _PURPLEAIR,
+    "history_budget": _PURPLEAIR,
+    "stamp_timezone": ("eea",),
+    "cpcb_in_micrograms": ("openaq_stations",),
+}
 
 
 class FeedSettings(Settings):
@@ -18,20 +28,54 @@ class FeedSettings(Settings):
         Replaces every address of the service, for a mirror or a service that has moved.
     key_env : str or None
         The environment variable that holds the key, in place of the feed's usual one.
-    timeout_s : float
-        How long one request may take, from connecting to the last byte. [s]
+    contact : str or None
+        An e-mail or web address at which the service can reach the operator.
+    delay_hours : float or None
+        How long after its end an hour arrives, in place of the feed's usual delay.
+    timeout_s : float or None
+        How long one request may take, from connecting to the last byte. None is the feed's. [s]
     attempts : int
         How often a request is tried before the fetch fails.
     max_reply_mb : float
         The largest reply accepted, both as sent and unpacked. [MB]
+    poll_budget, history_budget : int
+        The most that polls, and history, may cost at PurpleAir in any 24 hours. [points]
+    stamp_timezone : str or None
+        The clock of the EEA's stamps, in place of UTC+1 and Italy's civil time.
+    cpcb_in_micrograms : bool
+        Whether the gases of India's CPCB are in µg/m³ even where OpenAQ labels them ppb.
     """
 
     feed: str
     url: str | None = None
     key_env: str | None = None
-    timeout_s: float = Field(default=60, gt=0, le=3600)
+    contact: str | None = None
+    delay_hours: float | None = Field(default=None, ge=0, le=70)
+    timeout_s: float | None = Field(default=None, gt=0, le=3600)
     attempts: int = Field(default=3, ge=1, le=10)
     max_reply_mb: float = Field(default=64, gt=0, le=2000)
+    poll_budget: int = Field(default=100_000, ge=0)
+    history_budget: int = Field(default=100_000, ge=0)
+    stamp_timezone: TimeZone | None = None
+    cpcb_in_micrograms: bool = True
+
+    @model_validator(mode="after")
+    def _fit_for_the_feed(self) -> Self:
+        for key, feeds in ONLY_FOR.items():
+            if (
+                self.feed not in feeds
+                and getattr(self, key) != type(self).model_fields[key].default
+            ):
+                raise ValueError(f"{key} is a setting of {' and '.join(feeds)} only; leave it out")
+        return self
+
+    @field_validator("contact")
+    @classmethod
+    def _fit_for_a_header(cls, contact: str | None) -> str | None:
+        address = r"(?=[!-~]{1,200}$)([^()\\@]+@|https?://)[^()\\]+"
+        if contact is not None and not (re.fullmatch(address, contact) and contact.isprintable()):
+            raise ValueError("give one e-mail or web address in ASCII, such as air@example.org")
+        return contact
 
     # Neither message repeats the value: the usual mistake is to paste a key into it.
     @field_validator("url")

@@ -45,6 +45,7 @@ class Request:
     path: str
     query: dict
     headers: dict  # with names in lower case
+    body: object = None  # what was posted, as JSON
 
 
 class Fault:
@@ -97,6 +98,8 @@ class _Handler(BaseHTTPRequestHandler):
         address = urlsplit(self.path)
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.path, unquote(address.path), dict(parse_qsl(address.query)), headers)
+        if length := int(headers.get("content-length", 0)):
+            request.body = json.loads(self.rfile.read(length))
         self.server.requests.append(request)
         reply = self.server.reply_to(request)
         fault = self.server.fault_for(request) or (reply if isinstance(reply, Fault) else None)
@@ -107,6 +110,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send(404, b"Not Found")
             else:
                 self.send(200, _bytes(reply))
+
+    do_POST = do_GET
 
     def send(self, code, body, headers=None):
         self.send_response(code)
@@ -134,6 +139,7 @@ class ReplayServer(ThreadingHTTPServer):
 
     def route(self, pattern, reply):
         """Answer the paths that match the regular expression `pattern`."""
+        self._routes.pop(pattern, None)  # the latest route wins
         self._routes[pattern] = reply
 
     def fail(self, *faults, path=".*"):

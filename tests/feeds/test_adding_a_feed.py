@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from geocal.feeds import all_feeds, read_saved_reply, services
+from geocal.settings import FeedSettings, read_region
+from geocal.sources.inputs import Inputs
 from tests.feeds.replies import utc
 
 PAGE = (Path(__file__).parents[2] / "docs" / "feeds.md").read_text(encoding="utf-8")
@@ -38,3 +40,15 @@ def test_every_feed_is_listed_with_its_key_and_interval():
         row = re.search(rf"^\| `{name}` \|.*", PAGE, re.MULTILINE)[0]
         assert f"| {feed.poll_interval.total_seconds() / 60:.0f} min |" in row
         assert (feed.key_env or "| |") in row
+
+
+def test_every_setting_is_listed():
+    for key in FeedSettings.model_fields:
+        assert re.search(rf"^\| [^|]*`{key}`", PAGE, re.MULTILINE), key
+
+
+def test_the_example_of_the_feeds_without_keys_is_valid():
+    region = read_region(Path(__file__).parents[2] / "example_regions" / "sofia.toml")
+    feeds = [source.feeds[0] for source in Inputs.of(region).sources]
+    assert {"airgradient", "eea"} <= {feed.name for feed in feeds}
+    assert all("BG" in (feed.countries or "BG") and not feed.key_env for feed in feeds)

@@ -162,6 +162,8 @@ def test_a_request_that_was_given_up_leaves_no_thread(server, connect, fault):
 def test_the_client_says_who_it_is(server, connect):
     connect("airbox").latest()
     assert server.requests[0].headers["user-agent"].startswith("geocal/")
+    connect("airbox", contact="air@example.org").latest()
+    assert server.requests[1].headers["user-agent"].endswith(" (air@example.org)")
 
 
 def test_a_damaged_reply_is_not_quoted(server, connect):

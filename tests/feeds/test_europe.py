@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from geocal.feeds import FeedError
 from tests.feeds.replies import history, utc
+from tests.feeds.server import status
 
 FILTER_PATH = "/airrohr/v1/filter/.*"
 DUTCH_NOW = "2026-11-19T20:20Z"
@@ -77,6 +79,17 @@ def test_sensor_community_history_comes_from_the_daily_files(server, connect):
         readings[["value", "rh", "lat"]].to_numpy(), [[4, np.nan, 52.1], [6, 70, 52.1]]
     )
     assert not any("sensor_3" in r.path or "01-02" in r.path for r in server.requests)
+
+
+def test_sensor_community_history_is_gentle_and_says_how_long_it_takes(server, connect, caplog):
+    server.route(FILTER_PATH, [record(n, "SDS011", location=n, P2="5") for n in range(160)])
+    server.route("/2025.*", status(403))
+    server.fail(*[status(404)] * 9, path="/2025.*")
+    feed = connect("sensor_community")
+    with pytest.raises(FeedError, match="403"):
+        history(feed, "2025-05-20", "2025-05-21")
+    assert feed.clock.sleeps == [2] * 10
+    assert "160 files, and takes at least 5 minutes" in caplog.text
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ DAY = pd.Timedelta(days=1)
 
 
 def test_a_wrong_feed_is_refused_with_the_choices():
-    with pytest.raises(InputError, match=r"no feed 'purple'.*airbox, airnow, .*purpleair"):
+    with pytest.raises(InputError, match=r"no feed 'purple'.*airbox, .*airnow, .*purpleair"):
         feed_named("purple")
     with pytest.raises(InputError, match="no no2, only pm25, pm10"):
         feed_named("purpleair", "no2")
@@ -48,6 +48,22 @@ def test_a_key_in_the_settings_is_refused_without_being_repeated(values):
     with pytest.raises(InputError, match=next(iter(values))) as caught:
         FeedSettings.checked({"feed": "moenv", **values})
     assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"poll_budget": 5},
+        {"stamp_timezone": "UTC"},
+        {"contact": "Ada"},
+        {"contact": "a@example.org\r\nX-Other: 1"},
+        {"contact": "a@example.org\n"},
+        {"contact": "a@bücher.example"},
+    ],
+)
+def test_a_setting_that_does_not_fit_is_refused(values):
+    with pytest.raises(InputError, match=next(iter(values))):
+        FeedSettings.checked({"feed": "moenv", **values})
 
 
 @pytest.mark.parametrize("name", all_feeds())

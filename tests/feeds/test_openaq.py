@@ -6,6 +6,7 @@ import pytest
 from geocal.feeds import FeedError
 from tests.feeds.replies import KEY, history, utc
 from tests.feeds.server import status
+from tests.feeds.synthetic import openaq_hour, openaq_location
 
 NOW = "2023-10-16T14:30Z"
 
@@ -81,9 +82,7 @@ def test_low_cost_sensors_get_humidity_and_keep_no_names(
     assert "Ada" not in batch.readings.to_csv() + "".join(f.read_text() for f in tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    "bad", [{"value": None}, {"value": -999}, {"flagInfo": {"hasFlags": True}}]
-)
+@pytest.mark.parametrize("bad", [{"value": None}, {"value": -999}])
 def test_a_second_instrument_fills_in_for_a_bad_value(server, connect, location, hours, bad):
     newer = copy.deepcopy(hours)
     newer["results"][0] |= bad
@@ -114,3 +113,50 @@ def test_a_rate_limit_ends_the_round_of_sensors(server, connect, location):
     with pytest.raises(FeedError, match="429"):
         connect("openaq_stations", NOW).latest()
     assert len(server.requests) == 1 + 3
+
+
+@pytest.mark.parametrize(
+    ("provider", "settings", "value"),
+    [("CPCB", {}, 40), ("CPCB", {"cpcb_in_micrograms": False}, 76.5), ("AirNow", {}, 76.5)],
+)
+def test_indias_gases_are_in_micrograms_whatever_the_label(
+    server, connect, provider, settings, value
+):
+    place = openaq_location(provider={"name": provider}, sensors=[sensor(1, "no2")])
+    server.route("/locations", {"results": [place]})
+    server.route("/sensors/1/hours", {"results": [openaq_hour(value=40, unit="ppb")]})
+    readings = connect("openaq_stations", pollutant="no2", **settings).latest().readings
+    assert readings["value"].tolist() == pytest.approx([value], abs=0.01)
+
+
+def flag(level, first=9, last=10, sensors=(1,)):
+    ends = ({"utc": f"2025-06-01T{hour:02}:00:00Z"} if hour else None for hour in (first, last))
+    period = dict(zip(("datetimeFrom", "datetimeTo"), ends, strict=True))
+    return {"results": [{"flagType": {"level": level}, "sensorIds": sensors, **period}]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "invalid"),
+    [
+        (flag("INFO"), []),
+        (flag("WARNING"), []),
+        (flag("ERROR"), [9]),
+        (flag("ERROR", sensors=[2]), []),
+        (flag("ERROR", last=None, sensors=[]), [9, 10]),
+        (None, []),
+    ],
+)
+def test_only_an_error_within_the_hour_discards_a_flagged_value(server, connect, flags, invalid):
+    rows = [openaq_hour(f"2025-06-01T{hour:02}:00:00Z", flagged=True) for hour in (8, 9, 10)]
+    server.route("/locations", {"results": [openaq_location()]})
+    server.route("/sensors/1/hours", {"results": rows})
+    server.route("/locations/7/flags", flags)
+    readings = connect("openaq_stations").latest().readings
+    assert len(readings) == 3
+    assert readings["time"][readings["flag"] != "ok"].dt.hour.tolist() == invalid
+
+
+def test_a_station_that_runs_four_hours_late_is_still_heard(server, connect):
+    server.route("/locations", {"results": [openaq_location()]})
+    server.route("/sensors/1/hours", {"results": [openaq_hour("2025-06-01T06:30:00Z")]})
+    assert len(connect("openaq_stations").latest().readings) == 1

@@ -20,7 +20,7 @@ AIRNOW_NOW = "2026-09-27T17:30Z"
 def test_purpleair_is_asked_only_for_what_is_used(server, connect):
     server.route("/sensors", purpleair(purple_sensor(humidity=40, temperature=68)))
     batch = connect("purpleair", box=(-123, 37, -122, 38)).latest()
-    asked = server.requests[0].query
+    asked = server.requests[-1].query
     corners = [asked[name] for name in ("nwlng", "nwlat", "selng", "selat")]
     assert corners == ["-123", "38", "-122", "37"]
     assert (asked["max_age"], asked["location_type"]) == ("3600", "0")
@@ -81,7 +81,10 @@ def test_a_refused_purpleair_key_is_explained_and_not_retried(server, connect, s
     assert len(server.requests) == 1
 
 
-def test_purpleair_history_is_paced_and_makes_whole_hours(server, connect):
+@pytest.mark.parametrize(
+    ("minute", "zone", "mean"), [("00", "UTC", 0.5), ("30", "Asia/Kolkata", 0.75)]
+)
+def test_purpleair_history_is_paced_and_makes_whole_hours(server, connect, minute, zone, mean):
     sensors = [purple_sensor(1), purple_sensor(2), purple_sensor(3, date_created=2_000_000_000)]
     server.route("/sensors", purpleair(*sensors))
     feed, asked_at = connect("purpleair"), []
@@ -94,10 +97,12 @@ def test_purpleair_history_is_paced_and_makes_whole_hours(server, connect):
         return purpleair(*reversed(list(rows)))
 
     server.route(r"/sensors/\d+/history", answer)
-    hours = hourly_means(history(feed, "2025-05-01", "2025-05-21"))
+    hours = hourly_means(
+        history(feed, f"2025-05-01 00:{minute}", f"2025-05-21 00:{minute}"), timezone=zone
+    )
     assert hours.groupby("id").size().to_dict() == {"1": 480, "2": 480}
     assert hours[["value", "coverage", "lon"]].drop_duplicates().to_numpy().tolist() == [
-        [0.75, 1, -122.4]
+        [mean, 1, -122.4]
     ]
     assert [(b - a).total_seconds() for a, b in pairwise(asked_at)] == [1, 1, 1]
 

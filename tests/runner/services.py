@@ -3,6 +3,15 @@
 import pandas as pd
 
 from tests.feeds.replies import AIRBOX_PATH, KEY
+from tests.feeds.synthetic import (
+    AIRGRADIENT_PATH,
+    EEA_LIST_PATH,
+    airgradient_device,
+    eea_files,
+    eea_list,
+    eea_point,
+    eea_row,
+)
 from tests.runner import town
 from tests.runner.town import HOUR, START
 
@@ -78,3 +87,37 @@ class Services:
             "__extras": {"api_key": KEY},
             "_links": {"start": request.target},
         }
+
+
+def serve_europe(services):
+    """The same town through AirGradient and the EEA, whose hours arrive 3 hours after their end."""
+    server, clock, stations = services.server, services.clock, services.stations
+
+    def devices(_):
+        now = clock.now()
+        rows = services.sensors[services.sensors["time"] == now.floor("h")]
+        return [
+            airgradient_device(
+                row.id,
+                longitude=row.lon,
+                latitude=row.lat,
+                pm02=row.pm25,
+                timestamp=f"{now:%FT%TZ}",
+            )
+            for row in rows.itertuples()
+        ]
+
+    def measurements(_):
+        out = stations[stations["time"] + 4 * HOUR <= clock.now()]
+        stamped = out.assign(time=out["time"].dt.tz_localize(None) + HOUR).itertuples()
+        return eea_files(*(eea_row(r.time, round(r.pm25, 2), f"BG/{r.id}") for r in stamped))
+
+    places = stations.drop_duplicates("id").itertuples()
+    points = (eea_point(f"BG{row.id}", row.id, lon=row.lon, lat=row.lat) for row in places)
+    server.route(EEA_LIST_PATH, eea_list(*points))
+    server.route("/ParquetFile", measurements)
+    server.route(AIRGRADIENT_PATH, devices)
+    return {
+        "sensors": [{"feed": "airgradient", "url": server.url}],
+        "stations": [{"feed": "eea", "url": server.url}],
+    }

@@ -1,6 +1,7 @@
 """The hourly job against services on loopback, on a fake clock."""
 
 import shutil
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -8,14 +9,15 @@ import pandas as pd
 import pytest
 
 from geocal.errors import InputError
+from geocal.feeds import allowing_for_delays
 from geocal.publish import OutputFolder
 from geocal.runner import messages
-from geocal.runner.live import watch_job
+from geocal.runner.live import run_job, watch_job
 from geocal.sources.archive import Archive, checked_parquet, partition
 from tests.feeds import server as faults
 from tests.feeds.replies import AIRBOX_PATH, KEY
 from tests.runner import town
-from tests.runner.services import MINUTE, STATIONS_PATH
+from tests.runner.services import MINUTE, STATIONS_PATH, serve_europe
 from tests.runner.town import HOUR, START, hours
 
 POINTS = {"products": "raster,points"}
@@ -263,7 +265,9 @@ def test_48_hours_of_watching_through_faults(services, caplog, monkeypatch):
 
 
 def test_snapshots_are_polled_while_another_feed_is_waited_for(services):
-    reach = {"feed": "moenv", "url": services.server.url, "attempts": 7}
+    # Under an address of its own, so that the sensors do not share its pause.
+    url = f"http://localhost:{services.server.server_port}"
+    reach = {"feed": "moenv", "url": url, "attempts": 7}
     services.server.fail(*[faults.status(429, {"Retry-After": "110"})] * 6, path=STATIONS_PATH)
     assert services.run_at(80, stations=[reach]).mapped == hours(0)
     polls = pd.read_parquet(next(services.home.rglob("airbox/*/20250115T0100Z.parquet")))
@@ -290,3 +294,20 @@ def test_a_snapshot_feed_that_is_slow_to_fail_does_not_starve_the_rest(services)
     slow = {"feed": "airbox", "url": url, "poll_minutes": 1}
     assert services.run_at(140, sensors=[slow]).mapped == hours(1)
     assert [request.path for request in services.server.requests].count(AIRBOX_PATH) == 3
+
+
+def test_stations_that_run_three_hours_late_make_no_gap_and_no_alarm(services):
+    job = services.job(**serve_europe(services), **POINTS)
+    job = replace(job, inputs=replace(job.inputs, region=allowing_for_delays(job.inputs.region)))
+    for hour in range(7):
+        # Ten minutes before the next hour arrives, when the newest map is at its oldest.
+        services.clock.time = START + hour * HOUR + 50 * MINUTE
+        outcome = run_job(job)
+        assert set(outcome.gaps) <= {START - HOUR}  # from before the simulation
+        if hour >= 4:
+            assert (outcome.mapped, outcome.problem) == (hours(hour - 4), None)
+            assert outcome.provisional == START + hour * HOUR
+    true = services.stations[services.stations["time"] == START + 2 * HOUR]["pm25"]
+    read = town.table(services.home / "maps", START + 2 * HOUR, "stations")["pm25"]
+    assert sorted(read) == pytest.approx(sorted(true), abs=0.06)
+    assert b"Ada" not in b"".join(town.contents(services.home).values())

@@ -21,7 +21,7 @@ def _of_file(table: pd.DataFrame, pollutant: Pollutant) -> Batch:
     measuring = numbers(everything.get(f"{field}_measured")) == 1
     active = words(everything.get("status")) != "Inactive"
     wanted = words(everything.need(field)).notna() | (measuring & active)
-    records = Records(table[wanted.to_numpy()])
+    records = everything.where(wanted)
 
     units = words(records.need(f"{field}_unit")).fillna("ppb" if pollutant.per_ppb else "ug/m3")
     # These are UTC, whatever GMTOffset says, and name the start of the hour.

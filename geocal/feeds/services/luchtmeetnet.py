@@ -89,7 +89,8 @@ LUCHTMEETNET = Feed(
     delay=pd.Timedelta(hours=1),
     revised_for=pd.Timedelta(hours=24),
     url="https://api.luchtmeetnet.nl/open_api",
-    rate_limits=((100, 300),),
+    # Five minutes, and a little for requests that take unequal times to arrive.
+    rate_limits=((100, 305),),
     history=history,
     signatures=("pagination stationnumber formula timestampmeasured",),
     parse=parse,

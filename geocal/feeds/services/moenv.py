@@ -111,6 +111,8 @@ MOENV = Feed(
     url="https://data.moenv.gov.tw/api/v2",
     key_env="MOENV_API_KEY",
     key_parameter="api_key",
+    # Its chain lacks a Subject Key Identifier, which Python has insisted on since 3.13.
+    lax_certificate_host="data.moenv.gov.tw",
     latest=latest,
     history=history,
     signatures=("sitename county aqi publishtime", "county datacreationdate"),

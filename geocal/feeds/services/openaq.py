@@ -1,5 +1,6 @@
 """OpenAQ, version 3: hourly means from many countries' stations and from low-cost networks."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -7,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from geocal.feeds.feed import Batch, Feed, Query
-from geocal.feeds.replies import BadReply
+from geocal.feeds.feed import Batch, Feed, FeedError, Query, Unavailable
+from geocal.feeds.replies import SHAPE_ERRORS, BadReply
 from geocal.feeds.series import all_pages, each, spans
-from geocal.feeds.tidy import Records, during, micrograms_per, numbers, tidy, times
-from geocal.flags import Flag
+from geocal.feeds.tidy import Records, best_per_hour, during, micrograms_per, numbers, tidy, times
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR, iso
+
+log = logging.getLogger(__name__)
 
 PAGE_ROWS = 1000
 # A month of hours is one page, and light enough not to be refused.
@@ -22,6 +24,8 @@ SITES_KEPT = pd.Timedelta(days=1)
 # A site that had been silent this long before the hours wanted is not asked about.
 SILENT = pd.Timedelta(days=3)
 HUMIDITY = "relativehumidity"
+# India's Central Pollution Control Board. Its gases are in µg/m³, and OpenAQ labels them ppb.
+CPCB = "CPCB"
 
 
 def parse(feed_name: str, reply: Any, pollutant: Pollutant) -> Batch:
@@ -109,31 +113,63 @@ def _site(location: Any, pollutant: Pollutant) -> dict[str, Any]:
 
 
 def _of_site(query: Query, site: Any, start: pd.Timestamp, end: pd.Timestamp) -> Batch | None:
+    # An hour of margin, since either end of an hour may be what the service compares.
+    period = {"datetime_from": iso(start - HOUR), "datetime_to": iso(end + HOUR)}
+
     def hours(sensor: int) -> list[Any]:
-        # An hour of margin, since either end of an hour may be what the service compares.
-        period = {"datetime_from": iso(start - HOUR), "datetime_to": iso(end + HOUR)}
         return _results(query, f"sensors/{sensor}/hours", **period)
 
-    rows = [row for sensor in site["sensors"] for row in hours(sensor)]
+    def scale(unit: str) -> float:
+        mislabelled = site["credits"][0] == CPCB and query.settings.cpcb_in_micrograms
+        return 1.0 if mislabelled and unit == "ppb" else micrograms_per(unit, query.pollutant)
+
+    rows = [row | {"sensor": sensor} for sensor in site["sensors"] for row in hours(sensor)]
     if not rows:
         return None
     records = Records(pd.json_normalize(rows))
+    time = times(records.need("period.datetimefrom.utc"))
+    invalid = records.get("flaginfo.hasflags").isin([True])
+    if invalid.any():
+        invalid &= _in_error(query, site["columns"]["id"], period, records.need("sensor"), time)
     readings = tidy(
-        time=times(records.need("period.datetimefrom.utc")),
+        time=time,
         value=records.need("value"),
-        scale=records.need("parameter.units").map(lambda u: micrograms_per(u, query.pollutant)),
-        invalid=records.get("flaginfo.hasflags").isin([True]),
+        scale=records.need("parameter.units").map(scale),
+        invalid=invalid,
         coverage=(numbers(records.get("coverage.percentcomplete")) / 100).clip(0, 1),
         **site["columns"],
     )
-    # Where a location has several instruments, the newest with a good value speaks for it.
-    readings = readings.sort_values("flag", key=lambda flag: flag != Flag.OK, kind="stable")
-    readings = during(readings.drop_duplicates("time"), start, end)
+    readings = during(best_per_hour(readings), start, end)
     for sensor in site["rh"]:
         humid = Records(pd.json_normalize(hours(sensor)))
         rh = numbers(humid.need("value")).groupby(times(humid.need("period.datetimefrom.utc")))
         readings = readings.assign(rh=rh.mean().reindex(readings["time"]).to_numpy())
     return Batch(query.feed, readings, credits=tuple(site["credits"]))
+
+
+def _in_error(
+    query: Query, location: int, period: dict[str, str], sensor: pd.Series, hour: pd.Series
+) -> pd.Series:
+    """Which hours overlap a flag of the level ERROR.
+
+    `hasFlags` is also true for notes and warnings, and for an hour that only touches a flag.
+    """
+    found = pd.Series(False, index=hour.index)
+    try:
+        for flag in _results(query, f"locations/{int(location)}/flags", **period):
+            if flag["flagType"]["level"].upper() == "ERROR":
+                first, last = (
+                    pd.Timestamp((flag[end] or {}).get("utc"))
+                    for end in ("datetimeFrom", "datetimeTo")
+                )
+                # Comparisons with NaT are false, so a flag with no end goes on.
+                apart = (hour + HOUR <= first) | (hour >= last)
+                found |= ~apart & sensor.isin(flag.get("sensorIds") or sensor)
+    except Unavailable:
+        raise
+    except (FeedError, *SHAPE_ERRORS):
+        log.warning("OpenAQ: the flags of location %s cannot be read, and are ignored.", location)
+    return found
 
 
 STATIONS = Feed(

@@ -1,30 +1,45 @@
 """PurpleAir's API, version 1. Every field of every row is paid for, so few are asked for."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from geocal.feeds.feed import Batch, Feed, Query
-from geocal.feeds.replies import BadReply
+from geocal.feeds.budget import Price
+from geocal.feeds.feed import Batch, Box, Feed, FeedError, Query
+from geocal.feeds.replies import SHAPE_ERRORS, BadReply
 from geocal.feeds.series import each, spans
-from geocal.feeds.tidy import Records, numbers, snapshot, tidy, unix_times
+from geocal.feeds.tidy import Records, numbers, snapshot, tidy, unix_times, words
 from geocal.pollutants import Pollutant
 from geocal.readings.descriptions import is_hidden, is_indoor
+from geocal.times import HOUR
+from geocal.words import counted
+
+log = logging.getLogger(__name__)
 
 SIZES = {"pm25": "pm2.5", "pm10": "pm10.0"}
 # Suffixes of the scalings, best first. The EPA's correction is for `atm`, which is also what the
 # plain field holds outdoors.
 ATM_SCALINGS = ("_atm", "")
 OTHER_SCALINGS = ("_cf_1", "_alt")
-SITE_FIELDS = "latitude,longitude,location_type,private,last_seen"
+POSITION = ["latitude", "longitude"]
+# An owner's wish to be private takes effect at the next poll.
+STATE = ["last_seen", "channel_flags", "private"]
+POSITIONS_KEPT = pd.Timedelta(days=7)
+IDS_PER_REQUEST = 200
+# A request costs 5 points, and a field 1 or 2 in each row. Measurements are taken to cost 2.
+BASE_POINTS = 5
+CHEAP_FIELDS = (*POSITION, *STATE, "date_created")
 # Without this, sensors that fell silent up to a week ago are sent and charged for. [s]
 MAX_AGE_S = 3600
 SPAN = pd.Timedelta(days=14)
 
 
-def parse(reply: Any, pollutant: Pollutant) -> Batch:
+def parse(reply: Any, pollutant: Pollutant, positions: dict[str, Any] | None = None) -> Batch:
+    """`positions` holds longitude and latitude by id, for a reply that has none."""
     records = _records(reply)
     if "last_seen" not in records and "time_stamp" in records:
         raise BadReply("is one sensor's history, which has no position")
@@ -33,7 +48,7 @@ def parse(reply: Any, pollutant: Pollutant) -> Batch:
     # Someone else's request may have left out each sensor's own time.
     seen = records.get("last_seen")
     time = unix_times(seen if "last_seen" in records else seen.fillna(stamp))
-    batch = _measured(records, pollutant, time=time, **_sites(records))
+    batch = _measured(records, pollutant, time=time, **_sites(records, positions))
     return snapshot(batch.feed, batch.readings, made_at)
 
 
@@ -45,11 +60,16 @@ def _records(reply: Any) -> Records:
     return Records([dict(zip(reply["fields"], row, strict=True)) for row in reply["data"]])
 
 
-def _sites(records: Records) -> dict[str, pd.Series]:
+def _sites(records: Records, positions: dict[str, Any] | None = None) -> dict[str, pd.Series]:
+    ids = words(records.need("sensor_index"))
+    if positions is None:
+        lon, lat = records.need("longitude"), records.need("latitude")
+    else:
+        lon, lat = (ids.map({id: place[n] for id, place in positions.items()}) for n in (0, 1))
     return {
-        "id": records.need("sensor_index"),
-        "lon": records.need("longitude"),
-        "lat": records.need("latitude"),
+        "id": ids,
+        "lon": lon,
+        "lat": lat,
         "indoor": is_indoor(records.get("location_type")),
         "hidden": is_hidden(records.get("private")),
     }
@@ -80,51 +100,115 @@ def _measured(records: Records, pollutant: Pollutant, **columns: Any) -> Batch:
     return Batch(PURPLEAIR if is_atm else UNCORRECTED, readings)
 
 
-def _measured_fields(query: Query) -> str:
-    field = SIZES[query.pollutant.name] + ("_atm" if query.feed is PURPLEAIR else "_cf_1")
-    return f"{field}_a,{field}_b,humidity,temperature"
+def _measured_fields(query: Query) -> list[str]:
+    scaling = "_atm" if query.feed is PURPLEAIR else "_cf_1"
+    counters = [f"{SIZES[p.name]}{scaling}_{end}" for p in query.pollutants for end in "ab"]
+    return [*counters, "humidity", *(["temperature"] if query.temperature else [])]
 
 
-def _outdoor_sensors(query: Query, fields: str, max_age_s: int) -> Iterator[Any]:
-    for west, south, east, north in query.box.parts():
-        corners = {"nwlng": west, "nwlat": north, "selng": east, "selat": south}
-        wanted = {"fields": fields, "location_type": 0, "max_age": max_age_s}
-        yield query.client.get("sensors", {**wanted, **corners})
+def _price(fields: list[str], rows: int | None) -> Price:
+    return Price(BASE_POINTS, sum(1 if field in CHEAP_FIELDS else 2 for field in fields), rows)
+
+
+def _buy(query: Query, fields: list[str], rows: int | None, **which: Any) -> Any:
+    wanted = {"fields": ",".join(fields), **which}
+    return query.client.get("sensors", wanted, price=_price(fields, rows))
+
+
+def _outdoors(box: Box, max_age_s: int = MAX_AGE_S) -> dict[str, float]:
+    corners = {"nwlng": box.west, "nwlat": box.north, "selng": box.east, "selat": box.south}
+    return {"location_type": 0, "max_age": max_age_s, **corners}
+
+
+def _positions(query: Query, rows: int | None, **which: Any) -> dict[str, Any]:
+    sites = _sites(_records(_buy(query, POSITION, rows, **which)))
+    return dict(zip(sites["id"], zip(sites["lon"], sites["lat"], strict=True), strict=True))
+
+
+def poll_price(query: Query) -> Price:
+    known = [query.cache.last_fetched(f"positions {box}") for box in query.box.parts()]
+    rows = sum(len(positions or ()) for positions in known)
+    return _price([*STATE, *_measured_fields(query)], rows or None)
 
 
 def latest(query: Query) -> Batch:
-    fields = f"{SITE_FIELDS},channel_flags,{_measured_fields(query)}"
-    parts = [parse(reply, query.pollutant) for reply in _outdoor_sensors(query, fields, MAX_AGE_S)]
+    parts = [_latest_in(query, box) for box in query.box.parts()]
     readings = pd.concat([part.readings for part in parts], ignore_index=True)
     return Batch(query.feed, readings, parts[-1].made_at)
 
 
-def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
-    """Half-hourly means, which fit the hours of zones such as India's too."""
-    since_start = int((query.now - start).total_seconds()) + MAX_AGE_S
-    sites: list[dict[str, Any]] = []
-    for reply in _outdoor_sensors(query, f"{SITE_FIELDS},date_created", since_start):
-        records = _records(reply)
-        too_new = numbers(records.get("date_created")) >= end.timestamp()
-        table = pd.DataFrame(_sites(records))[~too_new]
-        sites += table.dropna(subset=["lon", "lat"]).to_dict("records")
+def _latest_in(query: Query, box: Box) -> Batch:
+    """Positions come first, since their number tells what the readings will cost."""
+    name = f"positions {box}"
+    rows = len(query.cache.last_fetched(name) or ())
+    known = query.cache.fetched(
+        name, POSITIONS_KEPT, partial(_positions, query, rows, **_outdoors(box))
+    )
+    reply = _buy(query, [*STATE, *_measured_fields(query)], len(known), **_outdoors(box))
+    new = sorted(set(words(_records(reply).need("sensor_index")).dropna()) - set(known))
+    try:
+        for first in range(0, len(new), IDS_PER_REQUEST):
+            ids = new[first : first + IDS_PER_REQUEST]
+            known = known | _positions(query, len(ids), show_only=",".join(ids))
+            query.cache.amend(name, known)
+    except (FeedError, *SHAPE_ERRORS):
+        log.warning("PurpleAir: the positions of new sensors must wait for the next poll.")
+    return parse(reply, query.pollutant, known)
 
-    def of_site(task: tuple[dict[str, Any], tuple[pd.Timestamp, pd.Timestamp]]) -> Batch | None:
-        site, (first, last) = task
+
+def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
+    """Hourly means, or half-hourly ones for the hours of zones such as India's."""
+    minutes, fields = 30 if start.minute else 60, _measured_fields(query)
+    day = start.floor("D")
+    name = f"since {day} {query.box}"
+    sites = query.cache.fetched(name, 24 * HOUR, partial(_sites_since, query, day))
+    tasks = []
+    for first, last in spans(start, end, SPAN):
+        held = query.held(first, last)
+        price = _price(fields, -((first - last) // pd.Timedelta(minutes=minutes)))
+        tasks += [
+            (site, first, last, price)
+            for site, created in sites
+            if created < last.timestamp() and site["id"] not in held
+        ]
+    # The other pollutants' fields are in the first one's replies.
+    if tasks and query.pollutant == query.pollutants[0]:
+        points = sum(price.expected for *_, price in tasks)
+        sensors = counted(len({site["id"] for site, *_ in tasks}), "sensor")
+        purchase = f"{counted(-((start - end) // HOUR), 'hour')} of history for {sensors}"
+        remedy = " or fewer hours. To map only what has been polled, use `from_archive`"
+        query.budget.require(points, purchase, remedy)
+        log.warning("PurpleAir: %s will cost about %s.", purchase, query.budget.in_words(points))
+
+    def of_site(task: tuple[dict[str, Any], pd.Timestamp, pd.Timestamp, Price]) -> Batch | None:
+        site, first, last, price = task
         wanted = {
-            "fields": _measured_fields(query),
-            "average": 30,
+            "fields": ",".join(fields),
+            "average": minutes,
             "start_timestamp": int(first.timestamp()),
             "end_timestamp": int(last.timestamp()),
         }
-        reply = query.client.get(f"sensors/{int(site['id'])}/history", wanted, optional=True)
+        path = f"sensors/{int(site['id'])}/history"
+        reply = query.client.get(path, wanted, optional=True, price=price)
         if reply is None:
             return None
         records = _records(reply)
         time = unix_times(records.need("time_stamp"))
-        return _measured(records, query.pollutant, time=time, coverage=0.5, **site)
+        return _measured(records, query.pollutant, time=time, coverage=minutes / 60, **site)
 
-    yield from each(((site, span) for span in spans(start, end, SPAN) for site in sites), of_site)
+    yield from each(tasks, of_site)
+
+
+def _sites_since(query: Query, start: pd.Timestamp) -> list[tuple[dict[str, Any], float]]:
+    """The sensors that have been heard from since `start`, each with when it was registered."""
+    age_s, sites = int((query.now - start).total_seconds()) + MAX_AGE_S, []
+    for box in query.box.parts():
+        fields = [*POSITION, "private", "date_created"]
+        records = _records(_buy(query, fields, None, **_outdoors(box, age_s)))
+        table = pd.DataFrame(_sites(records)).dropna(subset=["id", "lon", "lat"])
+        created = numbers(records.get("date_created")).fillna(0)[table.index]
+        sites += list(zip(table.to_dict("records"), created.tolist(), strict=True))
+    return sites
 
 
 PURPLEAIR = Feed(
@@ -146,6 +230,8 @@ PURPLEAIR = Feed(
     key_env="PURPLEAIR_API_KEY",
     key_header="X-API-Key",
     rate_limits=((1, 1),),
+    points_per_dollar=100_000,
+    poll_price=poll_price,
     latest=latest,
     history=history,
     signatures=("apiversion timestamp sensorindex", "apiversion timestamp error description"),

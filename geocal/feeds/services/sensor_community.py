@@ -1,5 +1,6 @@
 """Sensor.Community: the last five minutes from its API, and earlier days from its archive."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -13,6 +14,9 @@ from geocal.feeds.series import each
 from geocal.feeds.tidy import Records, numbers, snapshot, tidy, times, words
 from geocal.pollutants import Pollutant
 from geocal.readings.descriptions import is_indoor
+from geocal.times import HOUR
+
+log = logging.getLogger(__name__)
 
 FIELDS = {"pm25": "P2", "pm10": "P1"}
 ARCHIVE = "https://archive.sensor.community"
@@ -20,6 +24,8 @@ ARCHIVE = "https://archive.sensor.community"
 PARTICLE_COUNTER = "PPD42NS"
 # Humidity measured this near in time to a reading belongs to it.
 WEATHER_WITHIN = pd.Timedelta(minutes=10)
+# Volunteers run the service, and have objected to ten requests a second. [s]
+PAUSE_S = 2
 COLUMNS = ["sensor_id", "sensor_type", "location", "lon", "lat", "indoor", "timestamp"]
 
 
@@ -93,9 +99,22 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
     days = pd.date_range(start.floor("D"), min(end.ceil("D"), query.now.floor("D")))[:-1]
     if days.empty:
         return
-    field, now = FIELDS[query.pollutant.name], _flattened(_last_minutes(query))
-    useful = now[now[[field, "humidity"]].notna().any(axis=1) & ~is_indoor(now["indoor"])]
-    sites = [site for _, site in useful.groupby("location") if site[field].notna().any()]
+    now = _flattened(_last_minutes(query))
+    measuring = now[[FIELDS[p.name] for p in query.pollutants]].notna().any(axis=1)
+    now = now.assign(id=words(now["sensor_id"]).where(measuring))
+    useful = now[(measuring | now["humidity"].notna()) & ~is_indoor(now["indoor"])]
+    sites = [(site, set(site["id"].dropna())) for _, site in useful.groupby("location")]
+    tasks = []
+    for day in days:
+        held = set(query.held(max(day, start), min(day + 24 * HOUR, end)))
+        tasks += [(day, site) for site, ids in sites if ids - held]
+    files = sum(site["sensor_id"].nunique() for _, site in tasks)
+    if (minutes := files * PAUSE_S / 60) > 5 and query.pollutant == query.pollutants[0]:
+        log.warning(
+            "Sensor.Community: this history is %s files, and takes at least %.0f minutes.",
+            f"{files:,}",
+            minutes,
+        )
 
     def of_site(task: tuple[pd.Timestamp, pd.DataFrame]) -> Batch | None:
         day, site = task
@@ -106,7 +125,7 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
         table = pd.concat(files, ignore_index=True)
         return Batch(SENSOR_COMMUNITY, _readings(table, query.pollutant))
 
-    yield from each(((day, site) for day in days for site in sites), of_site)
+    yield from each(tasks, of_site)
 
 
 def _day_file(query: Query, day: pd.Timestamp, kind: str, sensor: int) -> pd.DataFrame | None:
@@ -133,9 +152,11 @@ SENSOR_COMMUNITY = Feed(
     round_positions=True,
     snapshot=True,
     poll_interval=pd.Timedelta(minutes=5),
+    # A day reaches the archive during the next.
+    revised_for=pd.Timedelta(hours=48),
     costly_history=True,
     url="https://data.sensor.community",
-    rate_limits=((5, 1),),
+    rate_limits=((1, PAUSE_S),),
     latest=latest,
     history=history,
     signatures=("sensordatavalues valuetype sensortype",),
