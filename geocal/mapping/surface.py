@@ -74,7 +74,7 @@ class Surface:
         image = ax.imshow(self.values, extent=(west, east, south, north), origin="upper", **style)
         ax.set(xlabel="Easting (m)", ylabel="Northing (m)")
         ax.ticklabel_format(style="plain", useOffset=False)
-        ax.locator_params(axis="x", nbins=3)
+        ax.locator_params(axis="x", nbins=4)
         if label is not None:
             ax.figure.colorbar(image, ax=ax, label=label)
         return ax

@@ -25,6 +25,8 @@ WGS84_WKT = (
 # A stored point but for its two coordinates: a header with no envelope, then well-known binary.
 POINT_PREFIX = struct.pack("<2sBBi", b"GP", 0, 1, WGS84) + struct.pack("<BI", 1, 1)
 COLUMN_TYPES = {"b": "BOOLEAN", "i": "INTEGER", "u": "INTEGER", "f": "REAL", "M": "DATETIME"}
+# What every version of SQLite allows in one statement.
+MOST_PARAMETERS = 999
 MARKERS = {"sensors": "circle", "stations": "square"}
 METADATA_EXTENSION = "http://www.geopackage.org/spec120/#extension_metadata"
 _WHEN = "DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now'))"
@@ -115,11 +117,16 @@ def _add_points(file: sqlite3.Connection, name: str, table: pd.DataFrame, when: 
         fields.append('"{}" {}'.format(str(label).replace('"', '""'), kind))
         columns.append(cells)
     file.execute(f"CREATE TABLE {name} ({', '.join(fields)})")
-    rows = zip(geometries, *columns, strict=True)
-    file.executemany(f"INSERT INTO {name} VALUES (NULL, ?{', ?' * len(columns)})", rows)
+    # Many rows to a statement are quicker than `executemany`.
+    grid = np.column_stack([np.fromiter(geometries, object), *columns])
+    slots, step = f"(NULL{', ?' * grid.shape[1]})", MOST_PARAMETERS // grid.shape[1]
+    for first in range(0, len(grid), step):
+        rows = grid[first : first + step]
+        values = ", ".join([slots] * len(rows))
+        file.execute(f"INSERT INTO {name} VALUES {values}", rows.ravel().tolist())
 
 
-def _stored(column: pd.Series) -> tuple[str, list]:
+def _stored(column: pd.Series) -> tuple[str, np.ndarray]:
     """A column's type and its cells. SQLite stores NaN as NULL."""
     if column.dtype == object:
         column = column.convert_dtypes()
@@ -128,7 +135,7 @@ def _stored(column: pd.Series) -> tuple[str, list]:
         column = pd.to_datetime(column, utc=True).dt.strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z"
     elif kind == "TEXT":
         column = column.astype("str")
-    return kind, column.to_numpy(dtype=object, na_value=np.nan).tolist()
+    return kind, column.to_numpy(dtype=object, na_value=np.nan)
 
 
 def _insert(file: sqlite3.Connection, table: str, *row: object) -> None:
