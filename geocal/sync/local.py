@@ -14,8 +14,13 @@ from geocal.errors import InputError
 from geocal.publish.folder import OutputFolder
 from geocal.storage import STAGING, locked, read_record, staging, write_record, write_text
 from geocal.sync.store import is_plain
+from geocal.words import counted
 
 log = logging.getLogger(__name__)
+
+# By name: each file's mark; and the mark and digest that it had when it was last read.
+Marks = dict[str, list[int]]
+Known = dict[str, list[Any]]
 
 HOUR_FOLDER = re.compile(r"(.*/)?hours/\d{8}T\d{4}Z(?=/|$)")
 SUMMARY = "summary.json"
@@ -104,10 +109,13 @@ class Site:
                     f"{(self.public / name).parent} is private, and would be published with "
                     f"{self.public}. Move it out."
                 )
-        return self._digests(self.public, files, ".public")
+        known = self._known(".public")
+        self._notice_loss(known, files)
+        return self._digests(self.public, files, known, ".public")
 
     def private_files(self) -> dict[str, str]:
-        return self._digests(self.private, dict(_walk(self.private)), ".private")
+        files = dict(_walk(self.private))
+        return self._digests(self.private, files, self._known(".private"), ".private")
 
     def recall(self, name: str) -> dict[str, Any]:
         return read_record(self.notes / name)
@@ -116,12 +124,28 @@ class Site:
         if (known := self.recall(name)) != known | facts:
             write_record(self.notes / name, known | facts)
 
-    def _digests(self, root: Path, files: dict[str, str], cache: str) -> dict[str, str]:
-        """Only files that were touched since the last time are read."""
+    def _notice_loss(self, known: Known, files: Marks) -> None:
+        """If no file is as it was, the folder was made anew: what it lacks was not withdrawn."""
+        # Moving a folder keeps its files' sizes and times of modification.
+        if any(name in known and known[name][0][:2] == mark[:2] for name, mark in files.items()):
+            return
+        if lost := set(map(hour_folder, known)) - set(map(hour_folder, files)) - {None}:
+            log.warning(
+                "%s was made anew, and lacks %s. Copies keep what they have of that.",
+                self.public,
+                counted(len(lost), "hour"),
+            )
+            for record in self.notes.glob("*.json"):
+                record.unlink()
+
+    def _known(self, cache: str) -> Known:
         try:
-            known = json.loads((self.notes / cache).read_bytes())
+            return dict(json.loads((self.notes / cache).read_bytes()))
         except (OSError, ValueError):
-            known = {}
+            return {}
+
+    def _digests(self, root: Path, files: Marks, known: Known, cache: str) -> dict[str, str]:
+        """Only files that were touched since the last time are read."""
         found = {}
         for name, mark in files.items():
             same = name in known and known[name][0] == mark
@@ -131,7 +155,7 @@ class Site:
         return {name: content for name, (_, content) in found.items()}
 
 
-def _walk(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, str]]:
+def _walk(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, list[int]]]:
     """Each file's relative name, with a mark that changes when the file does."""
     for entry in list(os.scandir(folder)):
         if entry.name.startswith("."):
@@ -142,7 +166,7 @@ def _walk(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, str]]:
             yield from _walk(entry.path, f"{prefix}{entry.name}/")
         elif entry.is_file():
             stat = entry.stat()
-            yield prefix + entry.name, f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+            yield prefix + entry.name, [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
 
 
 def _is_private_record(path: Path) -> bool:

@@ -21,6 +21,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from posixpath import basename, dirname
+from typing import Any
 from uuid import uuid4
 
 from geocal.errors import GeocalError, InputError
@@ -99,9 +100,10 @@ def restore_state(
     if not (saved := {u: name for u, name in index.get("bundles", {}).items() if is_plain(u)}):
         return None
     record = site.recall(RECORD)
-    known = index["save"] in record.get("saves", [])
+    same = index["save"] in record.get("saves", [])
+    known = same and bool(record.get("restoring") or site.output_folders())
     for folder in site.public, site.private:
-        if not known and any(folder.glob("[!.]*/[!.]*")) | any(folder.glob("[!.]*.*")):
+        if not known and any(path.is_file() for path in folder.rglob("[!.]*")):
             raise InputError(
                 f"{folder} holds files that do not come from the state in {store.label}, and a "
                 "restore would replace them. Move it away first."
@@ -132,6 +134,7 @@ def restore_state(
         if site.recall(RECORD).get("restoring"):
             policies = {name: facts.get("privacy") for name, facts in _folder_records(site).items()}
             site.remember(RECORD, policies=policies)
+        site.public_files()  # so that the next copy can tell if they have been lost
         site.remember(RECORD, restoring=False, absent=left)
     return fetched + len(due), len(absent - due)
 
@@ -156,7 +159,7 @@ def note_withdrawals(site: Site) -> None:
             )
 
 
-def _folder_records(site: Site) -> dict[str, dict]:
+def _folder_records(site: Site) -> dict[str, dict[str, Any]]:
     paths = (folder / "folder.json" for folder in site.private_folders())
     return {path.relative_to(site.private).as_posix(): read_record(path) for path in paths}
 

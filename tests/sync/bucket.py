@@ -16,7 +16,7 @@ PORTS = [
     f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
 ]
 # Anybody may read these.
-OPEN_BUCKETS = ("site", "open")
+OPEN_BUCKETS = ("air-site", "open")
 
 
 @contextmanager
@@ -72,7 +72,7 @@ def s3_server(home):
         try:
             wait_until(is_listening, server, 0.05)
             client = s3_client(environment)
-            for bucket in *OPEN_BUCKETS, "closed":
+            for bucket in *OPEN_BUCKETS, "air-state":
                 client.create_bucket(Bucket=bucket)
             yield environment
         finally:

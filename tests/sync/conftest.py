@@ -16,11 +16,11 @@ def s3_environment(tmp_path_factory):
 
 @pytest.fixture
 def s3(s3_environment, monkeypatch):
-    """Gives an empty prefix in the bucket `site`, `open` or `closed`."""
+    """Gives a prefix, by default a new one, in the bucket `air-site`, `air-state` or `open`."""
     for name, value in s3_environment.items():
         monkeypatch.setenv(name, value)
     client = s3_client(s3_environment)
-    return lambda bucket: Prefix(client, bucket, uuid4().hex)
+    return lambda bucket, prefix=None: Prefix(client, bucket, prefix or uuid4().hex)
 
 
 @pytest.fixture(scope="session")

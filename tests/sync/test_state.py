@@ -81,8 +81,8 @@ def test_machines_that_keep_nothing_publish_the_same_site(services, s3):
         services.run_at(minutes, products=PRODUCTS)
     expected = comparable(shown(services.home / "maps"))
 
-    site = s3("site")
-    job, keys = Diskless(services, site.url, s3("closed").url), set()
+    site = s3("air-site")
+    job, keys = Diskless(services, site.url, s3("air-state").url), set()
     for minutes in times:
         job.run_at(minutes)
         keys.add(town.read_json(services.home / "maps.private/folder.json")["privacy"]["key"])
@@ -180,7 +180,7 @@ def test_a_save_is_whole_or_absent_wherever_it_stops(job, tmp_path):
 
 
 def test_a_save_to_a_bucket_survives_sigkill(maps, s3, tmp_path):
-    site, kept = s3("site"), s3("closed")
+    site, kept = s3("air-site"), s3("air-state")
     sync_site(maps, site.url, state=kept.url)
     old, before = both(maps), len(kept.names())
     for number in range(150):
@@ -199,7 +199,7 @@ def test_a_save_to_a_bucket_survives_sigkill(maps, s3, tmp_path):
 
 
 def test_the_state_never_goes_to_a_public_place(maps, s3, tmp_path):
-    site, beside, open_, paged = s3("site"), s3("site"), s3("open"), s3("closed")
+    site, beside, open_, paged = s3("air-site"), s3("air-site"), s3("open"), s3("air-state")
     paged.put("index.html", b"a site that a CDN serves")
     (tmp_path / "public_html").mkdir()
     for url, words in [
@@ -248,3 +248,30 @@ def test_a_restore_that_failed_cannot_be_saved_and_can_be_finished(maps, tmp_pat
         bundle.write_bytes(whole)
         restore_site(second, www, state=kept)
         assert both(second) == both(maps)
+
+
+def test_a_site_of_several_pollutants_is_one_site(tmp_path):
+    out, www, kept = tmp_path / "out", tmp_path / "www", tmp_path / "state"
+    for pollutant in "pm25", "pm10":
+        town.save(tmp_path, *(t.rename(columns={"pm25": pollutant}) for t in town.tables(2)))
+        own = {"pollutant": pollutant, "private": tmp_path / "out.private" / pollutant}
+        town.run(tmp_path, f"out/{pollutant}", products=PRODUCTS, **own)
+    (out / "index.html").write_text("both")
+    (out / "catalog.json").write_text("{}")
+    sent = sync_site(out, www, state=kept).sent
+    in_hours = ["/hours/" in name for name in sent]
+    assert in_hours == sorted(in_hours, reverse=True)
+    assert sent[-2:] == ["catalog.json", "index.html"]
+    assert shown(www) == shown(out)
+    for private in tmp_path / "out.private", tmp_path / "out.private/pm10":
+        with refusal("private"):
+            sync_site(private, www)
+
+    second = tmp_path / "second/out"
+    restore_site(second, www, state=kept)
+    assert both(second) == both(out)
+    shutil.rmtree(second / "pm10/hours/20250115T0000Z")
+    assert {name[:19] for name in sync_site(second, www, state=kept).deleted} == {
+        "pm10/hours/20250115"
+    }
+    assert shown(www) == shown(second)

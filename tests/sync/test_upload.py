@@ -43,7 +43,7 @@ def broken_links(files):
 
 
 def test_a_bucket_gets_the_site_with_types_and_lifetimes(maps, s3, s3_environment):
-    site = s3("site")
+    site = s3("air-site")
     (maps / "a b#c?[1]*é.txt").write_text("a name that is also a pattern and an address")
     assert sync_site(maps, site.url).sent[-1] == "index.html"
     assert site.contents() == shown(maps)
@@ -54,7 +54,7 @@ def test_a_bucket_gets_the_site_with_types_and_lifetimes(maps, s3, s3_environmen
         (f"{LAST}/item.json", "application/json", 300),
         (f"{LAST}/points.gpkg", "application/geopackage+sqlite3", 300),
     ]:
-        address = f"{s3_environment['AWS_ENDPOINT_URL']}/site/{site.prefix}{name}"
+        address = f"{s3_environment['AWS_ENDPOINT_URL']}/{site.bucket}/{site.prefix}{name}"
         headers = httpx.get(address, trust_env=False).headers
         assert headers["content-type"] == kind
         assert headers["cache-control"] == f"public, max-age={seconds}"
@@ -68,7 +68,7 @@ def test_a_bucket_gets_the_site_with_types_and_lifetimes(maps, s3, s3_environmen
 
 
 def test_a_copy_to_a_bucket_survives_sigkill(maps, s3):
-    site = s3("site")
+    site = s3("air-site")
     for number in range(150):
         (maps / LAST / f"extra-{number}.bin").write_bytes(bytes(number))
     with geocal_process("sync", maps, site.url) as process:
@@ -212,5 +212,18 @@ def test_other_refusals(maps, tmp_path, monkeypatch):
 
 def test_a_wrong_key_is_explained(s3):
     with pytest.raises(GeocalError, match="Check that this account") as raised:
-        Store(s3("site").url, key="dummy", secret="wrong").write("a", b"a")
+        Store(s3("air-site").url, key="dummy", secret="wrong").write("a", b"a")
     assert "wrong" not in str(raised.value)
+
+
+def test_a_folder_that_was_lost_does_not_take_its_copies_with_it(maps, tmp_path, caplog):
+    www, kept = tmp_path / "www", tmp_path / "state"
+    sync_site(maps, www, state=kept)
+    first, saved = shown(www / FIRST), shown(kept)
+    shutil.rmtree(maps)
+    town.run(maps.parent, options={"start": town.hours(2)[0]})
+    with refusal("does not come from"):
+        sync_site(maps, www, state=kept)
+    assert "lacks 2 hours" in caplog.text
+    sync_site(maps, www)
+    assert (shown(www / FIRST), shown(kept)) == (first, saved)
