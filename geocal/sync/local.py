@@ -146,7 +146,7 @@ class Site:
 
     def _digests(self, root: Path, files: Marks, known: Known, cache: str) -> dict[str, str]:
         """Only files that were touched since the last time are read."""
-        found = {}
+        found: Known = {}
         for name, mark in files.items():
             same = name in known and known[name][0] == mark
             found[name] = known[name] if same else [mark, digest((root / name).read_bytes())]
