@@ -111,7 +111,8 @@ def _headline(found: Validation, rivals: dict[str, str]) -> str:
 
 def _comparison(name: str, scores: pd.Series) -> str:
     def change(ratio: float) -> str:
-        return f"{abs(ratio - 1):.0%} {'less' if ratio <= 1 else 'more'}"
+        digits = 1 if abs(ratio - 1) < 0.01 else 0
+        return f"{abs(ratio - 1):.{digits}%} {'less' if ratio <= 1 else 'more'}"
 
     ratio = _ratio(scores)
     ends = f" (95% confidence: from {change(ratio.low)} to {change(ratio.high)})"
