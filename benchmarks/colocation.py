@@ -1,6 +1,6 @@
 """Reproduce the figures in docs/colocation.md, on the campaigns in the folder named by GEOCAL_DATA.
 
-python benchmarks/colocation.py [auto] [sahu] [epa] [shared] [months] [speed]
+python benchmarks/colocation.py [auto] [short] [sahu] [epa] [shared] [months] [speed] [scaling]
 """
 
 import os
@@ -17,7 +17,14 @@ import numpy as np
 import pandas as pd
 
 from geocal.cli import app
-from geocal.colocation import Campaign, cleaning, read_campaign, standards, studies
+from geocal.colocation import (
+    Campaign,
+    cleaning,
+    read_campaign,
+    simulate_colocation,
+    standards,
+    studies,
+)
 from geocal.colocation.calibration import train
 from geocal.colocation.splits import Split, split
 from geocal.mapping.metrics import scores
@@ -31,6 +38,15 @@ SATVAM_CASES = [(month, gas) for month in ("Jun", "Oct") for gas in ("O3", "NO2"
 # Sahu et al. (2021), tables 4 and 6.
 PUBLISHED = dict(zip(SATVAM_CASES, (0.923, 0.819, 0.990, 0.977), strict=True))
 PUBLISHED_TRANSFER = {"O3": 0.729, "NO2": 0.219}
+# The days on which the short co-locations start.
+WEEKS = {
+    "Empa NO2 9": (0, 40),
+    "Empa NO2 12": (20, 60),
+    "UCI CO": (0, 100, 200, 300),
+    "UCI NO2": (50, 150, 250, 330),
+    "SATVAM Jun O3": (0, 14),
+    "SATVAM Jun NO2": (0, 14),
+}
 
 
 @cache
@@ -122,10 +138,11 @@ def cases() -> dict[str, list[tuple[str, Campaign]]]:
     }
 
 
-def through_files(campaign: Campaign) -> dict[str, float]:
+def through_files(campaign: Campaign, cut: int | None = None) -> dict[str, float]:
     """`fit` on a file of the first 70% and `apply` to one of the rest, against least squares."""
     table = campaign.columns.iloc[campaign.complete].rename_axis("time")
-    early, late = table[: int(0.7 * len(table))], table[int(0.7 * len(table)) :]
+    cut = cut or int(0.7 * len(table))
+    early, late = table[:cut], table[cut:]
     inputs, reference = list(campaign.inputs), campaign.reference_name
     with tempfile.TemporaryDirectory() as folder:
         first, rest, model, out = (f"{folder}/{n}" for n in ("a.csv", "b.csv", "model", "c.csv"))
@@ -139,18 +156,43 @@ def through_files(campaign: Campaign) -> dict[str, float]:
     line = np.linalg.lstsq(early[inputs].assign(one=1), early[reference])[0]
     plain = scores(late[reference], late[inputs].assign(one=1) @ line)["rmse"]
     auto = scores(late[reference], found["calibrated"])["rmse"]
-    inside = late[reference].between(found["calibrated_lower"], found["calibrated_upper"])
-    return {"least squares": plain, "auto": auto, "ratio": auto / plain, "coverage": inside.mean()}
+    lower, upper, truth = found["calibrated_lower"], found["calibrated_upper"], late[reference]
+    # Gneiting and Raftery's interval score: the width, and 2 / 0.1 times any miss.
+    score = upper - lower + 20 * abs(truth - truth.clip(lower, upper))
+    return {
+        "least squares": plain,
+        "auto": auto,
+        "ratio": auto / plain,
+        "coverage": truth.between(lower, upper).mean(),
+        "interval score": score.mean(),
+    }
+
+
+def show_cases(found: dict[str, dict[str, float]], group: str) -> None:
+    table = pd.DataFrame(found).T
+    ratio, coverage = table["ratio"], table["coverage"]
+    show(table, f"{group}: geometric mean {np.exp(np.log(ratio).mean()):.3f}, worst "
+         f"{ratio.max():.3f}; coverage: mean {coverage.mean():.3f}, median "
+         f"{coverage.median():.3f}, least {coverage.min():.3f}; mean interval score "
+         f"{table['interval score'].mean():.1f}")  # fmt: skip
 
 
 def auto() -> None:
     """Forward RMSE of `auto` against least squares, and the coverage of its 90% interval."""
     for group, campaigns in cases().items():
-        table = pd.DataFrame({name: through_files(each) for name, each in campaigns}).T
-        ratio, coverage = table["ratio"], table["coverage"]
-        show(table, f"{group}: geometric mean {np.exp(np.log(ratio).mean()):.3f}, worst "
-             f"{ratio.max():.3f}; coverage: mean {coverage.mean():.3f}, median "
-             f"{coverage.median():.3f}, least {coverage.min():.3f}")  # fmt: skip
+        show_cases({name: through_files(each) for name, each in campaigns}, group)
+
+
+def short() -> None:
+    """The same after a co-location of one week, over the four weeks that follow it."""
+    main, found = dict(cases()["main"]), {}
+    for name, starts in WEEKS.items():
+        campaign = main[name].take(main[name].complete)
+        for start in starts:
+            day = (campaign.times - campaign.times[0]).days - start
+            weeks = campaign.take((day >= 0) & (day < 35))
+            found[f"{name}, day {start}"] = through_files(weeks, ((day >= 0) & (day < 7)).sum())
+    show_cases(found, "one week")
 
 
 def authors_splits(month: str) -> list[Split]:
@@ -226,11 +268,35 @@ def speed() -> None:
     print(f"CPU {used.ru_utime + used.ru_stime:.0f} s, peak memory {used.ru_maxrss / 1024:.0f} MB")
 
 
+def scaling() -> None:
+    """CPU seconds of each command on simulated 10-minute rows, with a reference file."""
+    found: dict[str, dict[int, float]] = {"fit": {}, "compare": {}, "apply": {}}
+    for days in 14, 140:
+        table = simulate_colocation(days, step="10min")
+        with tempfile.TemporaryDirectory() as folder:
+            table.drop(columns="no2_ppb").to_csv(f"{folder}/sensor.csv", index=False)
+            table[["time", "no2_ppb"]].to_csv(f"{folder}/reference.csv", index=False)
+            campaign = "sensor.csv --reference-file reference.csv --reference no2_ppb --inputs "
+            campaign += "no2_mv,o3_mv,temperature,rh"
+            for line in (
+                f"fit {campaign} --out model",
+                f"compare {campaign}",
+                "apply model sensor.csv --out calibrated.csv",
+            ):
+                before = sum(os.times()[2:4])
+                command = [sys.executable, "-m", "geocal", "colocate", *line.split()]
+                subprocess.run(command, cwd=folder, check=True, capture_output=True)
+                found[line.split()[0]][len(table)] = sum(os.times()[2:4]) - before
+    show(pd.DataFrame(found).T, "CPU seconds, by rows")
+
+
 def show(table: pd.DataFrame, title: str) -> None:
     print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format)}", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (auto, sahu, epa, shared, months, speed)}
+    parts = {
+        part.__name__: part for part in (auto, short, sahu, epa, shared, months, speed, scaling)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

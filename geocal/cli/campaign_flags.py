@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
@@ -86,12 +87,44 @@ class CampaignFlags:
         _text("[ID=]START/END", "Leave out a malfunction, in ISO 8601 times. May be repeated."),
     ] = None
 
-    def read(self, data: list[str]) -> "Campaign":
-        """The campaign in these files, cleaned as the flags say."""
+    def read(self, *sets: list[str]) -> list["Campaign"]:
+        """The campaign in each set of files, cleaned. A flag must apply to at least one."""
+        self._refuse_overruled()
+        campaigns = [self._campaign(data) for data in sets]
+        ignored = frozenset.intersection(*(campaign.ignored for campaign in campaigns))
+        # The zone is also that of the periods to exclude.
+        if ignored := frozenset(s for s in ignored if not (self.exclude and "`timezone`" in s)):
+            raise InputError(" ".join(sorted(ignored)))
+        return [self._filtered(campaign) for campaign in self._excluded(campaigns)]
+
+    def check_cells(self, models: Collection[str]) -> None:
+        """Refuse constants that none of these models reads."""
+        from geocal.colocation.catalogue import ALPHASENSE
+
+        if self.cell and not {*models} & {*ALPHASENSE}:
+            raise InputError(
+                "--cell has no effect: it is for the models as1 to as4, which need each cell's two "
+                "electrodes, the temperature and the reference's unit. Use one, or leave it out."
+            )
+
+    def _refuse_overruled(self) -> None:
+        sides = ["sensor", "reference"] if self.reference_file else ["sensor"]
+        for name in READING_FLAGS:
+            flag, given = name.replace("_", "-"), self.files.given
+            if f"reference_{name}" in given and not self.reference_file:
+                raise InputError(
+                    f"--reference-{flag} has no effect without --reference-file. For a table that "
+                    f"holds both instruments, give --{flag}."
+                )
+            if name in given and all(f"{side}_{name}" in given for side in sides):
+                own = " and ".join(f"--{side}-{flag}" for side in sides)
+                raise InputError(f"--{flag} has no effect beside {own}. Leave it out.")
+
+    def _campaign(self, data: list[str]) -> "Campaign":
         from geocal.colocation import read_campaign
 
         cells = _pairs(self.cell, "--cell", "no2=225,212,236,216,0.282")
-        campaign = read_campaign(
+        return read_campaign(
             data,
             reference=self.reference,
             # A comma in brackets belongs to a header, as in "PM (2,5)".
@@ -109,26 +142,38 @@ class CampaignFlags:
             roles=_pairs(self.role, "--role", "temperature=T_01"),
             cells={gas: [_number(n, "--cell") for n in s.split(",")] for gas, s in cells.items()},
         )
-        return self._cleaned(campaign)
 
-    def _cleaned(self, campaign: "Campaign") -> "Campaign":
-        from geocal.colocation import cleaning
+    def _excluded(self, campaigns: list["Campaign"]) -> list["Campaign"]:
+        from geocal.colocation.cleaning import without_period
         from geocal.times import parse_time
+
+        zone = self.files.options("sensor").timezone or "UTC"
+        for period in self.exclude or []:
+            id, _, span = period.rpartition("=")
+            times = [parse_time(end, zone).tz_convert(None) for end in span.split("/")]
+            if len(times) != 2 or times[0] > times[1]:
+                raise InputError(f"--exclude {period} is not START/END, with the start first.")
+            start, end = times
+            having = [c for c in campaigns if not id or id in c.devices] or campaigns
+            spans = [(c.times.min(), c.times.max()) for c in having]
+            campaigns = [
+                without_period(c, start, end, id or None) if c in having else c for c in campaigns
+            ]
+            if all(end < first or last < start for first, last in spans):
+                listed = " and ".join(f"{first} to {last}" for first, last in spans)
+                raise InputError(f"--exclude {period} has no effect: the rows run from {listed}.")
+        return campaigns
+
+    def _filtered(self, campaign: "Campaign") -> "Campaign":
+        from geocal.colocation import cleaning
 
         ranges = dict(cleaning.sahu_ranges(campaign)) if self.sahu_ranges else {}
         for name, ends in _pairs(self.range, "--range", "rh=1:100").items():
             low, _, high = ends.partition(":")
             ranges[name] = _number(low or "-inf", "--range"), _number(high or "inf", "--range")
-            if ":" not in ends or ranges[name][0] > ranges[name][1]:
+            if ":" not in ends or not (low or high) or ranges[name][0] > ranges[name][1]:
                 raise InputError(f"--range {name}={ends} is not LOW:HIGH, as in rh=1:100.")
         campaign = cleaning.within(campaign, ranges)
-        for period in self.exclude or []:
-            id, _, span = period.rpartition("=")
-            zone = self.files.options("sensor").timezone or "UTC"
-            times = [parse_time(end, zone).tz_convert(None) for end in span.split("/")]
-            if len(times) != 2 or times[0] > times[1]:
-                raise InputError(f"--exclude {period} is not START/END, with the start first.")
-            campaign = cleaning.without_period(campaign, times[0], times[1], id or None)
         if self.detection_limit is not None:
             campaign = cleaning.above_detection_limit(campaign, self.detection_limit)
         if self.sigma is not None and not self.sigma > 0:
@@ -157,6 +202,9 @@ def _pairs(given: list[str] | None, flag: str, example: str) -> dict[str, str]:
     for name, _, value in pairs:
         if not (name and value):
             raise InputError(f"{flag} {name + _ + value!r} is not NAME=VALUE, as in {example}.")
+    names = [name.strip() for name, _, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{flag} names {twice[0]} twice, so one has no effect. Give it once.")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 

@@ -23,6 +23,8 @@ from geocal.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from geocal.colocation import Comparison
+
 colocate = typer.Typer(
     help="Calibrate sensors that stood beside a reference instrument.\n\n"
     "Example: geocal colocate fit beside.csv --time time --reference no2_ppb "
@@ -52,7 +54,9 @@ def fit(
 
     name = model_name(model)
     _check_output(out, [*data, *(flags.reference_file or [])])
-    fitted = colocation.fit(flags.read(data), name)
+    (campaign,) = flags.read(data)
+    flags.check_cells([name])
+    fitted = colocation.fit(campaign, name)
     colocation.save_model(fitted, out)
     about, unit = fitted.description, f" {fitted.unit}" if fitted.unit else ""
     scores = {key: "unknown" if v is None else f"{v:z.3g}" for key, v in about.scores.items()}
@@ -91,6 +95,8 @@ def apply(
     counts = table["calibrated_flag"].value_counts()
     flags = ", ".join(f"{count:,} {flag}" for flag, count in counts.items())
     typer.echo(f"Calibrated {table['calibrated'].count():,} of {len(table):,} rows ({flags}).")
+    if "stuck" in counts:
+        typer.echo("A signal that repeats one value for hours is stuck, and is not calibrated.")
     typer.echo(f"Wrote {out}")
 
 
@@ -103,8 +109,12 @@ def compare(
         str | None, Option(metavar="A,B,C", help="By default every model that suits the data.")
     ] = None,
     split: Annotated[
-        str, Option(metavar="forward|blocks|random", help="The last two flatter, as the papers do.")
-    ] = "forward",
+        str | None,
+        Option(
+            metavar="forward|blocks|random",
+            help="By default forward. The other two flatter, as the papers do.",
+        ),
+    ] = None,
     test: Annotated[
         list[str] | None,
         Option(metavar="FILE", help="Test on another site or season instead. May be repeated."),
@@ -120,6 +130,7 @@ def compare(
     no2_mv,temperature,rh --out report.html
     """
     from geocal import colocation
+    from geocal.colocation.catalogue import model_name
     from geocal.colocation.report import report
     from geocal.storage import to_json, write_text
 
@@ -129,14 +140,16 @@ def compare(
         _check_output(json, sources)
         if json.resolve() == out.resolve():
             raise InputError(f"--json and --out are both {out}. Name two files.")
-    campaign, names = flags.read(data), models.split(",") if models else None
-    other = flags.read(test) if test else None
-    comparison = colocation.compare(campaign, names, split, other, _progress)
-    for note in campaign.notes:
-        typer.echo(note)
+    names = None if models is None else [model_name(name) for name in models.split(",")]
+    campaign, *other = flags.read(data, *([test] if test else []))
+    comparison = colocation.compare(campaign, names, split, other[0] if other else None, _progress)
+    flags.check_cells(comparison.trials)
+    for line in comparison.account:
+        typer.echo(line)
     unit = f" Errors are in {campaign.unit}." if campaign.unit else ""
     typer.echo(f"Held out: {comparison.basis}.{unit}")
     _show(comparison.table[["rank", "model", "rmse", "mae", "bias", "r2", "r", "epa", "eu"]])
+    _show_targets(comparison, list(comparison.trials) if names else [comparison.best])
     if comparison.skipped:
         typer.echo(f"Not suited to these inputs (see the report): {', '.join(comparison.skipped)}")
     comparison = comparison.with_studies(_progress)
@@ -160,6 +173,12 @@ def list_models() -> None:
 
 def _show(table: "pd.DataFrame") -> None:
     typer.echo(table.astype(object).where(table.notna(), "-").map(_cell).to_string(index=False))
+
+
+def _show_targets(comparison: "Comparison", models: list[str]) -> None:
+    for caption, table in comparison.targets(models).items():
+        typer.echo(f"\n{caption}\n{table.to_string(index=False)}")
+    typer.echo("\n".join(["", *comparison.not_judged]))
 
 
 def _cell(value: object) -> str:

@@ -11,7 +11,7 @@ from geocal.errors import InputError
 
 COMPLETENESS = 0.75  # The share of a period's readings that its mean needs, as for the EPA.
 AVERAGED = "Readings are averaged over {}; a mean needs 75% of them."
-DAY, NO_TIME = pd.Timedelta(days=1), pd.Timedelta(0)
+DAY, HOUR, NO_TIME = pd.Timedelta(days=1), pd.Timedelta(hours=1), pd.Timedelta(0)
 
 
 def duration(text: str | pd.Timedelta, flag: str) -> pd.Timedelta:
@@ -79,23 +79,29 @@ def period_means(table: pd.DataFrame, length: pd.Timedelta) -> pd.DataFrame:
 
 def averaged(campaign: Campaign, length: pd.Timedelta) -> Campaign:
     """The campaign as each device's means over periods of this length."""
-    _check_length(length, min(campaign.step, DAY))
+    if length < (step := min(campaign.step, DAY)) or length <= NO_TIME:
+        raise InputError(
+            f"`average` {in_words(length)} is shorter than the {in_words(step)} between readings."
+        )
     table = campaign.columns
     parts = {id: period_means(rows, length) for id, rows in table.groupby(campaign.devices)}
     means = pd.concat(parts).sort_index(level=1, sort_remaining=False, kind="stable")
     devices, means = means.index.get_level_values(0).to_numpy(object), means.droplevel(0)
     reference = means.pop(campaign.reference_name).to_numpy()
     campaign = replace(campaign, inputs=means, reference=reference, devices=devices)
-    return campaign.noting(AVERAGED.format(in_words(length)))
+    note = AVERAGED.format(in_words(length))
+    return campaign if note in campaign.notes else campaign.noting(note)
 
 
 def align(
     sensors: dict[str, pd.DataFrame],
     reference: pd.DataFrame,
     offset: pd.Timedelta | None = None,
-    length: pd.Timedelta | None = None,
+    unzoned: str | None = None,
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """Each device's table with the reference's columns beside it, and notes on what was done.
+
+    Both are averaged over the period of the slower instrument.
 
     Parameters
     ----------
@@ -103,21 +109,21 @@ def align(
         Numbers indexed by rising times. The reference's first column is the concentration.
     offset
         How much later the reference is stamped. By default it is found for each device.
-    length
-        The period to average over. By default that of the slower instrument.
+    unzoned
+        The name of the side whose times have no zone, if the other's have one.
     """
     truth, devices = Periods(reference), {id: Periods(rows) for id, rows in sensors.items()}
     slowest = max(truth, *devices.values(), key=lambda periods: periods.step)
     if not slowest.step:
         raise InputError("Too few rows: no file has readings at two different times.")
-    length = slowest.step if length is None else length
-    _check_length(length, slowest.step)
+    length = slowest.step
     offsets = {
-        id: clock_offset(d, truth) if offset is None else offset for id, d in devices.items()
+        id: clock_offset(device, truth, unzoned) if offset is None else offset
+        for id, device in devices.items()
     }
     # Devices that agree on the offset keep their own clock, which is the one `apply` sees.
     common = pd.Series(offsets).mode()[0]
-    phase = slowest.phase() - common * int(slowest is truth) if length == slowest.step else NO_TIME
+    phase = slowest.phase() - common * int(slowest is truth)
     joined = {}
     for id, device in devices.items():
         moved = Periods(device.table.shift(freq=offsets[id] - common))
@@ -132,16 +138,22 @@ def align(
         f"{', judging by their changes' if offset is None else ''}, and was moved to match."
         for lag in sorted(set(offsets.values()) - {NO_TIME})
     ]
+    if unzoned and offset is None:
+        notes.append(
+            f"The times of {unzoned} have no zone, and were matched to the others by their "
+            "changes. If its clock follows daylight saving, give its time zone."
+        )
     if any(periods.step != length for periods in (truth, *devices.values())):
         notes.append(AVERAGED.format(in_words(length)))
     return joined, notes
 
 
-def clock_offset(sensor: Periods, reference: Periods) -> pd.Timedelta:
+def clock_offset(sensor: Periods, reference: Periods, unzoned: str | None = None) -> pd.Timedelta:
     """How much later the reference is stamped: the shift at which their changes agree best.
 
     Changes from one period to the next are compared, because levels look alike a day apart.
-    The result is 0 unless a shift is clearly better than none.
+    The result is 0 unless a shift is clearly better than none. Where one side is `unzoned`, 0 is
+    no likelier than any other shift, so the best must be clearly better than all.
     """
     length = max(sensor.step, reference.step)
     if not (sensor.step and reference.step):
@@ -171,16 +183,19 @@ def clock_offset(sensor: Periods, reference: Periods) -> pd.Timedelta:
         return 1 - np.var(y - x @ line[1:]) / y.var() - chance if y.var() else 0.0
 
     found = {shift: explained(shift) for shift in sorted(shifts, key=abs)}
-    best, unshifted = max(found, key=found.__getitem__), max(found[NO_TIME], 0)
-    clear = found[best] - unshifted > 0.1 * (1 - unshifted) and found[best] > 1.05 * unshifted
-    return best if clear else NO_TIME
+    best = max(found, key=found.__getitem__)
 
+    def beats(rival: pd.Timedelta) -> bool:
+        other = max(found[rival], 0)
+        return found[best] - other > 0.1 * (1 - other) and found[best] > 1.05 * other
 
-def _check_length(length: pd.Timedelta, step: pd.Timedelta) -> None:
-    if length < step or length <= NO_TIME:
+    if unzoned and not all(beats(shift) for shift in found if abs(shift - best) >= HOUR):
         raise InputError(
-            f"`average` {in_words(length)} is shorter than the {in_words(step)} between readings."
+            f"The times of {unzoned} have no zone while the others have one, and the readings do "
+            "not show how far apart the clocks are. Give its `timezone`, such as UTC, "
+            "America/Los_Angeles, or Etc/GMT+8 for a clock that is always 8 h behind UTC."
         )
+    return best if unzoned or beats(NO_TIME) else NO_TIME
 
 
 def _refuse_if_apart(sensor: pd.DataFrame, reference: pd.DataFrame, length: pd.Timedelta) -> None:

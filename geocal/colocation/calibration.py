@@ -35,7 +35,10 @@ class Calibration:
 
         `inputs` is indexed by time, in any order. Its other rows serve as the recent past.
         """
-        matrix = self.features.matrix(self.levelled(inputs, devices), devices)[rows]
+        return self.predict(self.features.matrix(self.levelled(inputs, devices), devices)[rows])
+
+    def predict(self, matrix: np.ndarray) -> np.ndarray:
+        """Concentrations for rows of features, or NaN where inputs are missing."""
         known = np.isfinite(matrix)
         usable = known.any(axis=1) if self.estimator.allows_missing else known.all(axis=1)
         estimates = np.full(len(matrix), np.nan)

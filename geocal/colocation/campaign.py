@@ -39,6 +39,12 @@ class Campaign:
         What was said about the files that it came from: `time`, `id`, `missing` and `units`.
     notes : tuple of str
         What was done to the data on the way here.
+    files : tuple of str
+        The names of the sensors' files.
+    disputed : tuple of Timestamp
+        Times left out because the instruments disagreed wildly, when either could be at fault.
+    ignored : frozenset of str
+        A sentence about each reading option that could not apply to any of its files.
     """
 
     inputs: pd.DataFrame
@@ -51,6 +57,9 @@ class Campaign:
     cells: dict[str, Cell] = field(default_factory=dict)
     layout: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    disputed: tuple[pd.Timestamp, ...] = ()
+    ignored: frozenset[str] = frozenset()
 
     @classmethod
     def from_table(
@@ -121,6 +130,15 @@ class Campaign:
         same = at_once.min()[shared] == at_once.max()[shared]
         return len(self.ids) > 1 and bool(shared.mean() > 0.5 and same.mean() > 0.9)
 
+    @property
+    def account(self) -> list[str]:
+        """How many rows can be used, and what was done to them."""
+        used = (
+            f"{len(self.complete):,} of {len(self.reference):,} rows have the reference and every "
+            "input."
+        )
+        return [used, *self.notes]
+
     def take(self, rows: np.ndarray) -> Self:
         """The campaign with only these rows, given as a mask or as rising positions."""
         return replace(
@@ -129,6 +147,12 @@ class Campaign:
             reference=self.reference[rows],
             devices=self.devices[rows],
         )
+
+    def blanked(self, bad: pd.DataFrame) -> Self:
+        """The campaign without the values of `columns` that `bad` marks. No row loses its place."""
+        table = self.columns.mask(np.asarray(bad))
+        reference = table.pop(self.reference_name).to_numpy()
+        return replace(self, inputs=table, reference=reference)
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
@@ -142,7 +166,9 @@ class Campaign:
             raise InputError(
                 f"Too few rows: {len(self.complete)} have the reference and every input, and at "
                 f"least {needed} are needed. Of {len(columns):,} rows, {counts}. "
-                "Give a longer co-location, or leave out the inputs with gaps."
+                + " ".join(
+                    [*self.notes, "Give a longer co-location, or leave out the inputs with gaps."]
+                )
             )
         for name, values in columns.iloc[self.complete].items():
             if values.min() == values.max():

@@ -17,6 +17,7 @@ from geocal.pollutants import conversion
 
 Design = tuple[Features, es.Estimator]
 Selection = Callable[[Campaign], list[Term]]
+ALPHASENSE = ("as1", "as2", "as3", "as4")
 
 
 class Recipe(NamedTuple):
@@ -167,8 +168,8 @@ MODELS: dict[str, Recipe] = {
     "network": _malings("A neural network with 20 hidden nodes", _augmented, es.Network),
     "hybrid": Recipe("Malings", "A forest, with a line for the highest values", _hybrid),
     **{
-        f"as{k}": Recipe("Sahu", f"Alphasense's formula {k}, not fitted", partial(_alphasense, k))
-        for k in (1, 2, 3, 4)
+        name: Recipe("Sahu", f"Alphasense's formula {k}, not fitted", partial(_alphasense, k))
+        for k, name in enumerate(ALPHASENSE, 1)
     },
     "ls-min": _sahu("LS(MIN): least squares without the weather", es.Polynomial, _voltages),
     "lasso": _sahu("LASSO on the gas's own cell and the weather", es.Lasso, _own_cell),

@@ -1,9 +1,7 @@
 """The papers' filters. Each blanks values and notes how many, so that no row loses its place."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from geocal.colocation.campaign import Campaign
@@ -86,8 +84,6 @@ def without_period(
 
 
 def _blanked(campaign: Campaign, bad: pd.DataFrame, reason: str) -> Campaign:
-    table = campaign.columns.mask(np.asarray(bad))
-    reference = table.pop(campaign.reference_name).to_numpy()
-    cleaned = replace(campaign, inputs=table, reference=reference)
+    cleaned = campaign.blanked(bad)
     lost = len(campaign.complete) - len(cleaned.complete)
     return cleaned.noting(f"Rows left out for values {reason}: {lost:,}.") if lost else cleaned

@@ -6,21 +6,28 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from geocal.colocation import studies
-from geocal.colocation.calibration import train
-from geocal.colocation.campaign import Campaign
+from geocal.colocation.campaign import Campaign, require_columns
 from geocal.colocation.catalogue import MODELS, model_name
+from geocal.colocation.faults import without_faults
 from geocal.colocation.metrics import Orthogonal, all_scores, wins
-from geocal.colocation.splits import SPLITS, Split
-from geocal.colocation.splits import split as split_rows
-from geocal.colocation.standards import Trial, epa_targets, epa_tier, eu_objectives
+from geocal.colocation.splits import SPLITS, hold_out
+from geocal.colocation.standards import IN_FORCE, Trial, epa_targets, epa_tier, eu_objectives
+from geocal.colocation.verdicts import STANDARDS, Verdict, epa_table, eu_table
 from geocal.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 Track = Callable[[Sequence[str], str], Iterable[str]]
 MOST_PERIODS = 24  # A transfer matrix takes a fit for each period, so only the latest count.
+# These divide the training campaign among themselves, whatever the models were tested on.
+WITHIN_CAMPAIGN = ("months", "years", "shared_models")
+DISPUTED = (
+    "held-out rows were left out where the reference was off its scale, so the sensor may have "
+    "missed a true event"
+)
 
 
 def _silently(steps: Sequence[str], description: str) -> Iterable[str]:
@@ -55,9 +62,31 @@ class Comparison:
         return next(iter(self.trials))
 
     @property
+    def tested(self) -> Campaign:
+        """The campaign that the held-out rows belong to."""
+        return self.trials[self.best].campaign
+
+    @property
+    def test(self) -> Campaign | None:
+        """That campaign, if it is another one."""
+        return None if self.split in SPLITS else self.tested
+
+    @property
     def basis(self) -> str:
         """How the scores were held out, in words."""
-        return SPLITS.get(self.split, "trained on all the data, tested on another campaign")
+        if self.test is None:
+            return SPLITS[self.split]
+        trained = _listed(self.campaign.files) or "the data"
+        tested = _listed(self.test.files) or "another campaign"
+        return f"trained on all of {trained}, tested on {tested}"
+
+    @property
+    def account(self) -> list[str]:
+        """Which rows were used, and what was done to them, in sentences."""
+        if self.test is None:
+            return self.campaign.account
+        sides = {"Training": self.campaign, "Test": self.test}
+        return [f"{side}: {line}" for side, each in sides.items() for line in each.account]
 
     @cached_property
     def verdicts(self) -> dict[str, dict[str, list[dict[str, Any]]]]:
@@ -68,18 +97,52 @@ class Comparison:
         }
 
     @cached_property
+    def judged(self) -> dict[str, dict[str, Verdict]]:
+        """For each model, the verdicts of the standards `epa` and `eu` as wholes."""
+        tested = self.tested
+        # Had the sensor missed a true event, leaving it out would be what let it pass.
+        last_trained = self.training.times[-1] if self.split == "forward" else pd.Timestamp.min
+        doubts = [DISPUTED] if any(time > last_trained for time in tested.disputed) else []
+        return {
+            name: {
+                "epa": Verdict.of(rows["epa_targets"], tested.pollutant, doubts),
+                "eu": Verdict.of(_in_force(rows["eu_objectives"]), tested.pollutant, doubts),
+            }
+            for name, rows in self.verdicts.items()
+        }
+
+    @property
+    def not_judged(self) -> list[str]:
+        """A sentence on each part of a standard that could not be judged, for any model."""
+        return list(
+            dict.fromkeys(
+                f"{title}, not judged: {reason}."
+                for standard, title in STANDARDS.items()
+                for verdicts in self.judged.values()
+                for reason in verdicts[standard].reasons
+            )
+        )
+
+    def targets(self, models: Sequence[str]) -> dict[str, pd.DataFrame]:
+        """These models' results beside their targets, as tables of text under their captions."""
+        epa, eu = (
+            {name: self.verdicts[name][standard] for name in models}
+            for standard in ("epa_targets", "eu_objectives")
+        )
+        return epa_table(epa, self.tested.pollutant) | eu_table(eu, IN_FORCE)
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        """The ranking. `epa` and `eu` are pass, fail, or missing where they cannot be judged."""
+        """The ranking. `epa` and `eu` are pass, fail, partly judged or not judged."""
         rows = []
         for rank, (name, trial) in enumerate(self.trials.items(), 1):
             line = Orthogonal.of(trial.reference, trial.estimate)
-            epa, eu = self.verdicts[name].values()
             rows.append(
                 {"rank": rank, "model": name, **all_scores(trial.reference, trial.estimate)}
                 | {"slope": line and line.slope, "intercept": line and line.intercept}
                 | dict.fromkeys(("precision_error", "bias_error", "tier"))
                 | epa_tier(trial)
-                | {"epa": _verdict(epa), "eu": _verdict(_in_force(eu))}
+                | {standard: verdict.word for standard, verdict in self.judged[name].items()}
             )
         return pd.DataFrame(rows)
 
@@ -96,9 +159,9 @@ class Comparison:
             "weekly": partial(studies.weekly, trial),
             "weather_bins": partial(studies.weather_bins, trial, self.training),
             "hours_of_day": partial(studies.hours_of_day, trial),
-            "sensor_share": partial(studies.sensor_share, campaign, kind),
-            "averaging": partial(studies.averaging, campaign, model, kind),
-            "volume": partial(studies.volume, campaign, model, kind),
+            "sensor_share": partial(studies.sensor_share, campaign, kind, self.test),
+            "averaging": partial(studies.averaging, campaign, model, kind, self.test),
+            "volume": partial(studies.volume, campaign, model, kind, self.test),
         }
         for name, length in ("months", "M"), ("years", "Y"):
             parts = dict(list(studies.periods(campaign, length).items())[-MOST_PERIODS:])
@@ -124,9 +187,18 @@ class Comparison:
             "basis": self.basis,
             "training_rows": len(self.training.reference),
             "notes": list(campaign.notes),
+            "test": self.test
+            and {
+                "files": list(self.test.files),
+                "rows": len(self.test.reference),
+                "complete_rows": len(self.test.complete),
+                "notes": list(self.test.notes),
+                "not_in_studies": [name for name in WITHIN_CAMPAIGN if name in self.studies],
+            },
             "models": [
                 row
                 | self.verdicts[row["model"]]
+                | {"not_judged": {k: list(v.reasons) for k, v in self.judged[row["model"]].items()}}
                 | {"beats": list(self.wins.columns[self.wins.loc[row["model"]]])}
                 for row in _records(self.table)
             ],
@@ -138,7 +210,7 @@ class Comparison:
 def compare(
     campaign: Campaign,
     models: Sequence[str] | None = None,
-    split: str = "forward",
+    split: str | None = None,
     test: Campaign | None = None,
     track: Track = _silently,
 ) -> Comparison:
@@ -149,48 +221,87 @@ def compare(
     models
         Names from `MODELS`. By default all that suit the data; one that is named must.
     split
-        `forward`, `blocks` or `random`.
+        `forward` (the default), `blocks` or `random`.
     test
         Another site or season to test on, in place of a split.
     track
         Wraps the steps of a long loop, to show progress.
     """
     names = list(dict.fromkeys(map(model_name, models or MODELS)))
+    if test is not None and split is not None:
+        raise InputError(
+            "`split` has no effect with `test`, whose rows are all held out. Give one."
+        )
+    campaign = without_faults(campaign)
     campaign.check()
-    if test is None:
-        kind, tested, rows = split, campaign, split_rows(campaign, split)
-    else:
-        _check_comparable(campaign, test)
-        kind, tested, rows = "transfer", test, Split(campaign.complete, test.complete)
+    kind = "transfer" if test else split or "forward"
+    rows = hold_out(campaign, kind, test and _as_test(campaign, test))
     trials, skipped = {}, {}
     for name in track(names, "Comparing"):
         try:
-            estimate = train(campaign, name, rows.train).at(tested, rows.test)
+            trials[name] = studies.trial_of(name, rows)
         except InputError as error:
             if models:
                 raise
             skipped[name] = str(error).partition(": ")[2]
-        else:
-            trials[name] = Trial(tested, rows.test, estimate)
     ranked = sorted(
         trials.items(), key=lambda each: ((each[1].estimate - each[1].reference) ** 2).mean()
     )
     return Comparison(campaign, kind, campaign.take(rows.train), dict(ranked), skipped)
 
 
-def _check_comparable(campaign: Campaign, test: Campaign) -> None:
+def _as_test(campaign: Campaign, test: Campaign) -> Campaign:
+    """`test` without faults or rows that training has, if it can stand as a test at all."""
+    require_columns(test.inputs, list(campaign.inputs))
+    if (test.pollutant, test.unit) != (campaign.pollutant, campaign.unit):
+        raise InputError(
+            f"The reference is {campaign.pollutant} in {campaign.unit}, but {test.pollutant} in "
+            f"{test.unit} for `test`."
+        )
+    for name, unit in test.layout.get("units", {}).items():
+        if (trained := campaign.layout.get("units", {}).get(name, unit)) != unit:
+            raise InputError(f"{name!r} is in {trained}, but in {unit} for `test`. Convert it.")
+    test = without_faults(test)
     if not len(test.complete):
         raise InputError("Too few rows: none of `test` has the reference and every input.")
-    if test.unit != campaign.unit:
-        raise InputError(f"The reference is in {campaign.unit}, but in {test.unit} for `test`.")
+    if len(test.complete) > 1 and not np.ptp(test.reference[test.complete]):
+        raise InputError(
+            f"The reference of `test` is {test.reference[test.complete[0]]:g} in every row, as "
+            "if it were stuck. Check the file and `reference`."
+        )
+
+    def also_trained(columns: Callable[[Campaign], pd.DataFrame]) -> np.ndarray:
+        """Which rows of `test` have the time and these columns of a training row."""
+        known, rows = (pd.util.hash_pandas_object(columns(c).round(6)) for c in (campaign, test))
+        return test.complete[rows.iloc[test.complete].isin(known.iloc[campaign.complete])]
+
+    copied = also_trained(lambda each: each.inputs[list(campaign.inputs)])
+    if len(copied) > len(test.complete) / 2:
+        raise InputError(
+            f"{len(copied):,} of the {len(test.complete):,} rows of `test` are training rows, so "
+            "they would test nothing. Give another site or season, or leave `test` out to hold "
+            "out the last 30%."
+        )
+    same_air = np.setdiff1d(
+        also_trained(lambda each: pd.DataFrame(each.reference, each.times)), copied
+    )
+    if len(same_air) > len(test.complete) / 2:
+        test = test.noting(
+            "It shares its times and its reference with training, so it tests another device, "
+            "and flatters later use."
+        )
+    if len(copied):
+        test = test.take(np.setdiff1d(np.arange(len(test.reference)), copied))
+        test = test.noting(f"Rows left out because training has them too: {len(copied):,}.")
+    return test
+
+
+def _listed(files: Sequence[str]) -> str:
+    return ", ".join(files) if len(files) <= 4 else f"{files[0]} and {len(files) - 1} other files"
 
 
 def _in_force(objectives: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [each for each in objectives if each["directive"] == "2024/2881"]
-
-
-def _verdict(rows: list[dict[str, Any]]) -> str | None:
-    return None if not rows else "pass" if all(row["passes"] for row in rows) else "fail"
+    return [each for each in objectives if each["directive"] == IN_FORCE]
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

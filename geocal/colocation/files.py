@@ -11,6 +11,8 @@ import pandas as pd
 from geocal.colocation.alignment import DAY, NO_TIME, align, averaged, duration, in_words
 from geocal.colocation.campaign import Campaign, clock_times, usual_step
 from geocal.colocation.cleaning import placeholders, without_placeholders
+from geocal.colocation.faults import without_faults
+from geocal.colocation.ignored import effects, never_applied
 from geocal.colocation.model import Model
 from geocal.errors import InputError
 from geocal.flags import Flag
@@ -46,6 +48,8 @@ class _File:
     times: pd.DatetimeIndex
     ids: pd.Series | None
     options: FileOptions
+    zoned: bool
+    effects: dict[str, bool]
 
     def has(self, name: str) -> bool:
         try:
@@ -116,9 +120,12 @@ def read_campaign(
     options = options or FileOptions()
     length = None if average is None else duration(average, "`average`")
     lag = None if offset in (None, "auto") else duration(str(offset), "`offset`")
+    if reference_time and reference_file is None:
+        raise InputError("`reference_time` has no effect without `reference_file`.")
     files = others = _read(data, options, time, id)
     if reference_file is not None:
         others = _read(reference_file, reference_options or options, reference_time, None)
+    unzoned = _unzoned_side(files, others)
     # The header in full may tell the unit, which the user need not have typed.
     header = reference = others[0].header(reference, "`reference`")
     if others is not files and reference in inputs:
@@ -139,18 +146,25 @@ def read_campaign(
         for group in [table] if shared is not None else dict(list(table.groupby(DEVICE))).values():
             truth = _one_reference((group if shared is None else shared)[[TIME, *theirs]])
             sensors = {id: rows.set_index(TIME)[list(own)] for id, rows in group.groupby(DEVICE)}
-            aligned, done = align(sensors, truth.rename(columns={header: reference}), lag, length)
+            aligned, done = align(sensors, truth.rename(columns={header: reference}), lag, unzoned)
             joined |= aligned
             notes += [note for note in done if note not in notes]
         table = pd.concat(joined, names=[DEVICE, TIME]).reset_index()
     campaign = Campaign.from_table(
         table, time=TIME, id=DEVICE, reference=reference, inputs=inputs, **description
     )
-    if paired and length is not None:
-        campaign = averaged(campaign, length)
+    campaign = campaign.noting(*notes)
+    if length is not None:
+        # A mean would dilute a fault until it passed for a reading.
+        campaign = averaged(without_faults(campaign), length)
     units = _units(files, own) | _units(others, borrowed)
     layout = {"time": time, "id": id, "missing": list(options.missing), "units": units}
-    return replace(campaign, layout=layout).noting(*notes)
+    return replace(
+        campaign,
+        layout=layout,
+        files=tuple(file.origin.name.name for file in files),
+        ignored=never_applied(file.effects for file in (*files, *others)),
+    )
 
 
 def calibrate_files(
@@ -166,7 +180,9 @@ def calibrate_files(
     """
     layout, options = model.description.layout, options or FileOptions()
     options = options.model_copy(update={"missing": (*options.missing, *layout.get("missing", ()))})
-    files = _read(data, options, time, id, remembered=layout, timed=bool(model.lookback))
+    files = _read(data, options, time, id, remembered=layout, timed=bool(model.lookback or time))
+    if ignored := never_applied(file.effects for file in files):
+        raise InputError(" ".join(sorted(ignored)))
     needed = dict.fromkeys(model.inputs, "the file: the model needs that input")
     table = _stacked(files, needed, known=model.description.devices)
     _units(files, needed, layout.get("units", {}))
@@ -196,10 +212,14 @@ def _read(
     timed: bool = True,
 ) -> list[_File]:
     """`remembered` names time and id columns to prefer. Unless `timed`, times are optional."""
-    files = []
+    for name, header in options.columns.items():
+        if (own := {"time": time, "id": id}.get(name)) and own != header:
+            raise InputError(f"`{name}` is {own!r}, but `columns` says {header!r}. Give one.")
+    id, files = id or options.columns.get("id"), []
     for origin in containers(source):
         cells = read_table(origin, options)
-        usual = {key: h for key in ("time", "id") if (h := (remembered or {}).get(key)) in cells}
+        unsaid = {"time", "id"} - options.columns.keys()
+        usual = {key: h for key in unsaid if (h := (remembered or {}).get(key)) in cells}
         with naming_errors(origin):
             files.append(
                 _file(
@@ -224,9 +244,9 @@ def _file(
         options = options.model_copy(update={"columns": options.columns | {"id": id}})
         id = find_column(cells.columns, id, "`id`")
     is_long = best_named(cells.columns, "parameter") or "parameter" in options.columns
-    if (is_long or hour_columns(cells)) and (
-        wide := side_by_side(cells, options, time)
-    ) is not None:
+    wide = side_by_side(cells, options, time) if is_long or hour_columns(cells) else None
+    applied = effects(origin, cells, options, time, wide is not None)
+    if wide is not None:
         cells, times, id, options = wide, wide["time"], "id", FileOptions()
     else:
         try:
@@ -237,7 +257,21 @@ def _file(
             times = pd.Series(pd.NaT, cells.index, "datetime64[us]")
     # A column called id may as well number the rows, so it counts only if its values recur.
     id = id or next((h for h in best_named(cells.columns, "id") if _recurs(cells[h])), None)
-    return _File(origin, cells, clock_times(times), as_text(cells[id]) if id else None, options)
+    ids, zoned = as_text(cells[id]) if id else None, times.dt.tz is not None
+    return _File(origin, cells, clock_times(times), ids, options, zoned, applied)
+
+
+def _unzoned_side(sensors: list[_File], references: list[_File]) -> str | None:
+    """Which side's times have no zone, if the other's have one. A side must agree with itself."""
+    for files in sensors, references:
+        if len(kinds := {file.zoned: file.origin for file in files}) > 1:
+            raise InputError(
+                f"The times in {kinds[False]} have no zone, while those in {kinds[True]} have "
+                "one. Give the first one's `timezone`."
+            )
+    if sensors[0].zoned == references[0].zoned:
+        return None
+    return "the reference" if sensors[0].zoned else "the sensor"
 
 
 def _recurs(cells: pd.Series) -> bool:

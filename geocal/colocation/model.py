@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from geocal.colocation.alignment import DAY
 from geocal.colocation.calibration import Calibration, train
 from geocal.colocation.campaign import Campaign, clock_times, device_ids, finite, require_columns
 from geocal.colocation.catalogue import model_name
+from geocal.colocation.faults import steady_times, stuck_signal, without_faults
 from geocal.colocation.features import mixes_devices
-from geocal.colocation.intervals import COVERAGE, Interval
+from geocal.colocation.intervals import COVERAGE, FixedInterval, Interval, ages
 from geocal.colocation.metrics import Scores, all_scores
+from geocal.colocation.roles import PARTICLES, cell_columns
 from geocal.colocation.splits import TRAINING_SHARE, split
 from geocal.colocation.zeros import Zeros
 from geocal.errors import InputError
@@ -34,6 +37,8 @@ class Description(BaseModel):
         The rows that it was fitted on, and the usual time between them.
     scores : dict
         Forward in time: of the same model trained on the first 70% and tested on the rest.
+    steady_s : dict
+        For each of the sensor's signals, the longest that it stayed unchanged in training.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -52,6 +57,7 @@ class Description(BaseModel):
     scores: Scores
     layout: dict[str, Any]
     notes: list[str]
+    steady_s: dict[str, float] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +66,7 @@ class Model:
 
     description: Description
     calibration: Calibration
-    interval: Interval
+    interval: Interval | FixedInterval
 
     @property
     def inputs(self) -> list[str]:
@@ -91,7 +97,7 @@ class Model:
         DataFrame
             With the table's index: `calibrated`; `calibrated_lower` and `calibrated_upper`, the
             90% interval; `outside_training`, true where an input is beyond the range seen in
-            training; and `calibrated_flag`, which is `ok`, `missing_input`, `no_time`,
+            training; and `calibrated_flag`, which is `ok`, `stuck`, `missing_input`, `no_time`,
             `outside_training` or `unknown_zero`.
         """
         require_columns(table, [time, *self.inputs, *([id] if id else [])])
@@ -99,14 +105,21 @@ class Model:
         inputs = finite(table[self.inputs]).set_axis(times)
         if self.calibration.features.half_lives_s:
             _refuse_mixed_devices(inputs, devices)
-        estimate = self.calibration.estimate(inputs, devices)
-        level = self.calibration.levelled(inputs, devices).to_numpy()
-        lowest, highest = np.array([self.description.ranges[name] for name in self.inputs]).T
+        about, stuck = self.description, self._stuck(inputs, devices)
+        inputs = inputs.mask(stuck)
+        levelled = self.calibration.levelled(inputs, devices)
+        features = self.calibration.features.matrix(levelled, devices)
+        estimate, level = self.calibration.predict(features), levelled.to_numpy()
+        lowest, highest = np.array([about.ranges[name] for name in self.inputs]).T
         outside = ((level < lowest) | (level > highest)).any(axis=1)
         zeros = self.calibration.zeros
         guessed = zeros.unknown(devices) if zeros else np.zeros(len(table), dtype=bool)
-        half = self.interval.half_width(estimate, guessed)
+        below, above = (
+            np.hypot(end - estimate, self.interval.zero_error * guessed)
+            for end in self.interval.bounds(estimate, features, ages(times, about.start, about.end))
+        )
         flags = {
+            "stuck": stuck.any(axis=1),
             "missing_input": inputs.isna().any(axis=1).to_numpy(),
             "outside_training": outside,
             "unknown_zero": guessed,
@@ -114,12 +127,22 @@ class Model:
         }
         added = {
             "calibrated": estimate,
-            "calibrated_lower": estimate - half,
-            "calibrated_upper": estimate + half,
+            "calibrated_lower": estimate - below,
+            "calibrated_upper": estimate + above,
             "outside_training": outside,
             "calibrated_flag": np.select(list(flags.values()), list(flags), "ok"),
         }
         return pd.DataFrame(added, index=table.index)
+
+    def _stuck(self, inputs: pd.DataFrame, devices: np.ndarray) -> np.ndarray:
+        about, stuck = self.description, np.zeros(inputs.shape, dtype=bool)
+        for name in cell_columns(self.inputs, about.roles):
+            # A signal of no known kind is most often a particle counter's.
+            particles = about.pollutant is None or name in map(about.roles.get, PARTICLES)
+            stuck[:, self.inputs.index(name)] = stuck_signal(
+                inputs[name], devices, about.steady_s.get(name, 0), particles
+            )
+        return stuck
 
 
 def _refuse_mixed_devices(inputs: pd.DataFrame, devices: np.ndarray) -> None:
@@ -136,16 +159,19 @@ def _refuse_mixed_devices(inputs: pd.DataFrame, devices: np.ndarray) -> None:
 def fit(campaign: Campaign, model: str = "auto") -> Model:
     """Try a model forward in time, for its scores and its interval, then fit it on every row."""
     name = model_name(model)
+    campaign = without_faults(campaign)
     campaign.check()
-    trials = []
+    trials, tested = [], 0
     for start, end in TRIALS:
         training = split(campaign, share=start).train
         test = np.setdiff1d(split(campaign, share=end).train, training)
         estimate = train(campaign, name, training).at(campaign, test)
         trials.append((campaign.reference[test], estimate))
+        tested += campaign.times[test].nunique()
     rows = campaign.complete
     calibration, zero_error = _ready_for_strangers(campaign, train(campaign, name, rows))
-    seen = calibration.levelled(campaign.inputs, campaign.devices).iloc[rows]
+    levelled = calibration.levelled(campaign.inputs, campaign.devices)
+    seen, signals = levelled.iloc[rows], cell_columns(calibration.features.columns, campaign.roles)
     description = Description(
         model=name,
         reference=campaign.reference_name,
@@ -161,8 +187,13 @@ def fit(campaign: Campaign, model: str = "auto") -> Model:
         scores=all_scores(*trials[-1]),
         layout=campaign.layout,
         notes=list(campaign.notes),
+        steady_s=steady_times(campaign.take(rows), signals),
     )
-    return Model(description, calibration, Interval.of(trials, zero_error))
+    reference, estimate = map(np.concatenate, zip(*trials, strict=True))
+    features = calibration.features.matrix(levelled, campaign.devices)[rows]
+    days = tested * min(campaign.step / DAY, 1)
+    interval = Interval.of(reference, estimate, days, features, zero_error)
+    return Model(description, calibration, interval)
 
 
 def _ready_for_strangers(campaign: Campaign, calibration: Calibration) -> tuple[Calibration, float]:

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from geocal.colocation.comparison import Comparison
 from geocal.colocation.metrics import Orthogonal
-from geocal.colocation.standards import EU_OBJECTIVES, TIERS
-from geocal.htmlreport import literal
+from geocal.colocation.standards import CLASSES, EU_OBJECTIVES, TIERS
+from geocal.htmlreport import date_axis, literal
 from geocal.report.drawing import HALF, INK, PLAIN, THIRD, panels
 
 # Okabe and Ito's colours, one for each of the leading models.
@@ -33,18 +32,13 @@ def leaders(comparison: Comparison) -> dict[str, str]:
     return dict(zip(shown, COLOURS, strict=False))
 
 
-def _date_axis(axes: Axes) -> None:
-    locator = AutoDateLocator(minticks=3, maxticks=7)
-    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-
-
 def time_series(comparison: Comparison) -> Figure:
     """The reference and the best model over the test rows of the device that has most."""
     table = comparison.trials[comparison.best].table
     device = table["device"].mode()[0]
     rows = table.loc[table["device"] == device, ["reference", "estimate"]]
     # Means over regular periods keep the lines legible, and break them at gaps.
-    step = comparison.campaign.step
+    step = comparison.tested.step
     rows = rows.resample(step * int((rows.index[-1] - rows.index[0]) / step // 700 + 1)).mean()
     figure, (axes,) = _panels(literal(f"Held-out rows {device}"), width=2 * HALF, height=3)
     dots = "." if rows["reference"].isna().mean() > 0.5 else None
@@ -52,7 +46,7 @@ def time_series(comparison: Comparison) -> Figure:
     axes.plot(rows["estimate"], color=COLOURS[0], lw=1, marker=dots, ms=2, label=comparison.best)
     axes.set_ylabel(f"Concentration{_unit(comparison)}")
     axes.legend(ncols=2, fontsize=9, loc="upper right")
-    _date_axis(axes)
+    date_axis(axes)
     return figure
 
 
@@ -139,7 +133,7 @@ def errors_and_uncertainty(comparison: Comparison) -> Figure:
     violins.set_yticks(range(len(shown)), list(shown))
     violins.set(xlabel=f"Error{_unit(comparison)}", ylim=(len(shown) - 0.5, -0.5))
     objective = next((each for each in EU_OBJECTIVES if each.pollutant == campaign.pollutant), None)
-    for name in ("fixed", "indicative", "estimation") if objective else ():
+    for name in CLASSES if objective else ():
         curves.axhline(getattr(objective, name), color=PLAIN, ls="--", lw=1)
         curves.text(highest / 100, getattr(objective, name) + 1, name, fontsize=8, color=INK)
     curves.set(ylim=(0, 150), xlim=(0, highest), xlabel=f"Reference{_unit(comparison)}", ylabel="%")
@@ -196,7 +190,7 @@ def drift(comparison: Comparison) -> Figure:
         margin = pd.Timedelta(days=4)
         axes.set_xlim(weeks.index[0] - margin, weeks.index[-1] + margin)
         axes.legend(fontsize=8)
-        _date_axis(axes)
+        date_axis(axes)
     error.set_ylabel(f"Error{_unit(comparison)}")
     daily.bar(hours["hour"], hours["mae"], color=COLOURS[0])
     daily.set(
@@ -208,9 +202,11 @@ def drift(comparison: Comparison) -> Figure:
 def transfer_matrix(comparison: Comparison, study: str = "months") -> Figure:
     """van Ratingen's matrix of the period that trains against the period that tests."""
     grid = comparison.studies[study].pivot(index="trained", columns="tested")
-    figure, (r2, squared) = _panels("R²", "Squared correlation", width=HALF, height=4)
+    figure, (r2, squared) = _panels("R²", "Pearson r²", width=HALF, height=4)
     _heat(r2, grid["r2"], "1 − SSE/SST", cmap="RdBu", vmin=-1, vmax=1)
-    _heat(squared, grid["r"].astype(float) ** 2, "r²", cmap="Blues", vmin=0, vmax=1)
+    _heat(
+        squared, grid["r"].astype(float) ** 2, "Squared correlation", cmap="Blues", vmin=0, vmax=1
+    )
     for axes in r2, squared:
         axes.set(xlabel="Tested on", ylabel="Trained on")
     return figure

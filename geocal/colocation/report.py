@@ -1,56 +1,101 @@
 """A comparison as one HTML page that needs no network."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
 
 from geocal.colocation import plots
 from geocal.colocation.alignment import in_words
+from geocal.colocation.campaign import Campaign
 from geocal.colocation.catalogue import MODELS
 from geocal.colocation.comparison import Comparison
+from geocal.colocation.standards import LOWER_LIMITS, tier_bounds
+from geocal.colocation.verdicts import STANDARDS, beside, eu_table
 from geocal.htmlreport import Block, Facts, Notice, Plot, Section, Table, render_page
 
 LABELS = {
     "rmse": "RMSE", "mae": "MAE", "r2": "R²", "r": "r", "n": "n", "nmb": "NMB", "nme": "NME",
-    "cvmae": "CvMAE", "mape": "MAPE %", "nrmse": "NRMSE %", "sd": "SD", "cv": "CV %",
-    "epa": "EPA", "eu": "EU", "precision_error": "Precision %", "bias_error": "Bias error %",
-    "uncertainty": "Uncertainty %", "indicative": "Allowed %", "limit": "Limit µg/m³",
-    "r2_without_sensor": "R² without the sensor", "passes": "Verdict",
+    "cvmae": "CvMAE", "mape": "MAPE %", "epa": "EPA", "eu": "EU",
+    "r2_without_sensor": "R² without the sensor",
 }  # fmt: skip
 SCORES = ["n", "rmse", "mae", "bias", "r2", "r"]
+MOST_UNFOLDED = 6  # With more models than this, only the best one's targets are shown at first.
+TIER_USES = {
+    "V": "regulatory monitoring (unverified)",
+    "III": "supplemental monitoring",
+    "II and IV": "finding hotspots, and personal exposure",
+    "I": "education",
+}
+ROLE_WORDS = {
+    "no2": "NO₂", "o3": "O₃", "so2": "SO₂", "co": "CO", "pm25": "PM2.5",
+    "pm10": "PM10", "rh": "humidity",
+}  # fmt: skip
+TERMS = {
+    "RMSE, MAE, bias": "The root mean square, the mean size and the mean of estimate − reference.",
+    "R²": "1 − squared error / the reference's variance. A bias or a wrong slope lowers it, and "
+    "below 0 the reference's own mean would have done better.",
+    "r, Pearson r²": "Correlation with the reference, and its square. They ignore bias and slope, "
+    "so Pearson r² is never less than R². The EPA calls it R².",
+    "NMB": "Normalised mean bias: bias / the reference's mean. 0.10 reads 10% too high.",
+    "NME": "Normalised mean error: MAE / the reference's mean.",
+    "CvMAE": "NME once the bias is taken out: the error that a new zero would not cure.",
+    "MAPE": "The mean of each row's error as a share of its reference. Clean air inflates it.",
+    "Tier": "The most demanding use, in the EPA's guide, that precision and bias error allow.",
+    "Precision, bias error": "Upper confidence bounds on the spread and on the mean size of "
+    "percentage errors.",
+    "SD": "The spread between devices that stand together. The percentage beside it, or beside "
+    "RMSE, is its share of the mean.",
+    "Expanded uncertainty": "Twice the combined scatter and bias at a limit value, as a share of "
+    "it: about a 95% bound.",
+    "Class": "The EU's most demanding use that this allows: fixed measurement, indicative "
+    "measurement or objective estimation.",
+}
 
 
 def report(comparison: Comparison) -> str:
     """The page's HTML. It shows the studies that the comparison has."""
-    campaign = comparison.campaign
+    campaign, test = comparison.campaign, comparison.test
     sections = {
         "Ranking": _ranking(comparison),
         "Targets and objectives": _standards(comparison),
         "Models compared": _diagrams(comparison),
         "Where the error lies": _errors(comparison),
         "What changes it": _studies(comparison),
+        "Within the training campaign": _within(comparison) if comparison.test else iter(()),
         "Data": _data(comparison),
+        "Terms": iter([Table(pd.DataFrame(TERMS.items(), columns=["Term", "Meaning"]))]),
     }
     flattering = "These scores flatter: test rows lie among the training rows. Only a forward "
     flattering += "split shows how a model will do after the co-location."
     return render_page(
         "Co-location report",
         [Section(title, made) for title, blocks in sections.items() if (made := list(blocks))],
-        subtitle=f"{campaign.reference_name}, {campaign.times[0]:%d %b %Y} to "
-        f"{campaign.times[-1]:%d %b %Y}",
+        subtitle=f"{campaign.reference_name}, {_dates(campaign)}"
+        + (f"; tested on {_dates(test)}" if test else ""),
         notice=flattering if comparison.split in ("random", "blocks") else "",
     )
 
 
+def _dates(campaign: Campaign) -> str:
+    return f"{campaign.times[0]:%d %b %Y} to {campaign.times[-1]:%d %b %Y}"
+
+
 def _table(rows: pd.DataFrame, columns: list[str], caption: str) -> Table:
     shown = rows[[name for name in columns if name in rows]].copy()
-    for name in shown.columns.intersection(["beats", "failed"]):
-        shown[name] = shown[name].map(", ".join)
-    if "passes" in shown:
-        shown["passes"] = shown["passes"].map({True: "pass", False: "fail"})
+    if "beats" in shown:
+        shown["beats"] = shown["beats"].map(", ".join)
     labels = {name: LABELS.get(name, name.replace("_", " ").capitalize()) for name in shown}
-    whole = ("mape", "nrmse", "cv", "precision_error", "bias_error", "uncertainty")
-    return Table(shown.rename(columns=labels), caption, {LABELS[name]: ",.0f" for name in whole})
+    # Errors of CO in ppm would be a column of 0.05s.
+    small = "rmse" in shown and shown["rmse"].min() < 1
+    formats = {labels[name]: "z,.3f" for name in ("rmse", "mae", "bias") if small}
+    return Table(shown.rename(columns=labels), caption, formats | {LABELS["mape"]: ",.0f"})
+
+
+def _results(rows: pd.DataFrame, caption: str, folded: bool = False) -> Table:
+    """A table of text, in which the results are still set as numbers."""
+    words = ["Model", "Device", "Limit", "Verdict", "Allowed", "Class", "Tier"]
+    return Table(rows, caption, dict.fromkeys(rows.columns.difference(words), ""), folded)
 
 
 def _ranking(comparison: Comparison) -> Iterator[Block]:
@@ -60,10 +105,10 @@ def _ranking(comparison: Comparison) -> Iterator[Block]:
             "Best model": comparison.best,
             "Held-out RMSE": f"{best['rmse']:.3g} {unit}",
             "Held-out R²": "–" if pd.isna(best["r2"]) else f"{best['r2']:.2f}",
-            "EPA targets": best["epa"] if pd.notna(best["epa"]) else "not judged",
-            "EU indicative": best["eu"] if pd.notna(best["eu"]) else "not judged",
         }
+        | {title: best[standard] for standard, title in STANDARDS.items()}
     )
+    yield from map(Notice, comparison.not_judged)
     yield (
         f"Scores are on {best['n']:,} held-out rows ({comparison.basis}). The best of many models "
         "on the same rows is also partly the luckiest."
@@ -74,27 +119,48 @@ def _ranking(comparison: Comparison) -> Iterator[Block]:
 
 
 def _standards(comparison: Comparison) -> Iterator[Block]:
-    epa, eu = map(pd.DataFrame, comparison.verdicts[comparison.best].values())
-    yield f"For {comparison.best}, on the held-out rows. This screens a sensor; it certifies none."
-    if len(epa):
-        statistics = ["n", "slope", "intercept", "r2", "rmse", "nrmse", "sd", "cv"]
-        named = ["device"] if epa["device"].any() else []
-        caption = f"US EPA performance targets: means over {epa['period'][0]}, in {epa['unit'][0]}"
-        yield _table(epa, [*named, "passes", "failed", *statistics], caption)
-    if len(eu):
-        columns = ["directive", "period", "limit", "passes", "uncertainty", "indicative", "class"]
-        caption = "EU objectives for indicative measurements: expanded uncertainty at the limit"
-        yield _table(eu, [*columns, "n", "slope", "intercept"], caption)
-        if limits := sorted(set(eu.loc[eu["extrapolated"], "limit"])):
-            listed = " or ".join(f"{limit:,}" for limit in limits)
-            yield Notice(
-                f"The air never reached half of {listed} µg/m³: that verdict extrapolates."
-            )
-    if not (len(epa) and len(eu)):
-        yield Notice(
-            "A standard is judged only if it covers the pollutant, the reference's unit is known "
-            "(`pollutant`, `unit`), and the held-out rows give five means over its period."
+    models = list(comparison.trials)
+    shown = models if len(models) <= MOST_UNFOLDED else models[:1]
+    yield (
+        "On the held-out rows. One missed target fails a standard, and it is passed only if every "
+        "target was judged for every device. This screens a sensor; it certifies none."
+    )
+    for caption, table in comparison.targets(shown).items():
+        yield _results(table, caption)
+    objectives = {name: rows["eu_objectives"] for name, rows in comparison.verdicts.items()}
+    if objectives[comparison.best]:
+        yield (
+            "The EU verdict is for indicative measurements of short-term means under Directive "
+            "2024/2881; annual means need far longer than a co-location. Extrapolated: the air "
+            "never reached half that limit, so the figure rests on the slope."
         )
+        yield Notice(
+            "Check the bounds against the official texts. Second-hand: taken from other software. "
+            "Unverified: no source confirms it, or sources differ. The EPA's targets are from its "
+            "own software; their averaging periods, and that a percentage may be met in place of "
+            "RMSE or SD, are unverified."
+        )
+    for caption, table in comparison.targets(models[len(shown) :]).items():
+        yield _results(table, f"The other models. {caption}", folded=True)
+    for caption, table in eu_table(objectives, "2008/50").items():
+        yield _results(table, f"{caption}. This older directive is not in the verdict", folded=True)
+    yield from _tiers(comparison, folded=shown != models)
+
+
+def _tiers(comparison: Comparison, folded: bool) -> Iterator[Block]:
+    pollutant, scored = comparison.tested.pollutant, comparison.table.dropna(subset="tier")
+    if scored.empty:
+        return
+    bounds = tier_bounds(pollutant)
+    uses = "; ".join(f"{tier}, under {bounds[tier]}%, for {TIER_USES[tier]}" for tier in bounds)
+    lowest = LOWER_LIMITS.get(pollutant or "")
+    yield f"The EPA's tiers of use bound both precision and bias error: {uses}." + (
+        f" References under {lowest} ppb (unverified) are left out." if lowest else ""
+    )
+    table = pd.DataFrame({"Model": scored["model"], "Tier": scored["tier"]})
+    for column, label in ("precision_error", "Precision error"), ("bias_error", "Bias error"):
+        table[label] = [f"{beside(v, *bounds.values(), decimals=1)}%" for v in scored[column]]
+    yield _results(table, "EPA tiers", folded=folded)
 
 
 def _diagrams(comparison: Comparison) -> Iterator[Block]:
@@ -137,6 +203,13 @@ def _studies(comparison: Comparison) -> Iterator[Block]:
     if "sensor_share" in done:
         caption = "The sensor's own share of held-out R², in van Ratingen's regressions"
         yield _table(done["sensor_share"], list(done["sensor_share"]), caption)
+    if comparison.test is None:
+        yield from _within(comparison)
+
+
+def _within(comparison: Comparison) -> Iterator[Block]:
+    """The studies that divide the training campaign, whatever the ranking was tested on."""
+    done, model = comparison.studies, comparison.best
     for study in "months", "years":
         if study in done:
             caption = f"{model} carried between {study}. The diagonal is in-sample."
@@ -154,19 +227,30 @@ def _studies(comparison: Comparison) -> Iterator[Block]:
 
 def _data(comparison: Comparison) -> Iterator[Block]:
     campaign = comparison.campaign
-    yield (
-        f"{len(campaign.complete):,} of {len(campaign.reference):,} rows have the reference and "
-        f"every input. They are {in_words(campaign.step)} apart."
-    )
-    yield from campaign.notes
+    yield from comparison.account
+    yield f"Rows are {in_words(campaign.step)} apart."
     ranges = campaign.columns.iloc[campaign.complete].agg(["min", "median", "max"]).T
     roles = [", ".join(r for r, c in campaign.roles.items() if c == name) for name in ranges.index]
     ranges = ranges.reset_index(names="column").assign(taken_as=roles)
     yield _table(ranges, ["column", "taken_as", "min", "median", "max"], "Columns")
     models = pd.DataFrame(
         {"model": name, "source": recipe.source, "summary": recipe.summary}
-        | {"left_out_because": comparison.skipped.get(name, "")}
+        | {"left_out_because": _in_plain_words(comparison.skipped.get(name, ""))}
         for name, recipe in MODELS.items()
         if name in comparison.trials or name in comparison.skipped
     )
-    yield _table(models, list(models), "Models")
+    yield _table(models, [name for name in models if models[name].any()], "Models")
+
+
+def _in_plain_words(reason: str) -> str:
+    """Why a model was left out, without the remedy that names a keyword.
+
+    >>> _in_plain_words('no input is known to be no2_aux; name one with `roles={"no2_aux": C}`')
+    "no input is known to be NO₂'s auxiliary electrode"
+    >>> _in_plain_words("it gives ppb, so needs the reference's `unit`")
+    "it gives ppb, so needs the reference's unit"
+    """
+    reason = re.sub(r"(;|, as) [^;`]*`\w+=[^`]*`", "", reason).replace("`", "")
+    reason = reason.replace("_aux", "'s auxiliary electrode").replace("_", " ")
+    reason = re.sub(r"(?<=\s)no\b", "NO", reason)
+    return re.sub(r"\w+", lambda word: ROLE_WORDS.get(word[0], word[0]), reason)

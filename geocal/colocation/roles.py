@@ -55,3 +55,13 @@ def sensor_columns(inputs: Collection[str], roles: Mapping[str, str]) -> list[st
     taken = {roles.get(role) for role in others}
     named = set(roles.values())
     return [n for n in inputs if n not in taken and (n in named or role_of(n) not in others)]
+
+
+def cell_columns(inputs: Collection[str], roles: Mapping[str, str]) -> list[str]:
+    """The inputs known to answer to a pollutant. Others, such as rain, may rightly stand still.
+
+    >>> cell_columns(["dust", "rain", "rh"], {"signal": "dust", "rh": "rh"})
+    ['dust']
+    """
+    answering = {roles.get(role) for role in ("signal", *POLLUTANT_PATTERNS)}
+    return [name for name in sensor_columns(inputs, roles) if name in answering]

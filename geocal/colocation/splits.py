@@ -22,6 +22,23 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
+class Holdout(NamedTuple):
+    """Rows to train on, and rows of the same campaign or of another to test on."""
+
+    campaign: Campaign
+    train: np.ndarray
+    tested: Campaign
+    test: np.ndarray
+
+
+def hold_out(campaign: Campaign, kind: str = "forward", test: Campaign | None = None) -> Holdout:
+    """A split of the campaign, or else all of it against all of `test`."""
+    if test is not None:
+        return Holdout(campaign, campaign.complete, test, test.complete)
+    rows = split(campaign, kind)
+    return Holdout(campaign, rows.train, campaign, rows.test)
+
+
 def split(
     campaign: Campaign, kind: str = "forward", share: float = TRAINING_SHARE, seed: int = 0
 ) -> Split:

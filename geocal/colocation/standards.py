@@ -1,6 +1,7 @@
 """Pass or fail against the US EPA's targets and tiers, and the EU's data quality objectives.
 
 A co-location of a few weeks screens a sensor; it does not certify one.
+What cannot be judged keeps its row, with `passes` None and a `reason`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geocal.colocation.alignment import DAY, in_words, period_means
+from geocal.colocation.alignment import DAY, HOUR, in_words, period_means
 from geocal.colocation.campaign import Campaign
 from geocal.colocation.metrics import Orthogonal, all_scores, precision_and_bias, ratio
 from geocal.pollutants import conversion
 
-HOUR = pd.Timedelta(hours=1)
 FEWEST_PERIODS = 5
+Row = dict[str, Any]
 
 
 class EpaTarget(NamedTuple):
-    """The largest allowed |slope - 1|, |intercept|, RMSE and SD, and the least R²."""
+    """The largest allowed |slope - 1|, |intercept|, RMSE and SD, and the least Pearson r²."""
 
     unit: str
     period: pd.Timedelta
@@ -48,6 +49,11 @@ REGULATORY_TIER = {"o3": 7, "co": 10, "so2": 10, "pm25": 10, "pm10": 10, "no2": 
 LOWER_LIMITS = {"co": 200, "no2": 10, "o3": 10}
 
 
+# Whether an indicative bound was read in the directive, in other software, or in neither.
+VERIFIED, SECOND_HAND, UNVERIFIED = "verified", "second-hand", "unverified"
+IN_FORCE = "2024/2881"
+
+
 class Objective(NamedTuple):
     """The expanded uncertainty [%] allowed to each class, at a limit [µg/m³] for a period."""
 
@@ -58,24 +64,31 @@ class Objective(NamedTuple):
     fixed: float
     indicative: float
     estimation: float
+    source: str = UNVERIFIED
 
 
+CLASSES = ("fixed", "indicative", "estimation")
+# The 2024 objectives for annual means are left out: they need years, and a co-location has weeks.
 EU_OBJECTIVES = (
-    Objective("pm25", "2024/2881", DAY, 25, 25, 35, 85),
-    Objective("pm10", "2024/2881", DAY, 45, 25, 50, 85),
-    Objective("no2", "2024/2881", HOUR, 200, 15, 25, 80),
-    Objective("no2", "2024/2881", DAY, 50, 15, 25, 80),
-    Objective("so2", "2024/2881", HOUR, 350, 15, 25, 80),
-    Objective("so2", "2024/2881", DAY, 50, 15, 25, 80),
-    Objective("o3", "2024/2881", 8 * HOUR, 120, 15, 30, 66),
-    Objective("co", "2024/2881", 8 * HOUR, 10_000, 10, 20, 85),
-    Objective("pm25", "2008/50", DAY, 30, 25, 50, 100),
-    Objective("pm10", "2008/50", DAY, 50, 25, 50, 100),
-    Objective("no2", "2008/50", HOUR, 200, 15, 25, 75),
-    Objective("no2", "2008/50", HOUR, 40, 15, 25, 75),  # The annual limit, as van Ratingen do.
-    Objective("so2", "2008/50", HOUR, 350, 15, 25, 75),
-    Objective("o3", "2008/50", 8 * HOUR, 120, 15, 30, 75),
-    Objective("co", "2008/50", 8 * HOUR, 10_000, 15, 25, 75),
+    Objective("pm25", IN_FORCE, DAY, 25, 25, 35, 85, SECOND_HAND),
+    Objective("pm10", IN_FORCE, DAY, 45, 25, 50, 85, UNVERIFIED),
+    Objective("no2", IN_FORCE, HOUR, 200, 15, 25, 80, SECOND_HAND),
+    Objective("no2", IN_FORCE, DAY, 50, 15, 25, 80, SECOND_HAND),
+    Objective("so2", IN_FORCE, HOUR, 350, 15, 25, 80, SECOND_HAND),
+    Objective("so2", IN_FORCE, DAY, 50, 15, 25, 80, SECOND_HAND),
+    Objective("o3", IN_FORCE, 8 * HOUR, 120, 15, 25, 55, UNVERIFIED),
+    Objective("co", IN_FORCE, 8 * HOUR, 10_000, 10, 20, 85, SECOND_HAND),
+    Objective("co", IN_FORCE, DAY, 4000, 15, 25, 80, UNVERIFIED),
+    # PM2.5 had only an annual limit, so 30 is the Equivalence Guide's stand-in for a daily one.
+    Objective("pm25", "2008/50", DAY, 30, 25, 50, 100, VERIFIED),
+    Objective("pm10", "2008/50", DAY, 50, 25, 50, 100, VERIFIED),
+    Objective("no2", "2008/50", HOUR, 200, 15, 25, 75, VERIFIED),
+    # The annual limit, on hourly means as by van Ratingen.
+    Objective("no2", "2008/50", HOUR, 40, 15, 25, 75, VERIFIED),
+    Objective("so2", "2008/50", HOUR, 350, 15, 25, 75, VERIFIED),
+    Objective("so2", "2008/50", DAY, 125, 15, 25, 75, VERIFIED),
+    Objective("o3", "2008/50", 8 * HOUR, 120, 15, 30, 75, VERIFIED),
+    Objective("co", "2008/50", 8 * HOUR, 10_000, 15, 25, 75, VERIFIED),
 )
 LOWEST_CLASS = 200  # Airify's further class, from CEN/TS 17660. [%]
 
@@ -99,25 +112,44 @@ class Trial:
         table = pd.DataFrame(columns, self.campaign.times[self.rows])
         return table.assign(device=self.campaign.devices[self.rows])
 
-    def means(self, period: pd.Timedelta, unit: str) -> dict[str, pd.DataFrame]:
-        """Each device's means in `unit`. A device is absent if its rows cannot give enough."""
-        factor = conversion(self.campaign.pollutant, self.campaign.unit, unit)
-        if factor is None or self.campaign.step > period:
-            return {}
-        devices = self.table.groupby("device")[["reference", "estimate"]]
-        means = {id: factor * period_means(rows, period).dropna() for id, rows in devices}
-        return {id: rows for id, rows in means.items() if len(rows) >= FEWEST_PERIODS}
+    def means(self, period: pd.Timedelta, unit: str) -> dict[str, pd.DataFrame | str]:
+        """For every device of the campaign, its means in `unit`, or why it has too few."""
+        campaign, table, span = self.campaign, self.table, in_words(period)
+        factor = conversion(campaign.pollutant, campaign.unit, unit)
+
+        def of(device: str) -> pd.DataFrame | str:
+            rows = table.loc[table["device"] == device, ["reference", "estimate"]]
+            if factor is None:
+                return "the reference's unit is not known"
+            if rows.empty:
+                return "it has no held-out rows"
+            if campaign.step > period:
+                return f"means over {span} cannot be made from rows {in_words(campaign.step)} apart"
+            means = factor * period_means(rows, period).dropna()
+            if len(means) < FEWEST_PERIODS:
+                return (
+                    f"it takes {FEWEST_PERIODS} means over {span}, and the held-out rows give "
+                    f"{len(means)}"
+                )
+            if not np.ptp(means["reference"]):
+                return f"the reference's means over {span} never change"
+            return means
+
+        return {device: of(device) for device in sorted(pd.unique(campaign.devices))}
 
 
 def epa_statistics(reference: pd.Series, estimate: pd.Series) -> dict[str, Any]:
-    """The estimate regressed on the reference by least squares. `r2` is squared correlation."""
+    """The estimate regressed on the reference by least squares.
+
+    The EPA's R² is `pearson_r2`, the squared correlation, which a bias does not lower.
+    """
     scores = all_scores(reference, estimate)
     slope = ratio(estimate.cov(reference), reference.var()) or 0.0
     return {
         "n": scores["n"],
         "slope": slope,
         "intercept": float(estimate.mean() - slope * reference.mean()),
-        "r2": (scores["r"] or 0) ** 2,
+        "pearson_r2": (scores["r"] or 0) ** 2,
         "rmse": scores["rmse"],
         "nrmse": ratio(100 * (scores["rmse"] or 0), reference.mean()),
     }
@@ -130,35 +162,48 @@ def between_devices(estimates: pd.DataFrame) -> dict[str, Any]:
     return {"sd": float(sd), "cv": ratio(100 * sd, values.mean())}
 
 
-def epa_targets(
-    trial: Trial, targets: Mapping[str, EpaTarget] = EPA_TARGETS
-) -> list[dict[str, Any]]:
-    """For each device, its statistics, `passes`, and the targets that it `failed`."""
+def epa_targets(trial: Trial, targets: Mapping[str, EpaTarget] = EPA_TARGETS) -> list[Row]:
+    """For each device, its statistics, `passes`, and the targets that it `failed`.
+
+    A device that fails none has not passed until its agreement with others is known too.
+    """
     target = targets.get(trial.campaign.pollutant or "")
-    means = trial.means(target.period, target.unit) if target else {}
-    if target is None or not means:
+    if target is None:
         return []
-    together = pd.concat({id: rows["estimate"] for id, rows in means.items()}, axis=1, sort=True)
-    compared = trial.campaign.side_by_side and len(means) > 1 and len(together.dropna())
-    agreement = between_devices(together) if compared else {}
-    verdicts = []
+    means = trial.means(target.period, target.unit)
+    estimates = {id: rows["estimate"] for id, rows in means.items() if not isinstance(rows, str)}
+    agreement = {}
+    if trial.campaign.side_by_side and len(estimates) > 1:
+        together = pd.concat(estimates, axis="columns", sort=True).dropna()
+        agreement = between_devices(together) if len(together) >= FEWEST_PERIODS else {}
+    verdicts: list[Row] = []
     for device, rows in means.items():
+        basis = {"device": device, "period": in_words(target.period), "unit": target.unit}
+        if isinstance(rows, str):
+            verdicts.append(basis | {"passes": None, "failed": [], "reason": rows})
+            continue
         found = epa_statistics(rows["reference"], rows["estimate"]) | agreement
         met = {
             "slope": abs(found["slope"] - 1) <= target.slope,
             "intercept": abs(found["intercept"]) <= target.intercept,
-            "r2": found["r2"] >= target.r2,
+            "pearson_r2": found["pearson_r2"] >= target.r2,
             "rmse": found["rmse"] <= target.rmse or _under(found["nrmse"], target.nrmse),
             "sd": not agreement or found["sd"] <= target.sd or _under(found["cv"], target.cv),
         }
         failed = [name for name, good in met.items() if not good]
-        basis = {"device": device, "period": in_words(target.period), "unit": target.unit}
-        verdicts.append(basis | found | {"passes": not failed, "failed": failed})
+        passes = False if failed else True if agreement else None
+        reason = None if agreement else "agreement between devices takes several side by side"
+        verdicts.append(basis | found | {"passes": passes, "failed": failed, "reason": reason})
     return verdicts
 
 
 def _under(value: float | None, bound: float | None) -> bool:
     return value is not None and bound is not None and value <= bound
+
+
+def tier_bounds(pollutant: str | None) -> dict[str, int]:
+    """The bound of each tier that the pollutant has, strictest first. [%]"""
+    return ({"V": REGULATORY_TIER[pollutant]} if pollutant in REGULATORY_TIER else {}) | TIERS
 
 
 def epa_tier(trial: Trial, lower_limits: Mapping[str, float] = LOWER_LIMITS) -> dict[str, Any]:
@@ -170,39 +215,42 @@ def epa_tier(trial: Trial, lower_limits: Mapping[str, float] = LOWER_LIMITS) -> 
     )
     if not errors:
         return {}
-    bounds = {"V": REGULATORY_TIER.get(pollutant, 0), **TIERS}
+    bounds = tier_bounds(pollutant)
     tier = next((name for name, bound in bounds.items() if max(errors) < bound), "none")
     return {"precision_error": errors[0], "bias_error": errors[1], "tier": tier}
 
 
-def eu_objectives(
-    trial: Trial, objectives: Sequence[Objective] = EU_OBJECTIVES
-) -> list[dict[str, Any]]:
-    """For each objective, the `uncertainty` at its limit [%] and the `class` that this earns.
+def eu_objectives(trial: Trial, objectives: Sequence[Objective] = EU_OBJECTIVES) -> list[Row]:
+    """For each objective and device, the `uncertainty` at the limit [%] and the `class` it earns.
 
     `passes` is for indicative measurements. `extrapolated` says that the air never reached half
     the limit, so that the figure rests on the slope alone.
     """
-    verdicts = []
-    for objective in objectives:
-        applies = objective.pollutant == trial.campaign.pollutant
-        means = trial.means(objective.period, "µg/m³") if applies else {}
-        rows = pd.concat(means) if means else pd.DataFrame({"reference": [], "estimate": []})
-        if line := Orthogonal.of(rows["reference"], rows["estimate"]):
-            uncertainty = float(line.uncertainty(objective.limit))
-            classes = {name: getattr(objective, name) for name in Objective._fields[-3:]}
-            earned = (name for name, bound in classes.items() if uncertainty <= bound)
-            lowest = f"under {LOWEST_CLASS}%" if uncertainty <= LOWEST_CLASS else "none"
-            verdicts.append(
-                objective._asdict()
-                | asdict(line)
-                | {
-                    "period": in_words(objective.period),
-                    "n": len(rows),
-                    "uncertainty": uncertainty,
-                    "class": next(earned, lowest),
-                    "passes": uncertainty <= objective.indicative,
-                    "extrapolated": bool(rows["reference"].max() < objective.limit / 2),
-                }
-            )
-    return verdicts
+    own = [each for each in objectives if each.pollutant == trial.campaign.pollutant]
+    means = {period: trial.means(period, "µg/m³") for period in {each.period for each in own}}
+    return [
+        objective._asdict()
+        | {"period": in_words(objective.period), "device": device}
+        | _against(objective, rows)
+        for objective in own
+        for device, rows in means[objective.period].items()
+    ]
+
+
+def _against(objective: Objective, means: pd.DataFrame | str) -> Row:
+    if isinstance(means, str):
+        return {"passes": None, "reason": means}
+    line = Orthogonal.of(means["reference"], means["estimate"])
+    if line is None:
+        return {"passes": None, "reason": "its estimates do not vary with the reference"}
+    uncertainty = float(line.uncertainty(objective.limit))
+    earned = (name for name in CLASSES if uncertainty <= getattr(objective, name))
+    lowest = f"under {LOWEST_CLASS}%" if uncertainty <= LOWEST_CLASS else "none"
+    return asdict(line) | {
+        "n": len(means),
+        "uncertainty": uncertainty,
+        "class": next(earned, lowest),
+        "passes": uncertainty <= objective.indicative,
+        "reason": None,
+        "extrapolated": bool(means["reference"].max() < objective.limit / 2),
+    }

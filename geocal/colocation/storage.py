@@ -17,13 +17,14 @@ import skops.io
 from geocal.colocation import estimators
 from geocal.colocation.calibration import Calibration
 from geocal.colocation.features import Features, Term
-from geocal.colocation.intervals import Interval
+from geocal.colocation.intervals import FixedInterval, Interval
 from geocal.colocation.model import Description, Model
 from geocal.colocation.zeros import Zeros
 from geocal.errors import InputError
 from geocal.storage import replacing
 
-FORMAT = 1
+# Format 2 brought intervals that grow with novelty and time, and `steady_s`.
+FORMAT = 2
 # skops' own defaults trust far more than this, so the file's list of types is checked first.
 TRUSTED_TYPES = frozenset(("builtins.dict", "builtins.list", "builtins.str", "numpy.ndarray"))
 LARGEST_BYTES = 1 << 30
@@ -107,7 +108,7 @@ def _model(text: str, arrays: list[np.ndarray]) -> Model:
         return node
 
     content = json.loads(text, object_hook=revive)
-    features = content["features"]
+    features, interval = content["features"], content["interval"]
     model = Model(
         Description.model_validate(content["description"]),
         Calibration(
@@ -119,7 +120,7 @@ def _model(text: str, arrays: list[np.ndarray]) -> Model:
             content["estimator"],
             content["zeros"] and Zeros(**content["zeros"]),
         ),
-        Interval(**content["interval"]),
+        (FixedInterval if "constant" in interval else Interval)(**interval),
     )
     # Parts that do not fit together should fail now, not in the middle of a run.
     trial = pd.DataFrame(model.description.ranges)

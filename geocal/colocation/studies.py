@@ -13,7 +13,7 @@ from geocal.colocation.calibration import Calibration, train
 from geocal.colocation.campaign import FEWEST_ROWS, Campaign
 from geocal.colocation.estimators import Polynomial
 from geocal.colocation.metrics import all_scores, wins
-from geocal.colocation.splits import Split, split
+from geocal.colocation.splits import Holdout, Split, hold_out, split
 from geocal.colocation.standards import Trial
 from geocal.errors import InputError
 
@@ -24,7 +24,13 @@ LEAST_OF_A_PERIOD = pd.Timedelta(hours=200)
 
 def try_model(campaign: Campaign, model: str, rows: Split) -> Trial:
     """Train on one side of a split, and estimate the other."""
-    return Trial(campaign, rows.test, train(campaign, model, rows.train).at(campaign, rows.test))
+    return trial_of(model, Holdout(campaign, rows.train, campaign, rows.test))
+
+
+def trial_of(model: str, rows: Holdout) -> Trial:
+    """Train on the training rows, and estimate those that are held out."""
+    calibration = train(rows.campaign, model, rows.train)
+    return Trial(rows.tested, rows.test, calibration.at(rows.tested, rows.test))
 
 
 def _scores(trial: Trial) -> dict[str, Any]:
@@ -69,31 +75,39 @@ def hours_of_day(trial: Trial) -> pd.DataFrame:
     return error.groupby(table.index.hour.rename("hour")).mean().reset_index(name="mae")
 
 
-def averaging(campaign: Campaign, model: str, kind: str = "forward") -> pd.DataFrame:
+def averaging(
+    campaign: Campaign, model: str, kind: str = "forward", test: Campaign | None = None
+) -> pd.DataFrame:
     """Sahu's effect of averaging: scores when the data is averaged over longer periods.
 
     `beats` lists the periods with larger absolute errors by the Mann-Whitney test.
     """
-    trials = {}
-    for period in (campaign.step, *(p for p in AVERAGING_PERIODS if p > campaign.step)):
-        means = campaign if period == campaign.step else averaged(campaign, period)
-        if period == campaign.step or len(means.complete) >= 5 * FEWEST_ROWS:
-            trials[in_words(period)] = try_model(means, model, split(means, kind))
+    trials = {in_words(campaign.step): trial_of(model, hold_out(campaign, kind, test))}
+    step = max(campaign.step, (test or campaign).step)
+    for period in (period for period in AVERAGING_PERIODS if period > step):
+        means, tested = averaged(campaign, period), test and averaged(test, period)
+        if (
+            len(means.complete) >= 5 * FEWEST_ROWS
+            and len((tested or means).complete) >= FEWEST_ROWS
+        ):
+            trials[in_words(period)] = trial_of(model, hold_out(means, kind, tested))
     return _with_wins(trials, "period", paired=False)
 
 
-def volume(campaign: Campaign, model: str, kind: str = "forward") -> pd.DataFrame:
+def volume(
+    campaign: Campaign, model: str, kind: str = "forward", test: Campaign | None = None
+) -> pd.DataFrame:
     """Sahu's effect of data volume: scores on the same test rows with fewer training rows.
 
     Forward in time the latest are kept, as a shorter co-location would; otherwise a random few.
     """
-    rows = split(campaign, kind)
+    rows = hold_out(campaign, kind, test)
     order = (
         rows.train[::-1] if kind == "forward" else np.random.default_rng(0).permutation(rows.train)
     )
     counts = [len(order) // part for part in (10, 4, 2) if len(order) // part >= 2 * FEWEST_ROWS]
     trials = {
-        str(count): try_model(campaign, model, Split(order[:count], rows.test))
+        str(count): trial_of(model, rows._replace(train=order[:count]))
         for count in (*counts, len(order))
     }
     return _with_wins(trials, "training_rows", paired=True).astype({"training_rows": int})
@@ -135,23 +149,28 @@ def _scores_on(calibration: Calibration, campaign: Campaign, rows: np.ndarray) -
     return all_scores(campaign.reference[rows], calibration.at(campaign, rows))
 
 
-def sensor_share(campaign: Campaign, kind: str = "forward") -> pd.DataFrame:
+def sensor_share(
+    campaign: Campaign, kind: str = "forward", test: Campaign | None = None
+) -> pd.DataFrame:
     """van Ratingen's check that the sensor does the work, and not the weather beside it.
 
     For each of the eight regressions that the inputs allow: held-out `r2`, `r2_without_sensor`,
     and their difference, `sensor_share`, in which an R² below 0 counts as 0.
     """
-    rows, found = split(campaign, kind), []
+    rows, found = hold_out(campaign, kind, test), []
     for model in (f"ratingen-{number}" for number in range(1, 9)):
         try:
             calibration = train(campaign, model, rows.train)
         except InputError:
             continue
-        others = calibration.features.matrix(campaign.inputs, campaign.devices)
-        others[:, 0] = 0  # The signal is the first column.
-        blind = Polynomial("crossed").fit(others[rows.train], campaign.reference[rows.train])
-        without = all_scores(campaign.reference[rows.test], blind.predict(others[rows.test]))["r2"]
-        full = _scores_on(calibration, campaign, rows.test)["r2"]
+        seen, unseen = (
+            calibration.features.matrix(each.inputs, each.devices)[part]
+            for each, part in ((campaign, rows.train), (rows.tested, rows.test))
+        )
+        seen[:, 0] = unseen[:, 0] = 0  # The signal is the first column.
+        blind = Polynomial("crossed").fit(seen, campaign.reference[rows.train])
+        without = all_scores(rows.tested.reference[rows.test], blind.predict(unseen))["r2"]
+        full = _scores_on(calibration, rows.tested, rows.test)["r2"]
         found.append({"model": model, "r2": full, "r2_without_sensor": without})
     table = pd.DataFrame(found).astype({"r2": float, "r2_without_sensor": float})
     explained = table[["r2", "r2_without_sensor"]].clip(lower=0)

@@ -1,16 +1,22 @@
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from geocal.colocation import load_model, save_model
+from geocal.cli.keywords import as_flags
+from geocal.colocation import load_model, save_model, simulate_colocation
 from geocal.errors import InputError
 from tests.colocation.campaigns import FLAGS, INPUTS
 from tests.refusals import refusal
 
 LINEAR = [*FLAGS, "--model", "linear", "--out", "model"]
+
+
+def in_utc(table):
+    return table.assign(time=table.time.dt.tz_localize("UTC"))
 
 
 def test_apply_keeps_every_row_and_cell_in_order(table, auto, colocate):
@@ -59,7 +65,9 @@ def test_compare_ranks_every_model_that_suits_a_tiny_campaign(table, colocate):
     assert '`roles={"no2_aux"' in stored["skipped"]["as1"]
     assert f" {stored['models'][0]['model']} " in done.stdout
     assert "Comparing 1/" in done.stderr
-    assert "Co-location report" in Path("colocation.html").read_text("utf-8")
+    page = Path("colocation.html").read_text("utf-8")
+    assert "no input is known to be NO₂&#39;s auxiliary electrode" in page
+    assert "`" not in page
 
 
 @pytest.mark.parametrize(
@@ -79,15 +87,30 @@ def test_compare_ranks_every_model_that_suits_a_tiny_campaign(table, colocate):
         (None, ["--role", "wet=rh"], "not a role"),
         (None, ["--unit", "furlongs"], "--unit 'furlongs'"),
         (None, ["--average", "1min"], "shorter than"),
+        (None, ["--range", "rh=:"], "LOW:HIGH"),
         (None, ["--range", "rh=5"], "LOW:HIGH"),
         (None, ["--cell", "no2=1,2"], "--cell no2"),
         (None, ["--exclude", "2025-03-01"], "START/END"),
+        (None, ["--reference-time", "time"], "--reference-time has no effect"),
+        (None, ["--reference-stamp", "end"], "--reference-stamp has no effect"),
+        (None, ["--stamp", "end", "--sensor-stamp", "start"], "--stamp has no effect"),
+        (None, ["--cell", "no2=225,212,236,216,0.282"], "--cell has no effect"),
+        (None, ["--columns", "rh=rh"], "--columns rh=rh has no effect"),
+        (None, ["--columns", "value=rh"], "--columns value=rh has no effect"),
+        (None, ["--columns", "time=rh"], "--time is 'time', but --columns says 'rh'"),
+        (None, ["--valid", "1"], "--valid has no effect"),
+        (None, ["--sheet", "Data"], "--sheet 'Data' has no effect"),
+        (None, ["--exclude", "2024-03-01/2024-03-05"], "no effect: the rows run from 2025-03-01"),
+        (None, ["--exclude", "unit-9=2025-03-01/2025-03-05"], "names the device 'unit-9'"),
+        (None, ["--range", "rh=1:", "--range", "rh=:90"], "names rh twice"),
+        (in_utc, ["--timezone", "Asia/Taipei"], "--timezone Asia/Taipei has no effect"),
         (None, ["--out", "table1.csv"], "would be overwritten"),
     ],
 )
 def test_bad_input_is_named(table, colocate, change, flags, message):
-    with refusal(message):
+    with pytest.raises(InputError) as raised:
         colocate("fit", change(table[:200]) if change else table[:200], *LINEAR, *flags)
+    assert re.search(message, as_flags(str(raised.value)))
     assert not Path("model").exists()
 
 
@@ -121,3 +144,36 @@ def test_a_melted_table_gives_the_same_model(table, colocate):
     expected = load_model("model").apply(table).calibrated
     colocate("fit", table.melt("time", var_name="parameter"), *LINEAR)
     assert_allclose(load_model("model").apply(table).calibrated, expected)
+
+
+def test_the_test_file_is_named_with_what_was_dropped_from_it(table, colocate):
+    later = table[600:].assign(id="b")
+    later.loc[700:704, "rh"] = -999
+    later.to_csv("winter.csv", index=False)
+    # The period is in the test file alone, as is its device.
+    flags = [*FLAGS, "--models", "linear", "--exclude", "b=2025-04-01/2025-04-01T09:00"]
+    done = colocate("compare", table[:100], *flags, "--test", "winter.csv", "--json", "s.json")
+    for text in done.stdout, Path("colocation.html").read_text("utf-8"):
+        assert "trained on all of table1.csv, tested on winter.csv" in text
+        assert "Test: 393 of 408 rows" in text
+        assert "Test: -999 in rh is taken as missing: 5" in text
+        assert "Slope 0.65 to 1.35" in text
+    assert json.loads(Path("s.json").read_text("utf-8"))["test"]["files"] == ["winter.csv"]
+    with refusal("--split has no effect with --test"):
+        colocate("compare", table[:100], *flags, "--test", "winter.csv", "--split", "forward")
+
+
+def test_columns_can_name_the_device(colocate):
+    fleet = simulate_colocation(3, devices=2).rename(columns={"id": "box"})
+    colocate("fit", fleet, *LINEAR, "--columns", "id=box")
+    assert load_model("model").description.devices == ["unit-1", "unit-2"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--time", "when"], "no column 'when'"), (["--valid", "1"], "--valid has no effect")],
+)
+def test_apply_ignores_no_flag(table, colocate, flags, message):
+    colocate("fit", table[:60], *LINEAR)
+    with refusal(message):
+        colocate("apply", "model", table[:9], "--out", "out.csv", *flags)

@@ -8,6 +8,8 @@ from geocal.colocation import compare, simulate_colocation, studies
 from geocal.colocation.report import report
 from geocal.colocation.splits import split
 from tests.colocation.campaigns import campaign_of
+from tests.printing import assert_prints_whole
+from tests.refusals import refusal
 
 
 def test_random_splits_flatter_and_say_so(table):
@@ -17,7 +19,7 @@ def test_random_splits_flatter_and_say_so(table):
     assert "flatter" not in forward.basis
 
 
-def test_every_study_reaches_the_json_and_the_page():
+def test_every_study_reaches_the_json_and_the_page(tmp_path):
     fleet = simulate_colocation(48, devices=3).replace("unit-1", "<b>$x$")
     comparison = compare(campaign_of(fleet), ["linear", "quadratic", "ratingen-1"]).with_studies()
     stored = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))
@@ -31,6 +33,8 @@ def test_every_study_reaches_the_json_and_the_page():
     assert "&lt;b&gt;$x$" in page
     assert "<b>" not in page
     assert page.count("<img") == 16
+    (tmp_path / "report.html").write_text(page, "utf-8")
+    assert_prints_whole(tmp_path / "report.html")
 
 
 def test_shared_models_show_what_levelling_gains():
@@ -82,3 +86,27 @@ def test_testing_on_another_campaign_trains_on_all_of_the_first(table):
     other = table.assign(time=table.time + pd.Timedelta(days=365), no2_ppb=table.no2_ppb + 5)
     comparison = compare(campaign_of(table), ["linear"], test=campaign_of(other))
     assert comparison.table.bias[0] == pytest.approx(-5)
+
+
+def test_studies_score_the_test_campaign(table):
+    other = simulate_colocation(20, seed=1).assign(no2_ppb=lambda rows: rows.no2_ppb + 20)
+    comparison = compare(campaign_of(table), ["ratingen-2"], test=campaign_of(other)).with_studies()
+    done, headline = comparison.studies, comparison.table.iloc[0]
+    assert done["averaging"].rmse[0] == done["volume"].rmse.iloc[-1] == headline.rmse
+    assert done["averaging"].n.tolist() == [480, 120]
+    assert done["sensor_share"].set_index("model").r2["ratingen-2"] == headline.r2
+
+
+def test_training_rows_are_no_test(table):
+    with refusal("300 of the 300 rows of --test are training rows"):
+        compare(campaign_of(table), ["knn-d"], test=campaign_of(table[200:500].assign(id="copy")))
+    overlapping = compare(campaign_of(table[:600]), ["linear"], test=campaign_of(table[590:]))
+    assert overlapping.table.n[0] == len(table) - 600
+    assert "Test: Rows left out because training has them too: 10." in overlapping.account
+
+
+def test_a_neighbour_in_the_same_air_is_a_test_that_flatters():
+    first, second = (rows for _, rows in simulate_colocation(5, devices=2).groupby("id"))
+    assert (
+        "flatters" in compare(campaign_of(first), ["linear"], test=campaign_of(second)).account[-1]
+    )

@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 
 from geocal.colocation import cleaning, read_campaign, simulate_colocation
 from geocal.colocation.alignment import duration, period_means
-from tests.colocation.campaigns import INPUTS, campaign_of
+from geocal.settings import FileOptions
+from tests.colocation.campaigns import INPUTS, campaign_of, hourly
 from tests.refusals import refusal
 
 FINE = simulate_colocation(12, step="10min")
@@ -109,3 +110,33 @@ def test_the_device_is_the_column_that_changes():
     assert read(both).ids == ["a", "b"]
     with refusal(r"'site', 'sensor' could each be id.*--id"):
         read(both.assign(site=both.sensor))
+
+
+def in_utc(table):
+    return table.assign(time=table.time.dt.tz_localize("UTC"))
+
+
+def test_a_file_without_a_zone_is_not_taken_for_utc():
+    # Air this smooth does not show the eight hours between the clocks.
+    hours = np.arange(300)
+    noise = np.random.default_rng(0).normal(size=(2, 300))
+    air = hourly(no2_ppb=25 + 8 * np.sin(hours / 12) + noise[0])
+    sensor = in_utc(air[["time"]].assign(raw=40 + 12 * np.sin(hours / 12) + noise[1]))
+    with refusal("the reference have no zone.*--timezone"):
+        read(sensor, later(air, "-8h"), inputs=["raw"])
+    for remedy in {"options": FileOptions(timezone="Etc/GMT+8")}, {"offset": "-8h"}:
+        campaign = read(sensor, later(air, "-8h"), inputs=["raw"], **remedy)
+        assert_allclose(campaign.reference, air.no2_ppb)
+        assert not campaign.ignored
+
+
+@pytest.mark.parametrize("offset", ["0h", "5h"])
+def test_a_missing_zone_is_made_up_for_where_the_readings_leave_no_doubt(offset):
+    campaign = read(SENSOR, in_utc(later(HOURLY, offset)))
+    assert_allclose(campaign.reference, HOURLY.no2_ppb)
+    assert any("the sensor have no zone" in note for note in campaign.notes)
+
+
+def test_one_sides_files_must_all_have_a_zone_or_none():
+    with refusal("have no zone, while those in"):
+        read([FINE[:500], in_utc(FINE[500:])])

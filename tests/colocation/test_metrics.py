@@ -100,7 +100,7 @@ def test_verdicts_for_ozone(gain, failed, tier, earned):
     objective = standards.eu_objectives(ozone)[0]
     assert (objective["class"], objective["period"]) == (earned, "8 h")
     assert objective["uncertainty"] == approx(200 * (gain - 1))
-    assert objective["passes"] == (gain < 1.15)
+    assert objective["passes"] == (gain < 1.125)
 
 
 def test_units_are_converted_before_judging_and_never_assumed():
@@ -109,10 +109,13 @@ def test_units_are_converted_before_judging_and_never_assumed():
     assert rmses[0] == approx(rmses[1], rel=1e-3)
     assert [each["extrapolated"] for each in standards.eu_objectives(in_ppb)[:2]] == [True, False]
     unknown = trial("no2", 1.1)
-    assert standards.epa_targets(unknown) == standards.eu_objectives(unknown) == []
+    rows = standards.epa_targets(unknown) + standards.eu_objectives(unknown)
+    assert {(row["passes"], row["reason"]) for row in rows} == {
+        (None, "the reference's unit is not known")
+    }
 
 
 def test_particles_are_judged_on_daily_means_by_rmse_or_nrmse():
     [verdict] = standards.epa_targets(trial("pm25", 1.2, level=100))
-    assert (verdict["n"], verdict["passes"]) == (12, True)
+    assert (verdict["n"], verdict["failed"]) == (12, [])
     assert verdict["rmse"] > 7

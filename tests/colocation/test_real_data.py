@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from geocal.colocation import cleaning, load_model, read_campaign, standards
+from geocal.colocation import cleaning, compare, load_model, read_campaign, standards
 from geocal.colocation.calibration import train
 from geocal.colocation.splits import split
 from geocal.mapping.metrics import scores
@@ -29,7 +29,7 @@ def test_the_epas_example_statistics(data):
     )
     sensor, reference = (column for _, column in campaign.columns.dropna().items())
     found = standards.epa_statistics(reference, sensor)
-    published = {"n": 706, "slope": 0.82, "intercept": -1.66, "r2": 0.52, "rmse": 3.53}
+    published = {"n": 706, "slope": 0.82, "intercept": -1.66, "pearson_r2": 0.52, "rmse": 3.53}
     assert {key: found[key] for key in published} == approx(published, abs=0.005)
 
 
@@ -50,6 +50,22 @@ def test_empas_clock_offset_and_what_auto_gains(data):
         for m in ("auto", "linear")
     )
     assert auto["rmse"] < 0.75 * line["rmse"]
+
+
+@pytest.mark.parametrize(("end", "verdict"), [("03-15", "partly judged"), ("03-22", "fail")])
+def test_two_weeks_of_empa_earn_no_pass(data, end, verdict):
+    sensor = pd.read_csv(data / "empa/AIRCUBES_ID_9.csv.gz").query(
+        f"'2020-03-01' <= date < '2020-{end}'"
+    )
+    campaign = read_campaign(
+        sensor,
+        time="date",
+        reference="NO2_ppb",
+        inputs=["NO_00", "NO2_00", "T_01", "RH_01"],
+        reference_file=data / "empa/HAEref_2nd_period.csv.gz",
+        offset="10min",
+    )
+    assert compare(campaign, ["auto"]).table.eu[0] == verdict
 
 
 def test_sahus_least_squares_from_june_to_october(data):

@@ -14,8 +14,8 @@ from geocal.colocation import MODELS, estimators, fit, load_model, save_model, s
 from geocal.errors import InputError
 from tests.colocation.campaigns import with_every_role
 
-# Written by release 0.1 from simulated data. Never write these again: add a folder for format 2.
-FORMAT_1 = Path(__file__).parent / "format1"
+# Written from simulated data. Never write these again: add a folder for a new format.
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format{number}" for number in (1, 2))
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "forest"])
@@ -42,11 +42,29 @@ def test_files_of_format_1_still_give_the_same_values():
     assert kinds == set(estimators.__all__) - {"Estimator"}
 
 
+def test_a_file_of_format_1_keeps_its_own_interval_even_when_saved_again(tmp_path):
+    rows = pd.read_csv(FORMAT_1 / "expected.csv", parse_dates=["time"])
+    stored = json.loads(skops.io.load(FORMAT_1 / "raw.skops")["geocal_model"])["interval"]
+    half = stored["constant"] + stored["share"] * rows.raw
+    save_model(load_model(FORMAT_1 / "raw.skops"), tmp_path / "again")
+    for path in FORMAT_1 / "raw.skops", tmp_path / "again":
+        found = load_model(path).apply(rows, id="id")
+        assert_allclose(found.calibrated_lower, rows.raw - half)
+        assert_allclose(found.calibrated_upper, rows.raw + half)
+
+
+def test_a_file_of_format_2_still_gives_the_same_values_intervals_and_flags():
+    expected = pd.read_csv(FORMAT_2 / "expected.csv", parse_dates=["time"])
+    found = load_model(FORMAT_2 / "quadratic.skops").apply(expected, id="id")
+    pd.testing.assert_frame_equal(found, expected[list(found)], rtol=1e-6)
+    assert {"ok", "stuck", "unknown_zero"} <= set(found.calibrated_flag)
+
+
 def test_a_newer_format_is_refused(auto, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", 2)
+        patch.setattr(storage, "FORMAT", 3)
         save_model(auto, tmp_path / "model")
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         load_model(tmp_path / "model")
 
 
