@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from geocal.pollutants import Pollutant
 
 ScaleName = Literal["us", "taiwan", "europe", "india"]
+Averaging = Literal["nowcast", "moving", "mean"]
 
 # Twelve categories of this many shades fit the palette of a PNG.
 SHADES = 20
@@ -39,6 +40,11 @@ _INDEXES = {
         ("Good", "Satisfactory", "Moderately polluted", "Poor", "Very poor", "Severe"),
         ("#009933", "#58FF09", "#FFFF00", "#FFA500", "#FF0000", "#990000"),
     ),
+}
+# For particles. Taiwan's moving average is half the 12-hour mean and half the 4-hour mean.
+_OWN_AVERAGING: dict[str, Averaging] = {
+    _INDEXES["us"][0]: "nowcast",
+    _INDEXES["taiwan"][0]: "moving",
 }
 # The top of every category but the last, as each index prints it: in µg/m³, but in ppb for the
 # gases of the US and Taiwan. docs/web-map.md says which of these are unverified.
@@ -119,6 +125,13 @@ class Scale:
         """A scale from the values at which the second and later categories begin."""
         limits = [0.0, *np.asarray(edges, dtype=float).tolist(), np.inf]
         return cls(name, tuple(map(Category, names, colours, limits, limits[1:])), index_hours)
+
+    @property
+    def averaging(self) -> Averaging | None:
+        """How the index's current figure follows from hours; None if it is the hour itself."""
+        if (self.index_hours or 1) == 1:
+            return None
+        return _OWN_AVERAGING.get(self.name, "mean") if self.index_hours == 24 else "mean"
 
     def category(self, values: ArrayLike) -> np.ndarray:
         """Each value's position in `categories`; -1 for NaN."""

@@ -110,3 +110,13 @@ def test_an_own_scale_includes_its_tops_and_can_be_recoloured():
 def test_bad_settings_are_explained(settings, message):
     with pytest.raises(InputError, match=message):
         MapSettings.checked(settings)
+
+
+def test_each_index_averages_hours_in_its_own_way():
+    def averaging(pollutant):
+        names = ("us", "taiwan", "india", "europe")
+        return [official_scale(name, POLLUTANTS[pollutant]).averaging for name in names]
+
+    assert averaging("pm25") == averaging("pm10") == ["nowcast", "moving", "mean", None]
+    assert averaging("no2") == [None, None, "mean", None]
+    assert averaging("o3") == ["mean", "mean", "mean", None]

@@ -26,6 +26,8 @@ SIGNATURES = {
     "status.json": (None, b'"last_good_hour"'),
     "index.html": ("map", b"geocal.list("),
     "hours.js": ("map", b"geocal.list("),
+    "places.js": ("map", b"geocal.places("),
+    "words/*.js": ("map", b"geocal.words("),
     "catalog.json": ("catalog", b'"id": "geocal"'),
     "catalog/collection.json": ("catalog", b'"id": "hourly-maps"'),
     "catalog/[0-9][0-9][0-9][0-9]/catalog.json": ("catalog", b"The hours that start in"),
@@ -48,11 +50,7 @@ def check_folder(folder: OutputFolder, region: Region) -> None:
     """Refuse folders in which a run would leak, mix or overwrite something. Writes nothing."""
     _check_places(folder)
     if foreign := next(_foreign_files(folder, region.products), None):
-        key = "private" if foreign.is_relative_to(folder.private) else "out"
-        raise InputError(
-            f"{foreign} was not written by geocal, which would replace it. Move it away, or give "
-            f"`{key}` a folder of its own."
-        )
+        raise _not_ours(foreign, "private" if foreign.is_relative_to(folder.private) else "out")
     newest = newest_summary(folder)
     if newest and newest["pollutant"] != region.pollutant:
         raise InputError(
@@ -169,6 +167,19 @@ def _foreign_files(folder: OutputFolder, products: Collection[str]) -> Iterator[
             *private.glob("last-failure.txt"),
         )
         yield from (path for path in used if path not in ours)
+
+
+def check_own(public: Path, name: str) -> None:
+    """Refuse to replace one of the `SIGNATURES` files, in a folder that no run has checked."""
+    if (path := public / name).exists() and not _is_signed(path, SIGNATURES[name][1]):
+        raise _not_ours(path, "out")
+
+
+def _not_ours(path: Path, key: str) -> InputError:
+    return InputError(
+        f"{path} was not written by geocal, which would replace it. Move it away, or give "
+        f"`{key}` a folder of its own."
+    )
 
 
 def has_catalog(folder: OutputFolder) -> bool:

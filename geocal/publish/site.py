@@ -45,7 +45,7 @@ def refresh(
     if "map" in region.products:
         from geocal.publish.web import write_index
 
-        write_index(folder, region, newest)
+        write_index(folder, region, newest, changed)
     # While `latest/` lags, the newest hour's mark is how the next run finds that hour.
     if newest and summary_if_any(folder.public / "latest") != newest:
         marks.pop(pd.Timestamp(newest["start"]), None)

@@ -1,16 +1,25 @@
 """How the web maps look."""
 
+import json
 import re
+from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, field_serializer, field_validator, model_validator
 
 from geocal.pollutants import Pollutant
 from geocal.scales import MOST_CATEGORIES, Scale, ScaleName, just_above, official_scale
 from geocal.settings.base import Settings
 
 OPENSTREETMAP = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
+# One file of phrases for each language that is shipped, named by its tag.
+LANGUAGE_FILES = Path(__file__).parents[1] / "publish/web/languages"
+LARGEST_LANGUAGE_BYTES = 200_000
+# A tag as browsers write it: a language, then perhaps a script and a region.
+_TAG = r"[a-z]{2,3}(-[A-Z][a-z]{3})?(-[A-Z]{2}|-[0-9]{3})?"
+_ADVICE = r"(advice|sensitive)_([1-9]|1[0-2])"
 
 # By a time zone's name, or the part of it before the slash. Everywhere else has the US scale.
 _LOCAL_SCALES: dict[str, ScaleName] = {
@@ -59,8 +68,16 @@ class MapSettings(Settings):
         `auto` follows the region's time zone.
     palette : {"standard", "colour_vision"}
         The colours that a page opens with. Visitors can switch.
-    language : {"auto", "en", "zh-Hant"}
+    language : str
         The language that a page opens in; `auto` is the visitor's. Visitors can switch.
+    languages : tuple of str
+        The languages on offer. Empty for all that are shipped or in `words`.
+    words : dict
+        By language, phrases that replace or add to the shipped ones, or a JSON file of them.
+    places : Path or None
+        A table or point layer of names that visitors can search for. It is published.
+    gazetteer : bool
+        Whether they can search for the region's towns too.
     tiles : str
         The base map's address with {z}, {x} and {y}, or "none".
     tiles_attribution : str
@@ -78,12 +95,69 @@ class MapSettings(Settings):
         Discriminator(_kind_of_scale),
     ] = "auto"
     palette: Literal["standard", "colour_vision"] = "standard"
-    language: Literal["auto", "en", "zh-Hant"] = "auto"
+    language: str = "auto"
+    languages: tuple[str, ...] = ()
+    words: dict[str, dict[str, str]] = Field(default_factory=dict)
+    places: Path | None = None
+    gazetteer: bool = True
     tiles: str = OPENSTREETMAP
     tiles_attribution: str = Field(default="© OpenStreetMap contributors", min_length=1)
     leaflet_url: str = "https://cdn.jsdelivr.net/npm/leaflet@1.9.4/dist"
     recent_hours: int = Field(default=24, ge=1, le=168)
     stale_after_hours: float = Field(default=3, gt=0)
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """The tags of the languages on offer. The first is for visitors who read none of them."""
+        return tuple(dict.fromkeys(self.languages or ("en", *shipped_languages(), *self.words)))
+
+    @field_validator("words", mode="before")
+    @classmethod
+    def _from_files(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {
+            tag: _read_phrases(Path(own)) if isinstance(own, str | Path) else own
+            for tag, own in given.items()
+        }
+
+    @field_validator("words")
+    @classmethod
+    def _known_phrases(cls, words: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for tag, phrases in words.items():
+            if not re.fullmatch(_TAG, tag):
+                raise ValueError(f"{tag!r} is not a language tag, such as uk, pt-BR or zh-Hans")
+            for key, phrase in phrases.items():
+                _check_phrase(tag, key, phrase)
+        return words
+
+    @model_validator(mode="after")
+    def _languages_have_words(self) -> Self:
+        opening = () if self.language == "auto" else (self.language,)
+        for tag in (*opening, *self.languages):
+            if tag not in (*shipped_languages(), *self.words):
+                raise ValueError(
+                    f"there are no phrases for the language {tag!r}. Choose among "
+                    f"{', '.join(shipped_languages())}, or give yours in `words`"
+                )
+            if tag not in self.offered:
+                raise ValueError(f"the `language` {tag!r} must be among the `languages`")
+        return self
+
+    @field_validator("places")
+    @classmethod
+    def _list_exists(cls, places: Path | None) -> Path | None:
+        if places and not places.exists():
+            raise ValueError(f"{places} does not exist. Check the path")
+        return places
+
+    @field_serializer("places", when_used="json-unless-none")
+    def _name_only(self, places: Path) -> str:
+        # Hours' fingerprints hold these settings, and must not depend on the working folder.
+        return places.name
 
     @field_validator("tiles")
     @classmethod
@@ -105,6 +179,59 @@ class MapSettings(Settings):
                 f"{address!r} is not a folder's address; start it with https:// or with /"
             )
         return address.rstrip("/")
+
+
+def anchor_map_paths(table: Any, home: Path) -> Any:
+    """A `[map]` table, not yet checked, with its paths taken from the region file's folder."""
+
+    def anchor(value: Any) -> Any:
+        return str(home / Path(value).expanduser()) if isinstance(value, str) else value
+
+    if not isinstance(table, dict):
+        return table
+    paths = {"places": anchor(table["places"])} if "places" in table else {}
+    if isinstance(words := table.get("words"), dict):
+        paths["words"] = {tag: anchor(own) for tag, own in words.items()}
+    return table | paths
+
+
+@cache
+def shipped_languages() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in LANGUAGE_FILES.glob("*.json")))
+
+
+@cache
+def shipped_phrases(tag: str) -> dict[str, str]:
+    """A language's phrases by key; none for a language that is not shipped."""
+    return _read_phrases(LANGUAGE_FILES / f"{tag}.json") if tag in shipped_languages() else {}
+
+
+def _read_phrases(path: Path) -> Any:
+    try:
+        if path.stat().st_size > LARGEST_LANGUAGE_BYTES:
+            raise ValueError("it is too large")
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}. Check the path") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f'{path} is not a language file: {error}. Save it as UTF-8 JSON, as {{"key": "phrase"}}'
+        ) from None
+
+
+def _check_phrase(tag: str, key: str, phrase: str) -> None:
+    english = shipped_phrases("en")
+    if key not in english and not re.fullmatch(_ADVICE, key):
+        raise ValueError(
+            f"{tag} has a phrase {key!r}, which the page has not. The keys are in "
+            f"{LANGUAGE_FILES / 'en.json'}"
+        )
+    known = re.findall(r"{\w+}", english.get(key, "") + "{name}{pollutant}{unit}")
+    if unknown := set(re.findall(r"{\w+}", phrase)) - set(known):
+        raise ValueError(
+            f"{tag}'s phrase {key!r} has the blank {min(unknown)}. Use only "
+            f"{', '.join(dict.fromkeys(known))}"
+        )
 
 
 def scale_for(settings: MapSettings, pollutant: Pollutant, timezone: str | None) -> Scale:

@@ -22,6 +22,8 @@ MOST_OUTLINE_POINTS = 8000
 # The series that stands in for the projection is lengthened until it is this close. [cells]
 SERIES_TOLERANCE = 1e-4
 
+Outline = list[list[list[float]]]
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -42,7 +44,7 @@ class Frame:
     """
 
     bounds: list[list[float]]
-    outline: list[list[list[float]]]
+    outline: Outline
     series: np.ndarray
     shape: tuple[int, int]
     _cell_of_pixel: np.ndarray
@@ -115,7 +117,7 @@ def _pixel_centres(count: int) -> np.ndarray:
     return (2 * np.arange(count) + 1) / count - 1
 
 
-def _rings(outline: shapely.Geometry, tolerance: float) -> list[list[list[float]]]:
+def _rings(outline: shapely.Geometry, tolerance: float) -> Outline:
     """The rings of an outline, simplified until they are light enough for a page."""
     while True:
         # An edge that is straight in degrees bends on a Mercator map.

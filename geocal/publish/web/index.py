@@ -1,48 +1,137 @@
-"""The public map: the newest hour's page, with a list of recent hours in place of its data."""
+"""The public map: `index.html`, and the files beside it that it loads on demand."""
 
 import json
-from collections.abc import Iterable
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from geocal.pollutants import POLLUTANTS
 from geocal.publish.folder import OutputFolder
+from geocal.publish.ownership import check_own
+from geocal.publish.stored import newest_summary, summary_if_any
 from geocal.publish.summary import StoredSummary
+from geocal.publish.web.frame import Outline
+from geocal.publish.web.page import Look, folium_map, outline_in, rendered
+from geocal.publish.web.parts import ENTRY, list_script
+from geocal.publish.web.places import write_places
+from geocal.publish.web.words import phrases, words_script
 from geocal.settings import Region
-from geocal.storage import FORMAT, write_text
-from geocal.times import HOUR, parse_time
+from geocal.storage import write_bytes
+from geocal.times import HOUR, iso, parse_time
 
-# Inside an hour's folder.
-PARTS_FOLDER = "map"
-ENTRY = f"{PARTS_FOLDER}/entry.json"
-# Stands on both sides of the data in an hour's page.
-CUT = "<!--hour-->"
 # How many missing hours are stepped over before the whole of hours/ is listed instead.
 LONGEST_GAP = 168
 
 
-def write_index(folder: OutputFolder, region: Region, newest: StoredSummary | None) -> None:
-    """Write `index.html`, and `hours.js`, which an open page rereads to learn of new hours."""
-    paths = _recent(folder, region.map.recent_hours, newest)
-    entries = [_entry(path, folder) for path in paths]
+@dataclass(frozen=True)
+class _Site:
+    """A folder's recent hours, oldest first, with the look and outline of the newest."""
+
+    entries: list[dict[str, Any]]
+    look: Look
+    outline: Outline
+
+    def page(self, listed: str, **extra: Any) -> str:
+        data = f"<script>{listed}</script>"
+        return rendered(folium_map("site", self.look, self.outline, data, **extra))
+
+    def words(self) -> dict[str, str]:
+        settings, scale = self.look.settings, self.look.scale
+        return {tag: words_script(tag, phrases(tag, settings, scale)) for tag in settings.offered}
+
+
+def write_index(
+    folder: OutputFolder,
+    region: Region,
+    newest: StoredSummary | None,
+    changed: Iterable[pd.Timestamp] = (),
+) -> None:
+    """Write `index.html`, and `hours.js`, which an open page rereads to learn of new hours.
+
+    `changed` names the hours that were written or removed since the last call.
+    """
+    if not (site := _site(folder, region, newest)):
+        return
+    # What a page may ask for goes first.
+    words = site.words()
+    for tag, script in words.items():
+        _update(folder.public / "words" / f"{tag}.js", script)
+    places = write_places(folder.public / "places.js", site.outline, region.map)
+    edition = f"{zlib.crc32(f'{words}{places}'.encode()):08x}"
+    first = _first_hour(folder, changed) or site.entries[0]["start"]
+    listed = list_script(site.entries, first=first, edition=edition)
+    _update(folder.public / "hours.js", listed)
+    _update(folder.public / "index.html", site.page(listed))
+
+
+def write_switch_page(out: Path, region: Region, pollutants: Sequence[str]) -> None:
+    """Write `out/index.html`: one map of the output folders `out/pm25`, `out/pm10` and so on.
+
+    Call it once they are refreshed. The first is shown first. A pollutant that has no web map yet
+    is left out, and while none has, nothing is written.
+    """
+    check_own(out, "index.html")
+    sites = {}
+    for name in pollutants:
+        folder = OutputFolder(out / name)
+        if (out / name / "hours.js").exists() and (
+            site := _site(folder, region, newest_summary(folder))
+        ):
+            sites[name] = site
+    if sites:
+        name, first = next(iter(sites.items()))
+        listed = (out / name / "hours.js").read_text(encoding="utf-8")
+        choices = {name: site.look.describe() for name, site in sites.items()}
+        _update(out / "index.html", first.page(listed, pollutants=choices))
+
+
+def _update(path: Path, text: str) -> None:
+    """A file that stays the same keeps its date, and so its place in caches."""
+    content = text.encode()
+    if not (path.exists() and path.read_bytes() == content):
+        write_bytes(path, content)
+
+
+def _site(folder: OutputFolder, region: Region, newest: StoredSummary | None) -> _Site | None:
+    entries = [_entry(path, folder) for path in _recent(folder, region.map.recent_hours, newest)]
     if _has_page(folder.public / "now"):
         provisional = _entry(folder.public / "now", folder)
         if not entries or provisional["start"] > entries[-1]["start"]:
             entries.append(provisional)
-    if not entries:
-        return
-    listed = list_script(entries)
-    page = folder.public / entries[-1]["path"] / "map.html"
-    before, _, after = page.read_text(encoding="utf-8").split(CUT)
-    write_text(folder.public / "hours.js", listed)
-    write_text(folder.public / "index.html", f"{before}<script>{listed}</script>{after}")
+    for path in (folder.public / entry["path"] for entry in reversed(entries)):
+        # A damaged hour that this run does not reach must not take the site with it.
+        with suppress(ValueError):
+            outline = outline_in((path / "map.html").read_text(encoding="utf-8"))
+            if summary := summary_if_any(path):
+                return _Site(entries, _look(summary, region), outline)
+    return None
 
 
-def list_script(entries: list[dict[str, Any]]) -> str:
-    """The script that tells a page which hours there are."""
-    return f"geocal.list({json.dumps({'format': FORMAT, 'hours': entries})});\n"
+def _look(summary: StoredSummary, region: Region) -> Look:
+    # A summary says UTC for a region that has no time zone.
+    zone = region.timezone or (None if summary["timezone"] == "UTC" else summary["timezone"])
+    pollutant, name = POLLUTANTS[summary["pollutant"]], region.name or summary["region"]
+    return Look(pollutant, region.map, name, zone, region.simulated or summary["simulated"])
+
+
+def _first_hour(folder: OutputFolder, changed: Iterable[pd.Timestamp]) -> str | None:
+    """The start of the oldest stored hour, found from the last list's without listing hours/."""
+    path = folder.public / "hours.js"
+    listed = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+    if found := re.search(r'"first":"(\d{4}-\d\d-\d\dT\d\d:00:00Z)"', listed):
+        earlier = parse_time(found[1])
+        older = sorted(hour for hour in changed if hour < earlier)
+        for hour in (*older, *(earlier + step * HOUR for step in range(LONGEST_GAP))):
+            if folder.hour(hour).exists():
+                return iso(hour)
+    return next(map(iso, folder.hours()), None)
 
 
 def _recent(folder: OutputFolder, count: int, newest: StoredSummary | None) -> list[Path]:

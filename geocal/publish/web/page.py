@@ -1,116 +1,107 @@
-"""One hour as a Folium map, and as a page of one file."""
+"""What both pages are made of: Folium's map, and geocal's panels, styles and script."""
 
 import html
 import json
 import re
+import zlib
+from base64 import b64encode
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from importlib.resources import files
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 import folium
 import numpy as np
+from rcssmin import cssmin
+from rjsmin import jsmin
 
-from geocal.mapping.result import HourResult
 from geocal.pollutants import Pollutant
-from geocal.publish.names import hour_files
-from geocal.publish.privacy import PublicHour, public
-from geocal.publish.summary import is_simulated
-from geocal.publish.web.frame import Frame, frame_of
-from geocal.publish.web.index import CUT, ENTRY, PARTS_FOLDER, list_script
-from geocal.publish.web.parts import BLOCK, HourParts, first_tenths, hour_parts, inline_json
+from geocal.publish.web.frame import Frame, Outline
+from geocal.publish.web.parts import BLOCK, first_tenths, inline_json
+from geocal.publish.web.words import home_language, language_name, phrases, words_script
 from geocal.scales import Scale
-from geocal.settings import MapSettings, Region
+from geocal.settings import MapSettings
 from geocal.settings.webmap import OPENSTREETMAP, scale_for
 from geocal.storage import FORMAT
 
-# In this order they make the page's one script.
-SCRIPTS = ("text", "store", "surface", "instruments", "popup", "panel", "timeline", "app")
-# What changes from hour to hour goes where these stand. No user's text can hold them.
-_IMAGE_SLOT, _DATA_SLOT = "data:image/png;base64,slot", "<slot>"
-_DOWNLOADS = ("estimate", "interval", "sensors", "stations", "points", "categories")
+Kind = Literal["hour", "site"]
+
+# In this order they make a page's one script. Every stored hour has a page, so it has the fewest.
+_SHARED = ("dom", "text", "colours", "store", "surface", "instruments", "panel", "place", "app")
+SCRIPTS = {
+    "hour": (*_SHARED, "single"),
+    "site": (*_SHARED, "calendar", "timeline", "history", "search", "share"),
+}
+_STYLES = {"hour": ("map",), "site": ("map", "site")}
+_NO_IMAGE = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
 # Widths of the 90% range at which the uncertainty layer darkens, for PM2.5. [µg/m³]
 _RANGE_WIDTHS = np.array([5, 10, 15, 25, 50])
 _RANGE_COLOURS = ("#B4E3E0", "#7CC0E2", "#7C96D9", "#8D68BF", "#8A3391", "#4D0A4F")
+# A cell is striped if its range is wider than both this and its estimate, for PM2.5. [µg/m³]
+_UNSURE_WIDTH = 25
 
 
 @dataclass(frozen=True)
-class _Look:
-    """Everything about a page that is the same every hour."""
+class Look:
+    """What a region's pages have in common, hour after hour."""
 
-    frame: Frame
     pollutant: Pollutant
-    scale: Scale
     settings: MapSettings
     name: str
     timezone: str | None
     simulated: bool
 
-    @classmethod
-    def of(cls, result: HourResult, region: Region) -> "_Look":
-        scale = scale_for(region.map, result.pollutant, region.timezone)
-        about = region.name, region.timezone, is_simulated(result, region)
-        return cls(frame_of(result), result.pollutant, scale, region.map, *about)
+    @property
+    def scale(self) -> Scale:
+        return scale_for(self.settings, self.pollutant, self.timezone)
+
+    def describe(self) -> dict[str, Any]:
+        """The script's settings that depend on the pollutant."""
+        standard = self.settings.model_copy(update={"palette": "standard"})
+        factor = 1 if self.pollutant.name == "pm25" else 2
+        widths = Scale.of("", ("",) * len(_RANGE_COLOURS), _RANGE_COLOURS, _RANGE_WIDTHS * factor)
+        scales = {
+            "standard": scale_for(standard, self.pollutant, self.timezone),
+            "colour_vision": self.scale.for_colour_vision(),
+            "uncertainty": widths,
+        }
+        return {
+            "pollutant": self.pollutant.label,
+            "unit": self.pollutant.unit,
+            "simulated": self.simulated,
+            "scales": {key: _describe(scale) for key, scale in scales.items()},
+            "unsure_width": _UNSURE_WIDTH * factor,
+        }
 
 
-def hour_map(result: HourResult, region: Region | None = None) -> folium.Map:
-    """One hour as a Folium map, to show in a notebook, add layers to or save.
+def folium_map(
+    kind: Kind,
+    look: Look,
+    outline: Outline,
+    data: str,
+    image: str = _NO_IMAGE,
+    frame: Frame | None = None,
+    languages: Iterable[str] = (),
+    **extra: Any,
+) -> folium.Map:
+    """A page with its `data` scripts, and the `image` that covers a `frame` until it redraws.
 
-    Parameters
-    ----------
-    result : HourResult
-        Only the part of it that may be published is drawn.
-    region : Region, optional
-        Gives the name, the time zone and the `map` settings.
+    It carries English, the region's language and `languages`. `extra` goes to its script.
     """
-    look = _Look.of(result, region or Region())
-    parts = hour_parts(public(result), look.frame, look.scale, files={})
-    return _folium_map(look, parts.image, _data(parts))
-
-
-def write_hour_map(result: PublicHour, path: Path, region: Region) -> None:
-    """Write `map.html` into an hour's folder, and the parts that `index.html` loads."""
-    look = _Look.of(result, region)
-    parts = hour_parts(result, look.frame, look.scale, _downloads(result, path))
-    page = _blank_page(look).replace(_IMAGE_SLOT, parts.image).replace(_DATA_SLOT, _data(parts))
-    (path / "map.html").write_text(page, encoding="utf-8")
-    (path / PARTS_FOLDER).mkdir(exist_ok=True)
-    (path / ENTRY).write_text(json.dumps(parts.entry), encoding="utf-8")
-    for name, script in parts.scripts.items():
-        (path / PARTS_FOLDER / f"{name}.js").write_text(script, encoding="utf-8")
-
-
-def _downloads(result: HourResult, path: Path) -> dict[str, str]:
-    """The files that are in the hour's folder, and the two that are about to be."""
-    names = hour_files(result.pollutant.name, result.start)
-    present = [kind for kind in _DOWNLOADS if (path / names[kind]).exists()]
-    return {kind: names[kind] for kind in (*present, "summary", "map")}
-
-
-def _data(parts: HourParts) -> str:
-    """The hour's scripts. `index.html` swaps what stands between the cuts for its list."""
-    rest = dict(parts.scripts)
-    listed = list_script([parts.entry])
-    facts = rest.pop("hour")
-    return f"<script>{facts}</script>{CUT}<script>{''.join(rest.values())}{listed}</script>{CUT}"
-
-
-@lru_cache(maxsize=2)
-def _blank_page(look: _Look) -> str:
-    """Folium takes longer to render a page than an hour takes to encode, so it does so once."""
-    return _folium_map(look, _IMAGE_SLOT, _DATA_SLOT).get_root().render()
-
-
-def _folium_map(look: _Look, image: str, data: str) -> folium.Map:
-    settings, bounds = look.settings, look.frame.bounds
+    settings = look.settings
     page = folium.Map(tiles=None, zoom_control=False, zoom_snap=0.25, min_zoom=1, max_zoom=17)
+    # The script follows the map's size itself, to keep the chosen place in view.
+    page.options["track_resize"] = False
     page.default_js = [("leaflet", f"{settings.leaflet_url}/leaflet.js")]
     page.default_css = [("leaflet_css", f"{settings.leaflet_url}/leaflet.css")]
     layers: dict[str, Any] = {
         "surface": folium.raster_layers.ImageOverlay(
-            image, bounds, pixelated=False, name=look.pollutant.label
+            image,
+            frame.bounds if frame else [[0, 0]] * 2,
+            pixelated=False,
+            name=look.pollutant.label,
         )
     }
     if settings.tiles != "none":
@@ -129,16 +120,80 @@ def _folium_map(look: _Look, image: str, data: str) -> folium.Map:
     handles = ", ".join(
         f"{key}: {item.get_name()}" for key, item in ({"map": page} | layers).items()
     )
-    script = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
+    home = home_language(settings, look.timezone)
+    words = "".join(
+        words_script(tag, _needed(phrases(tag, settings, look.scale), kind))
+        for tag in dict.fromkeys(("en", home, *languages))
+    )
+    waiting = (phrases("en", settings, look.scale) | phrases(home, settings, look.scale))["waiting"]
+    given = inline_json(_script_settings(look) | {"outline": outline} | extra)
     title = html.escape(f"{look.name} {look.pollutant.label}".strip())
+    style, markup = f"<style>{_style(kind)}</style>", _markup("body", kind)
+    if kind == "hour":
+        body = f"<script>{_packed(style + markup, _script(kind), words, given)}"
+        style = ""
+    else:
+        body = f"{markup}<script>{_script(kind)}({given});{words}"
     sections = {
-        "header": f"<title>{title}</title>{_asset('head.html')}<style>{_asset('map.css')}</style>",
-        "html": f"{_asset('body.html')}<script>(settings => {{\n'use strict';\n{script}\n}})"
-        f"({inline_json(_script_settings(look))});</script>{data}",
+        "header": f"<title>{title}</title>{_markup('head', kind)}{style}",
+        "html": f'<p id="waiting">{html.escape(waiting)}</p>{body}</script>{data}'
+        "<script>geocal.greet();</script>",
         "script": f"geocal.start({{{handles}}});",
     }
     _Interface(sections).add_to(page)
     return page
+
+
+def rendered(page: folium.Map) -> str:
+    """A page that nobody will add markers to, so without the 10 kB of Folium's icons."""
+    text = page.get_root().render()
+    return re.sub(r"<style>/\*\s+\* Glyphicons.*?</style>", "", text, count=1, flags=re.DOTALL)
+
+
+def outline_in(page: str) -> Outline:
+    """The outline in an hour's page, of any release. No user's text can hold a bare quote."""
+    return json.JSONDecoder().raw_decode(page.partition('"outline":')[2])[0]
+
+
+def source(kind: Kind) -> str:
+    """A page's script as it is written: a function of the settings."""
+    body = "\n".join(_asset(f"{name}.js") for name in SCRIPTS[kind])
+    return f'((settings) => {{\n"use strict";\n{body}\n}})'
+
+
+@cache
+def _script(kind: Kind) -> str:
+    return jsmin(source(kind))
+
+
+@cache
+def _style(kind: Kind) -> str:
+    return cssmin("".join(_asset(f"{name}.css") for name in _STYLES[kind]))
+
+
+@cache
+def _markup(name: str, kind: Kind) -> str:
+    text = _asset(f"{name}.html")
+    if kind != "site":
+        text = re.sub(r"<!--site-->.*?<!--/site-->", "", text, flags=re.DOTALL)
+    return re.sub(r"<!--.*?-->|\n *", "", text)
+
+
+def _packed(markup: str, script: str, words: str, settings: str) -> str:
+    """A script that sets all these up, at two fifths of their size. See unpack.js."""
+    content = json.dumps([markup, script, words], ensure_ascii=False).encode()
+    packed = b64encode(zlib.compress(content, 9)).decode()
+    return f'{jsmin(_asset("unpack.js"))}("{packed}",{settings});'
+
+
+def _needed(said: dict[str, str], kind: Kind) -> dict[str, str]:
+    """Without the phrases that only the other kind of page can say."""
+    text = _script(kind) + _markup("body", kind)
+    return {
+        key: phrase
+        for key, phrase in said.items()
+        if not key.islower() or f'"{key}"' in text or f"`{key.partition('_')[0]}_$" in text
+    }
 
 
 def _credit(settings: MapSettings) -> str:
@@ -148,28 +203,17 @@ def _credit(settings: MapSettings) -> str:
     return linked if "OpenStreetMap" in text else text
 
 
-def _script_settings(look: _Look) -> dict[str, Any]:
-    settings, pollutant = look.settings, look.pollutant
-    standard = settings.model_copy(update={"palette": "standard"})
-    widths = _RANGE_WIDTHS * (1 if pollutant.name == "pm25" else 2)
-    scales = {
-        "standard": scale_for(standard, pollutant, look.timezone),
-        "colour_vision": look.scale.for_colour_vision(),
-        "uncertainty": Scale.of("", ("",) * len(_RANGE_COLOURS), _RANGE_COLOURS, widths),
-    }
+def _script_settings(look: Look) -> dict[str, Any]:
+    settings = look.settings
     return {
         "format": FORMAT,
         "block": BLOCK,
         "name": look.name,
         "timezone": look.timezone,
-        "simulated": look.simulated,
-        "pollutant": pollutant.label,
-        "unit": pollutant.unit,
-        "outline": look.frame.outline,
-        "scales": {key: _describe(scale) for key, scale in scales.items()},
         "tiles_need_referrer": settings.tiles == OPENSTREETMAP,
-        "words": json.loads(_asset("words.json")),
+        "languages": {tag: language_name(tag, settings) for tag in settings.offered},
         **settings.model_dump(include={"palette", "language", "stale_after_hours"}),
+        **look.describe(),
     }
 
 
@@ -177,9 +221,10 @@ def _describe(scale: Scale) -> dict[str, Any]:
     return {
         "name": scale.name,
         "index_hours": scale.index_hours,
-        "categories": [{"name": band.name, "colour": band.colour} for band in scale.categories],
+        "averaging": scale.averaging,
+        "categories": [[band.name, band.colour] for band in scale.categories],
         "starts": first_tenths(scale.shade_starts).astype(int).tolist(),
-        "palette": scale.palette[:-1, :3].tolist(),
+        "palette": scale.palette[:-1, :3].tobytes().hex(),
     }
 
 
@@ -206,6 +251,11 @@ class _Interface(folium.Element):
         self.sections = sections
 
     def render(self, **kwargs: Any) -> str:
+        # Folium's viewport forbids enlarging the page.
+        assert self._parent
+        header, name = cast(folium.Figure, self.get_root()).header, self._parent.get_name()
+        own = re.sub(r'<meta name="viewport"[^>]*>', "", header._children[name].render())
+        header.add_child(_Verbatim(own), name=name)
         for section, text in self.sections.items():
             getattr(self.get_root(), section).add_child(_Verbatim(text), name="geocal")
         return ""

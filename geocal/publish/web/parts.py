@@ -22,11 +22,15 @@ from geocal.flags import Flag
 from geocal.mapping.result import HourResult
 from geocal.publish.web.frame import Frame
 from geocal.scales import Scale
+from geocal.storage import FORMAT
 from geocal.times import stamp
 
 # Layers are cut into squares of this many cells a side, so that a chart of one place need not
 # load a continent for every hour.
 BLOCK = 512
+# Inside an hour's folder.
+PARTS_FOLDER = "map"
+ENTRY = f"{PARTS_FOLDER}/entry.json"
 # Stands for "no estimate" among the cells' tenths.
 NO_VALUE = 0xFFFF
 
@@ -92,9 +96,18 @@ def hour_parts(result: HourResult, frame: Frame, scale: Scale, files: dict[str, 
     return HourParts(entry, scripts, _image(result.surface.values, mapped, frame, scale))
 
 
-def inline_json(content: Any) -> str:
-    """JSON that is safe inside a script element, whatever text it holds."""
-    return _inert(json.dumps(content, separators=(",", ":"), allow_nan=False))
+def inline_json(content: Any, escape: bool = True) -> str:
+    """JSON that is safe inside a script element, whatever text it holds.
+
+    Without `escape` it is shorter, but must be read as UTF-8.
+    """
+    text = json.dumps(content, separators=(",", ":"), allow_nan=False, ensure_ascii=escape)
+    return _inert(text)
+
+
+def list_script(entries: list[dict[str, Any]], **about: str) -> str:
+    """The script that tells a page which hours there are."""
+    return f"geocal.list({inline_json({'format': FORMAT, **about, 'hours': entries})});\n"
 
 
 def first_tenths(starts: np.ndarray) -> np.ndarray:
@@ -128,6 +141,9 @@ def _facts(result: HourResult) -> dict[str, Any]:
         **{key: summary[key] for key in ("start", "provisional", "model", "resolution_m")},
         "used": {kind: int(flags.get(Flag.OK, 0)) for kind, flags in counts.items()},
         "rejected": int(sum(n for flag, n in counts["sensors"].items() if flag != Flag.OK)),
+        "calibrated_at": summary["calibrated_at"],
+        "caveats": summary.get("caveats", []),
+        "snapshot": bool(summary.get("snapshots")),
         "withheld": summary.get("privacy", {}).get("withheld", 0),
         "checked": held_out["map"]["n"],
         "rmse": {name: held_out[name]["rmse"] for name in ("map", "raw_sensors", "stations_only")},

@@ -8,9 +8,31 @@ from pathlib import Path
 import pytest
 
 from geocal.publish.web.server import public_server
+from tests.publish.web.hours import hour, publish
 from tests.publish.web.visitor import Visitor
 
-LEAFLET = Path(__file__).parents[3] / "node_modules/leaflet/dist"
+NODE_MODULES = Path(__file__).parents[3] / "node_modules"
+LEAFLET = NODE_MODULES / "leaflet/dist"
+
+
+@pytest.fixture(scope="session")
+def npm():
+    """Gives the folder of a package from npm."""
+
+    def folder_of(name):
+        if not (NODE_MODULES / name).is_dir():
+            pytest.skip(f"needs {name} in node_modules: see docs/web-map.md")
+        return NODE_MODULES / name
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def four_hours(tmp_path_factory):
+    """08:00 to 12:00 in Taipei, at 10, 20, 30 and 40 µg/m³. The slider has the last three."""
+    results = [hour(n, 10 * (n + 1)) for n in range(4)]
+    settings = {"map": {"recent_hours": 3}, "products": ("raster", "points", "map")}
+    return publish(tmp_path_factory.mktemp("site") / "maps", *results, **settings).public
 
 
 # Playwright keeps an event loop running, which must not outlive these tests.

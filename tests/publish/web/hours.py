@@ -50,6 +50,11 @@ def later(result, hours, **summary):
     return replace(result, start=start, summary=result.summary | times | summary)
 
 
+def hour(n, value, **summary):
+    """The hour that starts at 08:00 in Taipei, or `n` later, with one value everywhere."""
+    return later(painted(hour_in(), value), n, **summary)
+
+
 def region_with(**settings):
     return Region.checked({"timezone": "Asia/Taipei", "products": ("raster", "map")} | settings)
 

@@ -34,7 +34,7 @@ def read_raster(page, suffix, lon, lat):
 
 
 def shown_estimate(text):
-    found = re.search(r"here\s+([\d.]+) µg/m³.*90% range: ([\d.]+) to ([\d.]+)", text, re.DOTALL)
+    found = re.search(r"×\s+([\d.]+) µg/m³.*90% range: ([\d.]+) to ([\d.]+)", text, re.DOTALL)
     return [float(number) for number in found.groups()]
 
 
@@ -193,6 +193,7 @@ def test_a_sensor_that_was_left_out_says_why_and_how_old(visit, tmp_path):
     visitor = visit(page_of(tmp_path, replace(hour_in(), sensors=sensors)))
     assert "Left out" not in visitor.tap(121.5, 25)
     visitor.page.check("[value=rejected]")
+    visitor.settled().tap(121.5, 25)
     text = visitor.sees(".instrument", "Left out: its last reading is too old.").text(".instrument")
     assert "33.0 µg/m³" in text
     assert "12:15 · 24 hours ago" in text
@@ -207,8 +208,15 @@ def test_a_gas_map_whose_sensors_may_not_be_shown(visit, tmp_path):
     page = page_of(tmp_path, result, pollutant="no2", timezone="Europe/Amsterdam")
     assert "sensor-0" not in page.read_text(encoding="utf-8")
     visitor = visit(page)
-    assert re.search(r"NO₂ here\s+60.0 µg/m³\s+Moderate", visitor.tap(121.5, 25))
+    assert re.search(r"NO₂ here\s+×\s+60.0 µg/m³\s+Moderate", visitor.tap(121.5, 25))
     assert "150 sensors may not be shown" in visitor.text("#about")
+    offered = visitor.page.locator("#more input:visible").evaluate_all(
+        "all => all.map(a => a.value)"
+    )
+    assert offered == ["estimate", "uncertainty", "stations_only", "surface", "stations", "on"]
+    linked = visit(f"{page.as_uri()}#layer=raw")
+    assert linked.page.is_checked("[value=estimate]")
+    assert linked.middle_colour() == visitor.middle_colour()
 
 
 def test_the_hour_that_clocks_repeat_is_not_ambiguous(visit, tmp_path):
@@ -230,7 +238,7 @@ def test_the_map_shows_in_a_notebook(visit, tmp_path):
     assert output.locator(".value").inner_text() == "40.0"
 
 
-def test_real_taiwan_is_light_and_true_to_its_geotiff(shared, visit, tmp_path):
+def test_real_taiwan_is_light_and_true_to_its_geotiff(shared, visit, serve, tmp_path):
     data = shared / "data/networks/taiwan"
     result = geocal.run_hour(
         data / "sensors.csv.gz", data / "stations.csv.gz", boundary=data / "boundary.geojson"
@@ -238,14 +246,18 @@ def test_real_taiwan_is_light_and_true_to_its_geotiff(shared, visit, tmp_path):
     page = page_of(tmp_path, result)
     assert page.stat().st_size < 700_000
     assert_taps_equal_the_rasters(visit(page), page, [(120.66, 24.15), (120.31, 22.63)])
+    address = serve(tmp_path)
+    asked = [url.removeprefix(address) for url in visit(address).requests if address in url]
+    sizes = [(tmp_path / (name.partition("?")[0] or "index.html")).stat().st_size for name in asked]
+    assert len(sizes) > 4 and sum(sizes) < 400_000
 
 
 def test_without_leaflet_the_page_says_why_it_is_empty(visit, tmp_path):
-    visitor = visit(page_of(tmp_path, hour_in()))
+    visitor = visit(page_of(tmp_path, hour_in()), locale="fr")
     visitor.page.route("**/leaflet.*", lambda route: route.abort())
     visitor.page.reload()
     notice = visitor.page.locator("#waiting")
-    assert "Check your connection" in notice.inner_text()
+    notice.filter(has_text="Vérifiez votre connexion").wait_for()
     assert 0 <= notice.bounding_box()["y"] < 100
     # Clicking fails if anything covers it.
     notice.click(timeout=2000)

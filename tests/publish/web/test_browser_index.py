@@ -1,42 +1,33 @@
-"""The public map in a real browser: hours, the address, phones and the keyboard."""
+"""The public map in a real browser: its hours, its address and its downloads."""
 
 import re
 import shutil
+import tarfile
+from dataclasses import replace
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 
-from geocal.publish import refresh_site, write_hour
-from tests.publish.web.hours import hour_in, later, painted, publish, region_with
-
-PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
-
-
-def hour(n, value, **summary):
-    return later(painted(hour_in(), value), n, **summary)
-
-
-@pytest.fixture(scope="module")
-def four_hours(tmp_path_factory):
-    """08:00 to 12:00 in Taipei, at 10, 20, 30 and 40 µg/m³. The slider has the last three."""
-    results = [hour(n, 10 * (n + 1)) for n in range(4)]
-    settings = {"map": {"recent_hours": 3}, "products": ("raster", "points", "map")}
-    return publish(tmp_path_factory.mktemp("site") / "maps", *results, **settings).public
+from geocal.pollutants import POLLUTANTS
+from geocal.publish import OutputFolder, refresh_site, stored, write_hour
+from geocal.publish.web import write_switch_page
+from tests.publish.web.hours import hour, publish, region_with
+from tests.stored.make import FORMAT1
 
 
 def test_the_latest_hour_comes_first_and_the_others_on_demand(four_hours, serve, visit):
     visitor = visit(serve(four_hours))
-    assert visitor.text("#when").split("\n") == ["15 Jan 2025, 11:00–12:00 GMT+8", "30 minutes ago"]
+    assert visitor.text("#when") == "15 Jan 2025, 11:00–12:00 GMT+8 30 minutes ago"
     assert visitor.text("#notices") == ""
     assert set(re.findall(r"hours/(\w+)/", " ".join(visitor.requests))) == {"20250115T0300Z"}
+    assert not [url for url in visitor.requests if re.search("places|words|raw|stations_", url)]
     visitor.tap(121.5, 25)
-    visitor.page.wait_for_selector(".chart")
-    bars = visitor.page.locator(".chart title").all_text_contents()
-    assert [bar.split()[:2] for bar in bars] == [
-        ["09:00", "20.0"],
-        ["10:00", "30.0"],
-        ["11:00", "40.0"],
-    ]
+    assert visitor.chart() == {
+        "09:00": "20.0 µg/m³, Moderate",
+        "10:00": "30.0 µg/m³, Moderate",
+        "11:00": "40.0 µg/m³, Unhealthy for sensitive groups",
+    }
 
 
 def test_play_runs_through_the_hours_even_from_disk(four_hours, visit):
@@ -56,8 +47,7 @@ def test_play_runs_through_the_hours_even_from_disk(four_hours, visit):
 def test_the_address_restores_the_view_the_hour_and_the_layer(four_hours, serve, visit):
     first = visit(serve(four_hours))
     assert "hour=" not in first.page.url
-    first.page.fill("#slider", "0")
-    first.page.check("[value=raw]")
+    first.slide_to(0).page.check("[value=raw]")
     first.settled().look_at(121.3, 24.9, 11)
     assert first.page.url.endswith("#map=11/24.90000/121.30000&hour=20250115T0100Z&layer=raw")
     second = visit(first.page.url)
@@ -70,7 +60,9 @@ def test_old_and_broken_links_still_open(four_hours, serve, visit):
     address = serve(four_hours)
     visitor = visit(f"{address}#hour=20250115T0000Z")
     assert "10.0 µg/m³" in visitor.tap(121.5, 25)
-    visitor.open(f"{address}#hour=../../x&map=a/b&layer=nothing&language=constructor")
+    assert list(visitor.chart()) == [f"{n:02}:00" for n in range(12)]
+    assert [bar[:4] for bar in visitor.chart().values()][8:] == ["10.0", "20.0", "30.0", "40.0"]
+    visitor.open(f"{address}#hour=../../x&map=a/b&layer=nothing&language=constructor&place=99,x")
     visitor.sees("#notices", "The hour in this link has no map")
     assert "11:00–12:00" in visitor.text("#hour")
 
@@ -92,7 +84,7 @@ def test_an_open_page_picks_up_new_provisional_and_revised_hours(tmp_path, serve
     versions = {url for url in visitor.requests if "0300Z/map/estimate" in url}
     assert len(versions) == 2
 
-    visitor.page.fill("#slider", "0")
+    visitor.slide_to(0)
     publish(folder.public, hour(4, 50))
     visitor.waits_a_minute()
     visitor.page.wait_for_selector("#slider[max='2']")
@@ -114,6 +106,11 @@ def test_an_hour_that_fails_to_load_is_never_mislabelled(four_hours, tmp_path, s
     visitor.page.fill("#slider", "0")
     visitor.sees("#notices", "could not be loaded")
     assert "11:00–12:00" in visitor.text("#hour")
+    assert "hour=" not in visitor.page.url
+    assert visitor.page.input_value("#slider") == "2"
+    visitor.tap(121.5, 25)
+    assert visitor.chart()["09:00"] == "Could not be loaded"
+    assert visitor.text("#outlook") == "Moving average, which the index uses: Could not be loaded"
 
 
 def test_a_page_says_when_it_is_simulated_and_when_it_goes_stale(tmp_path, visit):
@@ -137,53 +134,59 @@ def test_every_download_exists(page, count, four_hours, serve, visit):
             assert reply.read()
 
 
-def test_a_phone_in_taiwan_gets_chinese_and_everything_fits(four_hours, serve, visit):
-    here = {"geolocation": {"longitude": 121.5, "latitude": 25}, "permissions": ["geolocation"]}
-    visitor = visit(serve(four_hours), locale="zh-TW", **PHONE, **here)
-
-    def assert_on_screen(*parts):
-        for part in parts:
-            box = visitor.page.locator(part).bounding_box()
-            assert box["x"] >= 0 and box["x"] + box["width"] <= 375, part
-            assert box["y"] >= 0 and box["y"] + box["height"] <= 667.5, part
-
-    assert "對敏感族群不健康" in visitor.text("#legend")
-    assert visitor.page.get_attribute("html", "lang") == "zh-Hant"
-    for next_language in "中文", "English":
-        assert_on_screen("#heading", "#timeline", "#legend li >> nth=-1", "#accuracy")
-        assert visitor.page.locator(".folium-map").bounding_box()["height"] > 350
-        visitor.page.tap("#language")
-        visitor.sees("#language", next_language)
-    visitor.page.tap("#open-more")
-    visitor.page.tap("[value=uncertainty]")
-    visitor.page.tap("#close-more")
-    visitor.page.tap("#my_location")
-    visitor.sees(".range", "90% 範圍：38.0 至 44.0")
-    visitor.page.wait_for_selector(".chart")
-    visitor.page.wait_for_selector(".leaflet-pan-anim", state="detached")
-    assert_on_screen(".leaflet-popup")
+def test_a_link_of_the_first_release_opens_as_it_did(four_hours, serve, visit):
+    view = "#map=10/24.9/121.4&hour=20250115T0200Z&layer=raw&show=surface,stations&language=zh-Hant"
+    visitor = visit(serve(four_hours) + view)
+    assert visitor.view() == pytest.approx([121.4, 24.9, 10], abs=2e-3)
+    assert "2025年1月15日 10:00–11:00" in visitor.text("#hour")
+    ticked = visitor.page.eval_on_selector_all("#more :checked", "all => all.map(a => a.value)")
+    assert ticked == ["raw", "surface", "stations"]
 
 
-def test_the_keyboard_alone_reads_a_place_and_changes_hour_and_layer(four_hours, serve, visit):
-    visitor = visit(serve(four_hours))
-    keys = visitor.page.keyboard
+def test_hours_of_format_1_show_in_the_new_page(tmp_path, serve, visit):
+    with tarfile.open(FORMAT1 / "folders.tar.gz") as packed:
+        packed.extractall(tmp_path, filter="data")
+    folder = OutputFolder(tmp_path / "maps")
+    refresh_site(folder, region_with(map={"recent_hours": 1}))
+    visitor = visit(f"{serve(folder.public)}#hour=20250115T0100Z&place=25.03,121.5")
+    expected = [stored.read_surface(folder, h).sample([121.5], [25.03])[0] for h in folder.hours()]
+    bars = [float(bar.split()[0]) for bar in visitor.chart().values() if bar != "No map"]
+    assert bars == pytest.approx(expected, abs=0.1)
+    assert float(visitor.text(".value")) == bars[1]
+    assert visitor.text("#title") == "Frozen town PM2.5"
+    assert "Simulated" in visitor.text("#notices")
 
-    def tab_to(selector):
-        for _ in range(20):
-            keys.press("Tab")
-            if visitor.page.locator(f"{selector}:focus").count():
-                return
-        pytest.fail(f"Tab never reaches {selector}")
 
-    tab_to(".folium-map")
-    assert visitor.page.is_visible("#keys")
-    keys.press("Enter")
-    visitor.sees("#spoken", "40.0")
-    keys.press("Escape")
-    visitor.page.wait_for_selector(".leaflet-popup", state="detached")
-    tab_to("#slider")
-    keys.press("ArrowLeft")
-    visitor.sees("#hour", "10:00–11:00")
-    tab_to("[name=layer]")
-    keys.press("ArrowRight")
-    visitor.sees("#legend-title", "Width of the 90% range")
+def test_an_hours_own_page_leads_to_the_current_map_at_the_same_place(four_hours, visit, tmp_path):
+    page = four_hours / "hours/20250115T0000Z/map.html"
+    visitor = visit(page, locale="pl")
+    assert "10,0 µg/m³" in visitor.tap(121.5, 25)
+    visitor.page.click("#current")
+    assert visitor.sees(".value", "40,0").text("#age") == "30 minut temu"
+    # A copy that was sent on has no site behind it, and only the region's own language.
+    alone = visit(Path(shutil.copy(page, tmp_path)), locale="pl")
+    assert not alone.page.is_visible("#current")
+    assert alone.page.locator("#language option").all_text_contents() == ["English", "中文"]
+    assert alone.text("#notices") == "Not current. This map is from 3 hours ago."
+
+
+def test_the_switch_keeps_the_place_the_hour_and_the_language(tmp_path, serve, visit):
+    out = tmp_path / "site"
+    for name, base in ("pm25", 10), ("pm10", 70):
+        results = [
+            replace(hour(n, base + n, pollutant=name), pollutant=POLLUTANTS[name]) for n in range(2)
+        ]
+        publish(out / name, *results, pollutant=name, private=tmp_path / name)
+    write_switch_page(out, region_with(), ["pm25", "no2", "pm10"])
+    for address in serve(out), out / "index.html":
+        visitor = visit(address)
+        assert visitor.text("#pollutants").split() == ["PM2.5", "PM10"]
+        visitor.page.select_option("#language", "de")
+        visitor.settled().slide_to(0).tap(121.5, 25)
+        assert visitor.text(".headline").split() == ["10,0", "µg/m³", "Gut"]
+        visitor.page.click("#to-pm10")
+        visitor.sees("#title", "PM10-Karte")
+        assert visitor.text(".headline").split() == ["70,0", "µg/m³", "Mäßig"]
+        assert "08:00–09:00" in visitor.text("#hour")
+        assert visitor.view() == pytest.approx([121.5, 25, 14], abs=1e-3)
+        assert visitor.page.get_attribute("#file-estimate", "href").startswith("pm10/hours/")

@@ -2,8 +2,10 @@
 
 import json
 import re
+import subprocess
 from dataclasses import replace
 from importlib.resources import files
+from pathlib import Path
 from typing import get_args
 
 import folium
@@ -12,20 +14,18 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from rjsmin import jsmin
 
-from geocal.flags import Flag
-from geocal.mapping.fusion.model import MODELS
-from geocal.pollutants import PM25, POLLUTANTS
+from geocal.pollutants import PM25
 from geocal.publish import OutputFolder, write_hour
 from geocal.publish.web import hour_map, write_hour_map
+from geocal.publish.web.page import SCRIPTS, rendered, source
 from geocal.publish.web.parts import tenths
 from geocal.scales import ScaleName, official_scale
-from geocal.settings import MapSettings
 from tests.publish.web import hours
 from tests.publish.web.hours import hour_in, overlay_in, painted, place_of, region_with
 
 ASSETS = files("geocal.publish.web") / "assets"
-WORDS = json.loads((ASSETS / "words.json").read_bytes())
 
 
 def page_of(result, path, **settings):
@@ -74,10 +74,10 @@ def test_the_page_loads_leaflet_and_nothing_else(tmp_path):
 def test_the_written_page_is_the_folium_map(tmp_path):
     page = hour_map(hour_in(), region_with())
     assert isinstance(page, folium.Map)
-    written, rendered = page_of(hour_in(), tmp_path), page.get_root().render()
-    # Only the written one has downloads beside it.
-    without_data = re.compile(r"<script>geocal\.receive.*<!--hour-->", re.DOTALL)
-    assert without_data.sub("", written) == without_data.sub("", rendered)
+    written = page_of(hour_in(), tmp_path)
+    # Only the written one has downloads beside it, and only the other has every language.
+    without_data = re.compile(r'"[\w+/=]{9000,}"|<script>geocal\.receive.*?</script>', re.DOTALL)
+    assert without_data.sub("", written) == without_data.sub("", rendered(page))
 
 
 @pytest.mark.parametrize("says_so", ["result", "region"])
@@ -107,21 +107,26 @@ def test_a_shown_value_is_close_and_in_the_same_category(value, name):
     assert (scale.category(shown) == scale.category(values)).all()
 
 
-def test_every_phrase_is_in_every_language_with_the_same_blanks():
-    languages = set(get_args(MapSettings.model_fields["language"].annotation)) - {"auto"}
-    for key, phrases in WORDS.items():
-        assert set(phrases) == languages, key
-        blanks = {frozenset(re.findall(r"{\w+}", phrase)) for phrase in phrases.values()}
-        assert len(blanks) == 1, key
+def test_a_stored_hours_page_is_small(tmp_path):
+    page = page_of(hour_in(), tmp_path)
+    data = sum(path.stat().st_size for path in tmp_path.glob("map/*.js"))
+    assert len(re.sub(r'data:image/png[^"]*', "", page).encode()) - data < 44_000
 
 
-def test_every_flag_scale_and_label_has_its_words():
-    needed = {f"flag_{flag}" for flag in Flag if flag != Flag.OK}
-    needed |= {f"model_{model}" for model in (*MODELS, "offset")}
-    for name in get_args(ScaleName):
-        scale = official_scale(name, POLLUTANTS["pm10"])
-        needed |= {scale.name, *(category.name for category in scale.categories)}
-    for asset in ASSETS.iterdir():
-        text = asset.read_text(encoding="utf-8")
-        needed |= set(re.findall(r'(?:say\(|report\(|data-word=|data-label=)"(\w+)"', text))
-    assert needed <= set(WORDS)
+@pytest.mark.parametrize("kind", SCRIPTS)
+def test_the_script_passes_the_linter_and_survives_the_minifier(kind, npm):
+    eslint, script = npm("eslint"), source(kind)
+
+    def node(*words, given):
+        done = subprocess.run(["node", *words], input=given, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    config = Path(__file__).with_name("eslint.config.mjs")
+    unpack = (ASSETS / "unpack.js").read_text(encoding="utf-8")
+    node(eslint / "bin/eslint.js", "--config", config, "--stdin", given=f"{script};\n{unpack}")
+    tokens = f"""
+        const text = require("fs").readFileSync(0, "utf8");
+        const found = require({str(npm("espree"))!r}).tokenize(text, {{ecmaVersion: 2023}});
+        console.log(found.map((token) => token.value).join("\\n"));"""
+    assert node("-e", tokens, given=jsmin(script)) == node("-e", tokens, given=script)

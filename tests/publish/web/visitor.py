@@ -1,11 +1,16 @@
 """What a person can do with a map page, and what they see."""
 
+import io
 from datetime import datetime
 from urllib.parse import urlsplit
+
+import numpy as np
+from PIL import Image
 
 from tests.publish.web.hours import decoded
 
 MAP = "window[document.querySelector('.folium-map').id]"
+PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
 
 
 class Visitor:
@@ -48,12 +53,29 @@ class Visitor:
         return [centre["lng"], centre["lat"], self.page.evaluate(f"{MAP}.getZoom()")]
 
     def tap(self, lon, lat, zoom=14):
-        """Click a place with the mouse, and give the popup's text."""
-        self.page.evaluate(f"void {MAP}.closePopup()")
-        self.page.wait_for_selector(".leaflet-popup", state="detached")
+        """Click a place with the mouse, and give its panel's text."""
         self.look_at(lon, lat, zoom)
         self.page.click(".folium-map")
-        return self.text(".leaflet-popup-content")
+        return self.text("#place")
+
+    def pixel_of(self, lon, lat):
+        """Where a place is in the window."""
+        point = self.page.evaluate(f"{MAP}.latLngToContainerPoint([{lat}, {lon}])")
+        box = self.page.locator(".folium-map").bounding_box()
+        return box["x"] + point["x"], box["y"] + point["y"]
+
+    def chart(self):
+        """The time and reading of each column."""
+        self.page.wait_for_selector("#history[aria-busy=false] .chart")
+        titles = self.page.locator(".chart title").all_text_contents()
+        return dict(title.replace("\xa0", " ").split(" ", 1) for title in titles)
+
+    def slide_to(self, position):
+        self.page.fill("#slider", str(position))
+        return self.settled()
+
+    def screenshot(self, selector):
+        return np.array(Image.open(io.BytesIO(self.page.locator(selector).screenshot())))[..., :3]
 
     def overlay(self):
         """The pixels and bounds of the surface on screen."""

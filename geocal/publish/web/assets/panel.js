@@ -1,121 +1,140 @@
 // The heading, the legend, and the panel of layers, facts and downloads.
 
+function label(node, key) {
+  node.setAttribute("aria-label", say(key));
+  if (node.matches("a, button, select")) node.title = say(key);
+}
+
 function showWords() {
-  document.documentElement.lang = state.language;
+  const rightToLeft = /^(ar|ckb|dv|fa|he|ps|sd|ug|ur|yi)\b/.test(state.language);
+  Object.assign(document.documentElement, { lang: state.language, dir: rightToLeft ? "rtl" : "ltr" });
   for (const node of document.querySelectorAll("[data-word]")) node.textContent = say(node.dataset.word);
   for (const node of document.querySelectorAll("[data-label]")) label(node, node.dataset.label);
-  const title = say(settings.name ? "title" : "title_unnamed");
-  document.title = byId("title").textContent = title;
-  byId("language").lang = nextLanguage();
-  byId("language").textContent = settings.words.language[nextLanguage()];
+  document.title = byId("title").textContent = say(settings.name ? "title" : "title_unnamed");
+  const offered = languages.filter((tag) => archive.root !== null || dictionaries.has(tag));
+  fill("language", ...offered.map((tag) => element("option", { value: tag, lang: tag }, settings.languages[tag])));
+  byId("language").value = state.language;
+  byId("languages").hidden = offered.length < 2;
 }
 
-function label(node, key) {
-  node.title = node.ariaLabel = say(key);
-}
-
-const nextLanguage = () => languages[(languages.indexOf(state.language) + 1) % languages.length];
+const isBorrowed = ({ start, calibrated_at, provisional }) => provisional || (calibrated_at ?? start) !== start;
 
 /** The hour, its age, and every reason not to take the map as the air right now. */
-function showHeading({ entry, hour }, trouble) {
-  const endOf = ({ start }) => Date.parse(start) + HOUR_MS;
-  Object.assign(byId("hour"), { dateTime: entry.start, textContent: hourText(entry.start) });
-  byId("age").textContent = endOf(entry) > Date.now() ? say("in_progress") : ago(endOf(entry));
-  const newestEnd = endOf(hours.at(-1));
-  const stale = Date.now() - newestEnd > settings.stale_after_hours * HOUR_MS;
+function showHeading() {
+  const endOf = ({ start, members }) => Date.parse(members?.at(-1).start ?? start) + HOUR_MS;
+  const { entry = site.hours.at(-1), hour = {} } = shown ?? {};
+  if (shown) Object.assign(byId("hour"), { dateTime: entry.start, textContent: periodText(entry) });
+  fill("age", !shown ? say("loading") : endOf(entry) > Date.now() ? say("in_progress") : ago(endOf(entry)));
+  const isOld = (one) => one && Date.now() - endOf(one) > settings.stale_after_hours * HOUR_MS;
+  const newest = archive.follows && site.hours.at(-1);
+  const since = hour.calibrated_at && isBorrowed(hour) && say("calibrated_at", { time: clock(hour.calibrated_at, { ...DAY, ...TIME }) });
+  const caveat = (word) => [say(`caveat_${word}`), ["no_stations", "stations_doubted"].includes(word) && since].filter(Boolean).join(" ");
   const notices = [
-    trouble && ["trouble", say(trouble)],
-    settings.simulated && ["simulated", say("simulated")],
-    stale && ["stale", say(isPublicMap() ? "stale" : "past", { age: ago(newestEnd) })],
-    hour?.provisional && ["provisional", say("provisional")],
-  ].filter(Boolean);
-  // Screen readers announce every rewrite of a status, even to the same words.
-  if (byId("notices").textContent === notices.map(([, text]) => text).join("")) return;
-  byId("notices").replaceChildren(...notices.map(([kind, text]) => element("p", { class: kind }, text)));
+    ["trouble", trouble && say(trouble)],
+    ["simulated", settings.simulated && say("simulated")],
+    ["stale", isOld(newest) ? say("stale", { age: ago(endOf(newest)) }) : isOld(entry) && say("past", { age: ago(endOf(entry)) })],
+    ["provisional", hour.provisional && say("provisional")],
+    ...(hour.caveats ?? []).map((word) => ["caveat", caveat(word)]),
+  ];
+  // An age that changes with every step of the slider is not worth announcing.
+  const quiet = (kind) => kind === "stale" && archive.follows && !isOld(newest);
+  fill("notices", ...notices.map(([kind, text]) => text && element("p", { class: kind, "aria-hidden": quiet(kind) }, text)));
 }
 
 function showLegend() {
-  const { bands, name, indexHours } = layerScale(state.layer);
-  const uncertainty = state.layer === "uncertainty";
-  byId("legend-title").textContent = say(`legend_${state.layer}`);
+  const layer = shown?.layer ?? "estimate";
+  const { bands, name, indexHours } = layerScale(layer);
+  const daily = shown?.entry.members;
+  fill("legend-title", say(daily ? "daily_legend" : `legend_${layer}`));
   const rows = bands.map(({ name, colour, low, high, shades }) =>
     element(
       "li",
       {},
       element("i", { style: `background:${colour} linear-gradient(90deg,${shades})` }),
-      element("span", { class: "limits" }, Number.isNaN(high) ? `${low}+` : `${low}–${high}`),
       element("span", { class: "band" }, scaleWord(name)),
+      element("span", { class: "limits" }, Number.isNaN(high) ? `${number(low)}+` : `${number(low)}–${number(high)}`),
     ),
   );
-  byId("legend").replaceChildren(...rows);
-  const note = indexHours > 1 ? "not_the_index" : indexHours ? "hourly_index" : "own_scale";
-  const blanks = { scale: scaleWord(name), hours: indexHours };
-  byId("legend-note").textContent = say(uncertainty ? "uncertainty_note" : note, blanks);
+  fill("legend", ...rows);
+  byId("unsure").hidden = !(layer === "estimate" && shown?.unsure?.includes(1));
+  const note = !indexHours ? "own_scale" : indexHours > 1 && !daily ? "not_the_index" : "hourly_index";
+  fill("legend-note", say(layer === "uncertainty" ? "uncertainty_note" : note, { scale: scaleWord(name), hours: indexHours }));
 }
 
+/** Offer only what would draw something. */
 function showChoices() {
-  for (const input of document.getElementsByName("layer")) input.checked = input.value === state.layer;
-  for (const input of document.getElementsByName("show")) input.checked = state.show.has(input.value);
+  for (const input of document.getElementsByName("layer")) {
+    input.checked = input.value === (shown?.layer ?? state.layer);
+    input.parentNode.hidden = shown && !shown.layers.includes(input.value);
+  }
+  for (const input of document.getElementsByName("show")) {
+    input.checked = state.show.has(input.value);
+    if (!shown || !GROUPS.includes(input.value)) continue;
+    const { used, rejected = 0 } = shown.hour;
+    fill(`count-${input.value}`, number(used?.[input.value] ?? rejected));
+    input.parentNode.hidden = !shown.instruments.some(({ group }) => group === input.value);
+  }
   byId("colour-vision").checked = state.palette === "colour_vision";
 }
 
-function showFacts({ entry, hour, layer }, tilesLeftOut) {
-  const { rmse, used, checked } = hour;
+function credit({ attribution, url }) {
+  return /^https?:\/\//.test(url) ? element("a", { href: url, rel: "noopener" }, attribution) : attribution;
+}
+
+function showFacts(tilesLeftOut) {
+  const { entry, hour, layer } = shown;
+  const { rmse = {}, checked = 0 } = hour;
   const errors = Object.fromEntries(Object.entries(rmse).map(([key, value]) => [key, optionalAmount(value)]));
-  const accuracy = !checked ? "unchecked" : hour.provisional ? "accuracy_provisional" : "accuracy";
+  const accuracy = entry.members ? "mean_note" : !errors.map ? "unchecked" : isBorrowed(hour) ? "accuracy_provisional" : "accuracy";
   // A layer that is there to compare must not borrow the map's accuracy.
   const own = { raw: errors.raw_sensors, stations_only: errors.stations_only }[layer];
-  const blanks = { count: whole(checked), error: errors.map, own };
-  byId("accuracy").textContent = say(own && accuracy === "accuracy" ? "accuracy_compared" : accuracy, blanks);
-  for (const [group, count] of Object.entries({ ...used, rejected: hour.rejected })) {
-    byId(`count-${group}`).textContent = whole(count);
-  }
-  const size = hour.resolution_m >= 1000 ? `${hour.resolution_m / 1000} km` : `${hour.resolution_m} m`;
+  const blanks = { count: number(entry.members?.length ?? checked), error: errors.map, own };
+  fill("accuracy", say(own && accuracy === "accuracy" ? "accuracy_compared" : accuracy, blanks));
   const sentences = [
     say(`model_${hour.model}`),
-    say("how_to_read", { size }),
-    Object.values(errors).every(Boolean) && say("comparison", errors),
-    hour.withheld && say("withheld", { count: whole(hour.withheld) }),
+    say("how_to_read", { size: distance(hour.resolution_m) }),
+    errors.map && errors.raw_sensors && errors.stations_only && say("comparison", errors),
+    hour.snapshot && say("snapshot"),
+    hour.withheld && say("withheld", { count: number(hour.withheld) }),
+    say("advice_1") && say("about_advice"),
     tilesLeftOut && say("no_tiles"),
+    say("translation"),
   ];
-  const credits = hour.sources.map(({ attribution, url }) =>
-    /^https?:\/\//.test(url) ? element("a", { href: url, rel: "noopener" }, attribution) : attribution,
-  );
-  byId("about").replaceChildren(
-    ...sentences.filter(Boolean).map((sentence) => element("p", {}, sentence)),
-    ...credits.map((credit) => element("p", { class: "source" }, say("data"), credit)),
-    element("p", {}, say("made_with")),
+  fill(
+    "about",
+    ...sentences.map((sentence) => sentence && element("p", {}, sentence)),
+    ...hour.sources.map((source) => paragraph("source", say("data"), credit(source))),
+    element("p", {}, say("made_with"), archive.follows && ` ${say("place_names")}`),
   );
 
-  const files = Object.entries(hour.files).filter(([kind]) => isPublicMap() || kind !== "map");
-  // In latest/ the same files have other names.
-  const folder = entry.path ?? (/\/latest\/[^/]*$/.test(location.pathname) ? `../hours/${entry.stamp}/` : "");
+  const files = Object.entries(hour.files ?? {}).filter(([kind]) => archive.follows || kind !== "map");
   const link = ([kind, file]) => {
-    const href = `${folder}${file}?v=${entry.version}`;
-    return element("li", {}, element("a", { href }, say(`file_${kind}`)));
+    const href = `${archive.folderOf(entry)}${file}?v=${entry.version}`;
+    return element("li", {}, element("a", { href, id: `file-${kind}` }, say(`file_${kind}`)));
   };
-  byId("downloads").replaceChildren(...files.map(link));
+  fill("downloads", ...files.map(link));
   byId("download-section").hidden = !files.length;
 }
 
-/** Wire the panel's controls. `change` takes the part of the state that the visitor changed. */
-function listenToPanel(change) {
-  byId("language").onclick = () => change({ language: nextLanguage() });
-  byId("more").onchange = () => {
-    const ticked = (name) => [...document.getElementsByName(name)].filter((input) => input.checked);
+function listenToPanel() {
+  byId("language").onchange = ({ target: { value } }) => (remembered("language", value), change({ language: value }));
+  byId("more").onchange = ({ target }) => {
+    const ticked = [...document.getElementsByName("show")].filter((input) => input.checked);
     change({
-      layer: ticked("layer")[0].value,
-      show: new Set(ticked("show").map((input) => input.value)),
+      layer: target.name === "layer" ? target.value : state.layer,
+      show: new Set(ticked.map((input) => input.value)),
       palette: byId("colour-vision").checked ? "colour_vision" : "standard",
     });
   };
   // On a phone the panel is a sheet over the map.
   const setSheet = (open) => {
     byId("more").classList.toggle("open", open);
-    byId("open-more").ariaExpanded = open;
-    byId(open ? "close-more" : "open-more").focus();
+    byId("open-more").setAttribute("aria-expanded", open);
   };
-  byId("open-more").onclick = () => setSheet(!byId("more").classList.contains("open"));
-  byId("close-more").onclick = () => setSheet(false);
-  byId("more").addEventListener("keydown", ({ key }) => key === "Escape" && setSheet(false));
+  const toggle = (open) => (setSheet(open), byId(open ? "close-more" : "open-more").focus());
+  byId("open-more").onclick = () => toggle(!byId("more").classList.contains("open"));
+  byId("close-more").onclick = () => toggle(false);
+  byId("more").addEventListener("keydown", ({ key }) => key === "Escape" && toggle(false));
+  // It would hide whatever has the focus beneath it.
+  document.addEventListener("focusin", ({ target }) => target.closest("#more, #heading") || setSheet(false));
 }

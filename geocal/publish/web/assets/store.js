@@ -7,52 +7,38 @@ const REFRESH_MS = 60e3;
 const NO_VALUE = 0xffff;
 const received = new Map();
 const loading = new Map();
-/** The hours on offer, oldest first. Those of the public map have a `path`. */
-let hours = [];
+/** The list that the site gave last: its recent `hours`, oldest first, and its `first` of all. */
+let site = { hours: [] };
 
 function receive(name, version, content) {
   received.set(`${version}/${name}`, content);
 }
 
-function list(site) {
-  if (site.format <= settings.format) hours = site.hours;
+function list(given) {
+  if (given.format <= settings.format) site = given;
   // A newer geocal needs its own page. Waiting first avoids a loop if a cache holds the old one.
   else if (performance.now() > REFRESH_MS) location.reload();
 }
 
-const isPublicMap = () => "path" in hours[0];
-
-function runScript(address) {
-  if (!loading.has(address)) {
-    const script = element("script", { src: address });
+/** Run one of the site's scripts, and say whether it loaded. */
+function runScript(path) {
+  if (!loading.has(path)) {
+    const script = element("script", { src: archive.root + path, charset: "utf-8" });
     const finished = new Promise((resolve) => (script.onload = script.onerror = resolve));
-    loading.set(address, finished.then(() => (script.remove(), loading.delete(address))));
+    loading.set(path, finished.then(({ type }) => (script.remove(), loading.delete(path), type === "load")));
     document.head.append(script);
   }
-  return loading.get(address);
+  return loading.get(path);
 }
+
+const runSiteScript = (path) => runScript(`${path}?v=${site.edition ?? ""}`);
 
 async function part(entry, name) {
-  const key = `${entry.version}/${name}`;
-  if (!received.has(key)) await runScript(`${entry.path}map/${name}.js?v=${entry.version}`);
+  const [key, path] = [`${entry.version}/${name}`, `${entry.path}map/${name}.js?v=${entry.version}`];
+  // During an upload a cache can file the old content under the new address, so ask past it.
+  if (!received.has(key) && (await runScript(path)) && !received.has(key)) await runScript(`${path}&t=${Date.now()}`);
   if (!received.has(key)) throw new Error(`${entry.stamp} has no part ${key}`);
   return received.get(key);
-}
-
-/** Reread the list. An hour from an old link, named by `stamp`, joins it if it still exists. */
-async function refreshHours(stamp) {
-  const fresh = `?t=${Date.now()}`;
-  await runScript(`hours.js${fresh}`);
-  const current = new Set(hours.map((entry) => entry.version));
-  for (const key of received.keys()) if (!current.has(key.split("/")[0])) received.delete(key);
-  if (!/^\d{8}T\d{4}Z$/.test(stamp) || hours.some((entry) => entry.stamp === stamp)) return;
-  const path = `hours/${stamp}/`;
-  await runScript(`${path}map/hour.js${fresh}`);
-  for (const [key, { start }] of received) {
-    if (start?.replace(/[-:]|00(?=Z)/g, "") !== stamp) continue;
-    hours.push({ stamp, start, path, version: key.split("/")[0], mean: null });
-    hours.sort((one, other) => one.start.localeCompare(other.start));
-  }
 }
 
 /** One block of a layer, in tenths, row by row. */
@@ -73,10 +59,6 @@ const blockWidth = (columns, across) => Math.min(settings.block, columns - acros
 
 /** A whole layer, in tenths, row by row. */
 async function cellsOf(entry, layer) {
-  if (layer === "uncertainty") {
-    const [low, high] = await Promise.all([cellsOf(entry, "low"), cellsOf(entry, "high")]);
-    return high.map((top, n) => (top === NO_VALUE ? top : top - low[n]));
-  }
   const { grid, blocks } = await part(entry, "hour");
   const [rows, columns] = grid.shape;
   const cells = new Uint16Array(rows * columns).fill(NO_VALUE);
@@ -93,16 +75,26 @@ async function cellsOf(entry, layer) {
   return cells;
 }
 
-/** The value of the raster cell at a place, or null where there is none. */
-async function valueAt(entry, layer, place) {
-  const { grid, blocks } = await part(entry, "hour");
+/** All that is drawn of an hour. A layer that it has no instruments for gives way to the estimate. */
+async function loadHour(entry, wanted) {
+  const cellLoads = ["estimate", "low", "high"].map((layer) => cellsOf(entry, layer));
+  const loads = [part(entry, "hour"), instrumentsOf(entry), ...cellLoads];
+  const [hour, instruments, estimate, low, high] = await Promise.all(loads);
+  const has = (group) => instruments.some((instrument) => instrument.group === group);
+  const layers = ["estimate", "uncertainty", has("sensors") && "raw", has("stations") && "stations_only"];
+  const layer = layers.includes(wanted) ? wanted : "estimate";
+  const widths = high.map((top, n) => (top === NO_VALUE ? top : top - low[n]));
+  const least = 10 * settings.unsure_width;
+  const unsure = widths.map((width, n) => width !== NO_VALUE && width > Math.max(least, estimate[n]));
+  const cells = { estimate, uncertainty: widths }[layer] ?? (await cellsOf(entry, layer));
+  return { hour, instruments, estimate, low, high, unsure, layers, layer, cells };
+}
+
+/** The [row, column] of the raster cell at a place, or null off the grid. */
+function cellAt(grid, place) {
   if (!L.latLngBounds(grid.bounds).contains(place)) return null;
   const cell = cellFinder(grid)(onUnitMap(place)).map(Math.floor);
-  if (cell.some((index, axis) => index < 0 || index >= grid.shape[axis])) return null;
-  const [down, across] = cell.map((index) => Math.floor(index / settings.block));
-  if (!blocks.includes(`${down}-${across}`)) return null;
-  const values = await blockOf(entry, layer, `${down}-${across}`);
-  const [row, column] = cell.map((index) => index % settings.block);
-  const tenths = values[row * blockWidth(grid.shape[1], across) + column];
-  return tenths === NO_VALUE ? null : tenths / 10;
+  return cell.every((index, axis) => index >= 0 && index < grid.shape[axis]) ? cell : null;
 }
+
+const fromTenths = (tenths = NO_VALUE) => (tenths === NO_VALUE ? null : tenths / 10);

@@ -3,6 +3,9 @@
 
 /** Pixels between the points at which the projection is worked out. */
 const LATTICE = 8;
+/** Pixels from one stripe to the next, over cells whose estimate is very uncertain. */
+const STRIPE = 9;
+const [WHITE, BLACK] = new Uint32Array(Uint8Array.of(255, 255, 255, 255, 0, 0, 0, 255).buffer);
 
 /** A place on a Mercator map of the world that is one unit wide. */
 const onUnitMap = (place) => L.CRS.EPSG3857.latLngToPoint(L.latLng(place), -8);
@@ -31,7 +34,7 @@ function cellFinder({ bounds, series }) {
 }
 
 /** The pixels in view and a margin for panning, cut to `limits`. Null if none is left. */
-function viewport(map, limits) {
+function viewport(limits) {
   const view = map.getPixelBounds().pad(0.2);
   const most = limits ? L.bounds(limits.map((corner) => map.project(corner))) : view;
   const min = L.point(Math.max(view.min.x, most.min.x), Math.max(view.min.y, most.min.y)).floor();
@@ -63,9 +66,12 @@ function smoothed(cells, rows, columns, row, column) {
   return Math.round(sum);
 }
 
-function warp(cells, grid, scale, { origin, size, worldWidth }) {
-  const image = new ImageData(size.x, size.y);
-  const pixels = new Uint32Array(image.data.buffer);
+/** Two images: the colours, and the ink that the base map needs on them to be legible. */
+function warp({ cells, unsure, layer, hour: { grid } }, { origin, size, worldWidth }) {
+  const images = [0, 1].map(() => new ImageData(size.x, size.y));
+  const [pixels, inks] = images.map((image) => new Uint32Array(image.data.buffer));
+  const scale = layerScale(layer);
+  const striped = layer === "estimate" && unsure;
   const find = cellFinder(grid);
   const [rows, columns] = grid.shape;
   const latticeRow = (y) =>
@@ -84,29 +90,38 @@ function warp(cells, grid, scale, { origin, size, worldWidth }) {
       const row = mix(rowAt[n], rowAt[n + 1], x / LATTICE - n);
       const column = mix(columnAt[n], columnAt[n + 1], x / LATTICE - n);
       const tenths = smoothed(cells, rows, columns, row, column);
-      if (tenths !== NO_VALUE) pixels[y * size.x + x] = scale.pixels[scale.shadeOfTenth[tenths]];
+      if (tenths === NO_VALUE) continue;
+      const shade = scale.shadeOfTenth[tenths];
+      const stripe = striped?.[(row | 0) * columns + (column | 0)] && (x + y) % STRIPE === 0;
+      pixels[y * size.x + x] = stripe ? scale.stripes[shade] : scale.pixels[shade];
+      inks[y * size.x + x] = scale.dark[shade] ? WHITE : BLACK;
     }
   }
-  return image;
+  return images;
 }
 
-/** Erase what lies outside the region, where square cells would blur the coast. */
-function trimToOutline(context, { origin, worldWidth }) {
-  const outline = new Path2D();
+/** An image on a canvas, without what lies outside the region, where cells would blur the coast. */
+function trimmed(image, { origin, worldWidth }) {
+  const canvas = element("canvas", { width: image.width, height: image.height });
+  const context = canvas.getContext("2d", { willReadFrequently: true });
+  context.putImageData(image, 0, 0);
   for (const ring of settings.outline) {
     ring.forEach((place, n) => {
       const { x, y } = onUnitMap(place).multiplyBy(worldWidth).subtract(origin);
-      outline[n ? "lineTo" : "moveTo"](x, y);
+      context[n ? "lineTo" : "moveTo"](x, y);
     });
   }
   context.globalCompositeOperation = "destination-in";
-  context.fill(outline, "evenodd");
+  context.fill("evenodd");
+  return canvas;
 }
 
-/** Set up the land, the outline and the overlay. Returns the function that draws a layer. */
-function surfaceLayer(map, overlay) {
-  map.createPane("land").style.zIndex = 100;
-  map.createPane("lines").style.zIndex = 410;
+/** Set up the land, the outline and the overlay. Returns the function that draws what is shown. */
+function surfaceLayer(overlay) {
+  // map.css says how the three panes in the middle blend with the base map.
+  for (const [name, zIndex] of Object.entries({ land: 100, halve: 300, invert: 310, surface: 320, lines: 410 })) {
+    map.createPane(name).style.zIndex = zIndex;
+  }
   for (const [pane, style] of [
     ["land", { stroke: false, fillColor: "#fff", fillOpacity: 1 }],
     ["lines", { fill: false, color: "#52626e", weight: 0.8 }],
@@ -114,21 +129,25 @@ function surfaceLayer(map, overlay) {
     const renderer = L.svg({ pane, padding: 0.5 });
     L.polygon(settings.outline, { renderer, interactive: false, ...style }).addTo(map);
   }
+  overlay.remove().options.pane = "surface";
+  overlay.addTo(map);
+  const under = ["halve", "invert"].map((pane) => L.svgOverlay(element("canvas", {}), overlay.getBounds(), { pane }).addTo(map));
 
   let newest = null;
-  return async (cells, grid, scale) => {
-    const view = cells && viewport(map, grid.bounds);
+  return async () => {
+    const view = state.show.has("surface") && viewport(shown.hour.grid.bounds);
     const picture = (newest = new Image());
-    if (view) {
-      const canvas = element("canvas", { width: view.size.x, height: view.size.y });
-      const context = canvas.getContext("2d", { willReadFrequently: true });
-      context.putImageData(warp(cells, grid, scale, view), 0, 0);
-      trimToOutline(context, view);
-      // Loaded first, so that the picture and its bounds change in the same frame.
-      await new Promise((resolve) => Object.assign(picture, { onload: resolve, src: canvas.toDataURL() }));
-    }
+    const [colours, inks] = view ? warp(shown, view).map((image) => trimmed(image, view)) : [];
+    // Loaded first, so that the picture and its bounds change in the same frame.
+    if (view) await new Promise((resolve) => Object.assign(picture, { onload: resolve, src: colours.toDataURL() }));
     if (picture !== newest) return;
-    if (view) overlay.setUrl(picture.src).setBounds(view.bounds);
-    overlay.setOpacity(view ? 1 : 0);
+    for (const layer of [overlay, ...under]) layer.setOpacity(view ? 1 : 0);
+    if (!view) return;
+    overlay.setUrl(picture.src).setBounds(view.bounds);
+    for (const layer of under) {
+      const canvas = Object.assign(layer.setBounds(view.bounds).getElement(), { width: inks.width, height: inks.height });
+      canvas.getContext("2d").drawImage(inks, 0, 0);
+    }
+    map.getPane("surface").classList.add("redrawn");
   };
 }

@@ -1,30 +1,41 @@
-// Words, numbers and times in the visitor's language. Text only ever enters the page as text.
+// Words, numbers and times in the visitor's language.
 
-const HOUR_MS = 3600e3;
-const languages = Object.keys(settings.words.language);
-
-/** What the visitor has chosen. The address keeps it, and keeps the hour if that is `pinned`. */
-const state = { entry: null, pinned: false, layer: null, show: null, palette: null, language: null };
+const languages = Object.keys(settings.languages);
+/** The phrases of each language that has loaded. words.py writes them. */
+const dictionaries = new Map();
+const words = (language, phrases) => dictionaries.set(language, phrases);
 
 function preferredLanguage() {
+  const kept = remembered("language");
+  if (languages.includes(kept)) return kept;
   if (settings.language !== "auto") return settings.language;
   const base = (tag) => tag.split("-")[0];
-  const offered = navigator.languages.map((tag) => languages.find((own) => base(own) === base(tag)));
-  return offered.find(Boolean) ?? "en";
+  const nearest = (tag) =>
+    languages.find((own) => `${tag}-`.startsWith(`${own}-`) && own !== base(own)) ??
+    languages.find((own) => base(own) === base(tag));
+  return navigator.languages.map(nearest).find(Boolean) ?? languages[0];
 }
 
-/** A phrase from words.json, with its {blanks} filled. A key that is not there stands for itself. */
+/** Fetch a language that the page does not carry from its site. Says whether it is here now. */
+async function loadLanguage(language) {
+  if (!dictionaries.has(language) && archive.root !== null) await runSiteScript(`words/${language}.js`);
+  return dictionaries.has(language);
+}
+
+/** A phrase with its {blanks} filled: in English if the language lacks it, or else empty. */
 function say(key, blanks = {}) {
-  if (!Object.hasOwn(settings.words, key)) return key;
-  const phrase = settings.words[key][state.language];
+  const phrase = dictionaries.get(state.language)?.[key] ?? dictionaries.get("en")[key] ?? "";
   return phrase.replace(/\{(\w+)\}/g, (_, name) => blanks[name] ?? settings[name]);
 }
 
 /** The names of built-in scales and categories are translated; a user's own are left alone. */
-const scaleWord = (name) => (settings.scales.standard.index_hours ? say(name) : name);
+const scaleWord = (name) => (name && settings.scales.standard.index_hours && say(name)) || name;
 
-const whole = (number) => number.toLocaleString(state.language);
-const amount = (value) => `${value.toFixed(1)}\u00a0${settings.unit}`;
+const number = (value, least = 0) =>
+  value.toLocaleString(state.language, { minimumFractionDigits: least, maximumFractionDigits: 1 });
+const amount = (value) => `${number(value, 1)}\u00a0${settings.unit}`;
+const optionalAmount = (value) => (typeof value === "number" ? amount(value) : null);
+const distance = (metres) => (metres < 1000 ? `${number(metres)}\u00a0m` : `${number(metres / 1000)}\u00a0km`);
 
 function clock(time, fields) {
   // The visitor's own variety of a language decides the order of day and month.
@@ -57,46 +68,6 @@ function ago(time) {
   return new Intl.RelativeTimeFormat(state.language).format(-Math.floor(minutes / length), unit);
 }
 
-const byId = (id) => document.getElementById(id);
-
-/** An HTML element, or an SVG one for a tag such as "svg:path". Falsy children are left out. */
-function element(tag, attributes, ...children) {
-  const made = tag.startsWith("svg:")
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag.slice(4))
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.filter(Boolean));
-  return made;
-}
-
-/** A scale from Python, with look-ups by concentration. */
-function colourScale({ name, index_hours, categories, starts, palette }) {
-  const shadesEach = starts.length / categories.length;
-  const shadeOfTenth = new Uint8Array(0x10000);
-  starts.forEach((start, shade) => shadeOfTenth.fill(shade, start));
-  const shade = (value) => shadeOfTenth[Math.min(Math.max(Math.round(value * 10), 0), 0xffff)];
-  const css = palette.map((rgb) => `rgb(${rgb})`);
-  const dark = palette.map(([red, green, blue]) => 0.3 * red + 0.59 * green + 0.11 * blue < 95);
-  const bands = categories.map((category, n) => ({
-    ...category,
-    low: starts[n * shadesEach] / 10,
-    high: (starts[(n + 1) * shadesEach] - 1) / 10,
-    shades: css.slice(n * shadesEach, (n + 1) * shadesEach),
-  }));
-  return {
-    name,
-    indexHours: index_hours,
-    bands,
-    shadeOfTenth,
-    pixels: new Uint32Array(Uint8Array.from(palette.flatMap((rgb) => [...rgb, 255])).buffer),
-    colour: (value) => css[shade(value)],
-    isDark: (value) => dark[shade(value)],
-    band: (value) => bands[Math.floor(shade(value) / shadesEach)],
-  };
-}
-
-const scales = Object.fromEntries(
-  Object.entries(settings.scales).map(([key, scale]) => [key, colourScale(scale)]),
-);
-const airScale = () => scales[state.palette];
-const layerScale = (layer) => (layer === "uncertainty" ? scales.uncertainty : airScale());
+/** What an entry covers: an hour, or the day that it is the mean of. */
+const periodText = ({ start, members }) =>
+  members ? say("mean_of", { day: clock(start, { year: "numeric", ...DAY }) }) : hourText(start);

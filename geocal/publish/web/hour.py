@@ -1,0 +1,72 @@
+"""One hour as a Folium map, and as a page of one file."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+
+import folium
+
+from geocal.mapping.result import HourResult
+from geocal.publish.names import hour_files
+from geocal.publish.privacy import PublicHour, public
+from geocal.publish.summary import is_simulated
+from geocal.publish.web.frame import Frame, frame_of
+from geocal.publish.web.page import Look, folium_map, rendered
+from geocal.publish.web.parts import ENTRY, PARTS_FOLDER, HourParts, hour_parts, list_script
+from geocal.settings import Region
+
+# What changes from hour to hour goes where these stand. No user's text can hold them.
+_IMAGE_SLOT, _DATA_SLOT = '"data:image/png;base64,slot",\n', "<slot>"
+_DOWNLOADS = ("estimate", "interval", "sensors", "stations", "points", "categories")
+
+
+def hour_map(result: HourResult, region: Region | None = None) -> folium.Map:
+    """One hour as a Folium map, to show in a notebook, add layers to or save.
+
+    Parameters
+    ----------
+    result : HourResult
+        Only the part of it that may be published is drawn.
+    region : Region, optional
+        Gives the name, the time zone and the `map` settings.
+    """
+    look, frame = _look(result, region or Region()), frame_of(result)
+    parts = hour_parts(public(result), frame, look.scale, files={})
+    # No site stands behind it, so it carries every language.
+    languages = look.settings.offered
+    return folium_map("hour", look, frame.outline, _data(parts), parts.image, frame, languages)
+
+
+def write_hour_map(result: PublicHour, path: Path, region: Region) -> None:
+    """Write `map.html` into an hour's folder, and the parts that `index.html` loads."""
+    look, frame = _look(result, region), frame_of(result)
+    parts = hour_parts(result, frame, look.scale, _downloads(result, path))
+    page = _blank_page(look, frame).replace(_IMAGE_SLOT, f'"{parts.image}",\n')
+    (path / "map.html").write_text(page.replace(_DATA_SLOT, _data(parts)), encoding="utf-8")
+    (path / PARTS_FOLDER).mkdir(exist_ok=True)
+    (path / ENTRY).write_text(json.dumps(parts.entry), encoding="utf-8")
+    for name, script in parts.scripts.items():
+        (path / PARTS_FOLDER / f"{name}.js").write_text(script, encoding="utf-8")
+
+
+def _look(result: HourResult, region: Region) -> Look:
+    simulated = is_simulated(result, region)
+    return Look(result.pollutant, region.map, region.name, region.timezone, simulated)
+
+
+def _downloads(result: HourResult, path: Path) -> dict[str, str]:
+    """The files that are in the hour's folder, and the two that are about to be."""
+    names = hour_files(result.pollutant.name, result.start)
+    present = [kind for kind in _DOWNLOADS if (path / names[kind]).exists()]
+    return {kind: names[kind] for kind in (*present, "summary", "map")}
+
+
+def _data(parts: HourParts) -> str:
+    return f"<script>{''.join(parts.scripts.values())}{list_script([parts.entry])}</script>"
+
+
+@lru_cache(maxsize=4)
+def _blank_page(look: Look, frame: Frame) -> str:
+    """Folium takes longer to render a page than an hour takes to encode, so it does so once."""
+    image = _IMAGE_SLOT.strip('",\n')
+    return rendered(folium_map("hour", look, frame.outline, _DATA_SLOT, image, frame))
