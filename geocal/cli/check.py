@@ -6,30 +6,81 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from geocal.cli.file_flags import FileFlags, with_file_flags
 from geocal.cli.keywords import as_flags
+from geocal.errors import InputError
+
+Files = list[str] | None
 
 
+@with_file_flags("sensor", "station")
 def check(
-    region_file: Annotated[Path, Argument(metavar="REGION.toml", help="The file to check.")],
-    offline: Annotated[bool, Option("--offline", help="Check the file; try no source.")] = False,
+    paths: Annotated[
+        Files, Argument(metavar="REGION.toml|FILE...", help="A region file, or tables of readings.")
+    ] = None,
+    sensors: Annotated[Files, Option(metavar="FILE", help="Sensors' files, as for run.")] = None,
+    stations: Annotated[Files, Option(metavar="FILE", help="Stations' files, as for run.")] = None,
+    pollutant: Annotated[
+        str | None, Option(metavar="NAME", help="pm25 (default), pm10, no2 or o3.")
+    ] = None,
+    offline: Annotated[
+        bool, Option("--offline", help="Check the settings; try no source.")
+    ] = False,
+    *,
+    files: FileFlags,
 ) -> None:
-    """Validate a region file, try each source and say what it found. Nothing is written.
+    """Show how tables are read, or try a region file and each of its sources. Nothing is written.
 
     Exit status: 0 all is well, 1 a service failed, 2 a fault in a setting, a file or a key.
 
-    Example: geocal check --offline example_regions/taiwan.toml
+    \b
+    Examples:
+      geocal check export.csv --timezone Europe/Warsaw
+      geocal check --sensors sensors.csv --stations stations.csv
+      geocal check --offline example_regions/taiwan.toml
     """
-    from geocal.errors import InputError
-    from geocal.runner.check import check_region
+    from geocal.runner.check import check_files, check_region, is_region_file
     from geocal.settings import read_region
+    from geocal.settings.keywords import region_from
 
-    region, status = read_region(region_file), 0
+    region_file = Path(paths[0]) if paths and len(paths) == 1 and is_region_file(paths[0]) else None
+    tables = None if region_file else paths
+    if not (paths or sensors or stations) or (tables and (sensors or stations)):
+        raise InputError(
+            "Give a region file, or tables: either plain or with --sensors and --stations."
+        )
+    if region_file or (sensors and stations):
+        given = {"sensors": sensors, "stations": stations, "pollutant": pollutant}
+        given = {name: value for name, value in (given | files.keywords()).items() if value}
+        region = (
+            read_region(region_file)
+            if region_file and not given
+            else region_from(region_file, given, "Flags")
+        )
+        # A region's check may run in a public log, so it shows no readings.
+        findings = check_region(region, offline, with_rows=region_file is None)
+    else:
+        role = "sensor" if sensors else "station" if stations else None
+        for name in files.given:
+            if name.startswith(("sensor_", "station_")) and not name.startswith(f"{role}_"):
+                kind = name.partition("_")[0]
+                raise InputError(f"--{name.replace('_', '-')} has no effect without --{kind}s.")
+        if offline:
+            raise InputError("--offline has no effect on plain tables. Leave it out.")
+        findings = check_files(
+            tables or sensors or stations or [],
+            files.options(role),
+            pollutant or "pm25",
+            "sensors" if sensors else "stations" if stations else None,
+        )
+    status = 0
     try:
-        for finding in check_region(region, offline):
+        for finding in findings:
             typer.echo(as_flags(finding.words), err=finding.error is not None)
             status = max(status, finding.error.exit_status if finding.error else 0)
     except InputError as error:
-        raise InputError(f"{region_file}: {error}") from None
+        raise InputError(f"{region_file}: {error}") if region_file else error from None
     if status:
         raise typer.Exit(status)
-    typer.echo(f"{region_file} is valid.")
+    if region_file:
+        typer.echo(f"{region_file} is valid.")

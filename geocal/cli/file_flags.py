@@ -33,6 +33,7 @@ FLAGS = {
     "unit": ("UNIT", "The unit of values that state none: ug/m3 (default), mg/m3, ppb or ppm."),
     "missing": ("MARKER", "A further marker of a missing value. May be repeated."),
     "valid": ("MARK", "A good reading's mark in the flag column. May be repeated."),
+    "repeats": ("mean", "Average different values for one id and time, whatever they look like."),
     "decimal": (".|,", "How to read 1,234 when no other number shows it."),
     "encoding": ("NAME", "The encoding of text that is not Unicode, such as big5."),
     "sheet": ("NAME", "The sheet of a workbook, or the layer of a vector file."),
@@ -117,6 +118,6 @@ def _column_map(text: str) -> dict[str, str]:
     {'id': 'Serial', 'value': 'PM2,5'}
     """
     pairs = [pair.partition("=") for pair in re.split(r",(?=\s*\w+\s*=)", text)]
-    if not all(header for _, _, header in pairs):
+    if not all(equals for _, equals, _ in pairs):
         raise InputError(f"--columns {text!r} is not NAME=HEADER, as in id=Serial,value=Dust.")
     return {name.strip(): header.strip() for name, _, header in pairs}

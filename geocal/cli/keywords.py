@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from functools import cache
 from typing import Any
 
@@ -21,11 +22,7 @@ class FlagsInErrors(TyperGroup):
         try:
             return super().invoke(ctx)
         except GeocalError as error:
-            message = as_flags(str(error))
-            own = re.search(r"--(columns|positions|input-crs|unit)\b", message)
-            if own and (role := getattr(error, "role", None)):
-                message += f" For the {role} alone it is --{role[:-1]}-{own[1]}."
-            error.args = (message,)
+            error.args = (as_flags(str(error)),)
             raise
 
 
@@ -46,7 +43,9 @@ def as_flags(message: str) -> str:
         if flag not in _flags():
             return found[0]
         value = re.sub(r'[{}"]', "", found[2] or "").replace(": ", "=").replace(", ", ",")
-        return f"{flag} {value}".strip()
+        # A header may hold what a shell would split or expand.
+        is_header = flag.endswith("columns") and re.search(r"[^\w=,.-]", value)
+        return f"{flag} {shlex.quote(value) if is_header else value}".strip()
 
     return KEYWORD.sub(rewrite, message)
 

@@ -16,18 +16,16 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from geocal.errors import InputError
 from geocal.readings import limits
-from geocal.readings.cells import as_text
-from geocal.readings.delimited import TOP_ROWS, header_row, open_text, read_delimited
+from geocal.readings.delimited import header_row, open_text, read_delimited
 from geocal.readings.error_context import WORKBOOKS, FileError, naming_errors
 from geocal.readings.headers import familiarity, listed
 from geocal.readings.limits import CHUNK_ROWS
-from geocal.readings.units import stated_unit
+from geocal.readings.sections import TOP_ROWS, sections, with_titles
 from geocal.readings.vectors import VECTOR_SUFFIXES, frame_features, point_table, read_features
 from geocal.readings.workbooks import check_workbook
 from geocal.settings import FileOptions
@@ -72,21 +70,7 @@ class Container:
 
     def tables(self, options: FileOptions, chunk_rows: int = CHUNK_ROWS) -> Iterator[pd.DataFrame]:
         """The table in chunks that are not empty, indexed by row number."""
-        units: list[str] | None = None
-        blank = 0
-        for raw in self._raw_tables(options, chunk_rows):
-            table = _without_clutter(raw)
-            # Some exports put blank rows after every row of data.
-            blank = max(0, blank + len(raw) - 10 * len(table))
-            limits.check_count(blank, limits.MOST_BLANK_ROWS, "blank rows", "Remove them.")
-            if units is None and not table.empty:
-                units = _unit_row(table)
-                table = table.iloc[1:] if units else table
-            if units:
-                labelled = zip(table.columns, units, strict=True)
-                table.columns = [f"{name} ({unit})" if unit else name for name, unit in labelled]
-            if not table.empty:
-                yield table
+        return sections(self._raw_tables(options, chunk_rows))
 
     def _raw_tables(self, options: FileOptions, chunk_rows: int) -> Iterator[pd.DataFrame]:
         if isinstance(self.content, pd.DataFrame):
@@ -158,11 +142,11 @@ def containers(source: Source) -> list[Container]:
         with naming_errors(path):
             return _members(path) if path.suffix.lower() == ".zip" else [Container(path)]
     if path.is_dir():
-        found = [each for each in path.rglob("*") if _is_data(each.relative_to(path))]
+        found = [each for each in path.rglob("*") if is_data(each.relative_to(path))]
     else:
         # Path.glob cannot take a pattern that is absolute.
         matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        found = [each for each in matches if _is_data(PurePath(each.name))]
+        found = [each for each in matches if is_data(PurePath(each.name))]
     if files := sorted(each for each in found if each.is_file()):
         return containers(files)
     problem = "is no file or folder of tables" if path.exists() else "does not exist"
@@ -174,7 +158,7 @@ def _members(path: Path) -> list[Container]:
         limits.check_zip(archive, path.stat().st_size)
         names = sorted(archive.namelist())
     # A lone file is the table, whatever its name.
-    names = [name for name in names if len(names) == 1 or _is_data(PurePath(name))]
+    names = [name for name in names if len(names) == 1 or is_data(PurePath(name))]
     if any(name.lower().endswith(".shp") for name in names):
         return [Container(path)]
     if not names:
@@ -186,7 +170,7 @@ def _uncompressed(path: PurePath) -> PurePath:
     return path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
 
 
-def _is_data(path: PurePath) -> bool:
+def is_data(path: PurePath) -> bool:
     known = _uncompressed(path).suffix.lower() in KNOWN_SUFFIXES
     return known and not _NOT_DATA.search(path.as_posix())
 
@@ -241,7 +225,8 @@ def _sheet(content: bytes, file_size: int, sheet: str | None) -> pd.DataFrame:
     table = pd.DataFrame(rows, index=range(1, len(rows) + 1), columns=rows[at], dtype=object)
     # One stray cell can bring thousands of empty columns.
     table = table.loc[:, table.ne("").any().to_numpy()]
-    return table.iloc[at + 1 :].astype("str").replace("", None)
+    body = table.iloc[at + 1 :].astype("str").replace("", None)
+    return with_titles(body, table.iloc[:at].to_numpy().tolist())
 
 
 def _cell_text(cell: Any) -> str:
@@ -288,27 +273,3 @@ def _fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield from _fields(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
-
-
-def _without_clutter(table: pd.DataFrame) -> pd.DataFrame:
-    """Drop blank rows, rules of dashes and repeats of the header, as in files that were joined."""
-    table = table.set_axis([str(name).strip() for name in table.columns], axis="columns")
-    rows = np.arange(len(table))
-    for name, column in table.items():
-        if not rows.size:
-            break
-        cells = column.iloc[rows]
-        clutter = cells.isna()
-        if cells.dtype == "str" and not clutter.all():
-            clutter |= cells.str.strip(" \t-=\ufeff\x1a\0").isin(["", name])
-        rows = rows[clutter.to_numpy()]
-    return table.drop(table.index[rows]) if rows.size else table
-
-
-def _unit_row(table: pd.DataFrame) -> list[str]:
-    """The first row, if it holds the columns' units and no data."""
-    if not (table.dtypes == "str").all():
-        return []
-    cells = as_text(table.iloc[0]).str.strip("()[]")
-    has_unit = any(stated_unit(f"({cell})") not in ("", "na") for cell in cells[:200])
-    return cells.tolist() if has_unit and not cells.str.match(r"[-+]?\d").any() else []

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from geocal.errors import InputError
-from geocal.readings.headers import familiarity
+from geocal.readings.headers import familiarity, names_any
 from geocal.readings.limits import (
     CHUNK_ROWS,
     MOST_CELLS,
@@ -23,6 +23,7 @@ from geocal.readings.limits import (
     check_cells,
     check_count,
 )
+from geocal.readings.sections import TOP_ROWS, with_titles
 from geocal.spreadsheet import ROW_COLUMN
 
 logger = logging.getLogger(__name__)
@@ -31,8 +32,6 @@ DELIMITERS = ",;\t|"
 UNICODE = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32")
 CODE_PAGES = ("cp1252", "big5hkscs")
 ENCODING_SAMPLE_BYTES = 16_000_000
-# The header is among the first rows.
-TOP_ROWS = 100
 CHARACTERS_PER_ROW = 64
 _DATE = re.compile(r"\s*\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])")
 
@@ -80,10 +79,13 @@ def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
     most_lines = max(1, min(2 * CHUNK_ROWS, MOST_CELLS // max(len(headers), 1)))
     cells = characters = 0
     while block := _whole_rows(block, text, size, most_lines):
-        cells, characters = cells + block.count("\n") * len(headers), characters + len(block)
+        breaks = block.count("\n")
+        cells, characters = cells + breaks * len(headers), characters + len(block)
         check_cells(cells, characters)
         table = _parse(block, delimiter, headers, first_row)
-        yield table.iloc[:, 1:] if is_numbered else table
+        if len(table) < breaks:
+            _check_quotes(table, delimiter)
+        yield with_titles(table.iloc[:, 1:] if is_numbered else table, rows[:header_at])
         block, first_row = "", first_row + len(table)
 
 
@@ -94,7 +96,13 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     full = [place for place, count in enumerate(filled) if count > usual / 2]
     # Rows of data can hold usual names too, such as NO2, but they come with a date.
     undated = [place for place in full if not any(map(_DATE.match, rows[place][:50]))]
-    return max(undated or full[:1], key=lambda place: familiarity(rows[place][:50]), default=0)
+
+    def merit(place: int) -> float:
+        # A title may list the pollutants as well, but not beside the time.
+        cells = rows[place][:50]
+        return familiarity(cells) + 1.5 * any(names_any(cell, "time", "date") for cell in cells)
+
+    return max(undated or full[:1], key=merit, default=0)
 
 
 def _fitness(rows: list[list[str]]) -> tuple[bool, int, int]:
@@ -127,7 +135,7 @@ def _whole_rows(start: str, text: IO[str], size: int, most_lines: int) -> str:
         parts.append(part)
         size, lines = size - len(part), lines + part.count("\n")
     block = "".join(parts) + _line(text)
-    quotes, rest = block.count('"'), list[str]()
+    quotes, rest = block.count('"') if '"' in block else 0, list[str]()
     while quotes % 2 and len(rest) < TOP_ROWS:
         rest.append(_line(text))
         quotes += rest[-1].count('"')
@@ -162,8 +170,6 @@ def _parse(block: str, delimiter: str, headers: list[str], first_row: int) -> pd
     table.index = numbers.difference(list(ragged)) if ragged else numbers
     if ragged:
         table = pd.concat([table, _mended(ragged, names)]).sort_index()
-    if len(table) < block.count("\n"):
-        _check_quotes(table, delimiter)
     return table.set_axis(headers, axis="columns")
 
 

@@ -1,6 +1,7 @@
 """Whatever goes wrong in reading a file is told with that file's name."""
 
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,21 +10,33 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from geocal.errors import InputError
+from geocal.settings import FileOptions
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
 class MissingColumn(InputError):
-    """A table lacks a column that is needed."""
+    """A table lacks a column that is needed: ours of that `name`."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
 
 
 class FileError(InputError):
     """Bad input whose message already names its file, which holds the readings of `role`."""
 
     def __init__(self, message: str, role: str | None = None) -> None:
-        super().__init__(message)
-        self.role = role
+        super().__init__(message + role_hint(message, role))
+        self.message, self.role = message, role
+
+
+def role_hint(message: str, role: str | None) -> str:
+    """A plain keyword is for every table, so advice also names the one for this table alone."""
+    named = dict.fromkeys(re.findall(r"`(\w+)[=`]", message)) if role else {}
+    own = [f"`{str(role)[:-1]}_{name}`" for name in named if name in FileOptions.model_fields]
+    return f" For the {role} alone it is {' or '.join(own)}." if own else ""
 
 
 @contextmanager

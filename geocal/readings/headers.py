@@ -3,13 +3,18 @@
 import re
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import lru_cache
 
 from geocal.errors import InputError
 from geocal.pollutants import POLLUTANTS
 from geocal.readings.error_context import MissingColumn
-from geocal.readings.lexicon import NAMES, folded, name_and_unit, plain
+from geocal.readings.lexicon import NAMES, QUANTITIES, bare_name, folded, name_and_unit, plain
 from geocal.settings import FileOptions
 
+# The rank of a usual name among other words, as in `current_humidity`.
+WORDY_RANK = 9
+# Messages cut names that are longer, and this much of a header is enough to name it.
+LONGEST_SHOWN, SHORTEST_START = 200, 40
 _ESSENTIAL = ("id", "time", "date", "lon", "lat", "value", "parameter", *POLLUTANTS)
 _TELLING = {word for name in _ESSENTIAL for rank in NAMES[name] for word in rank}
 
@@ -19,13 +24,22 @@ def familiarity(cells: Iterable[str]) -> int:
     return len({name_and_unit(cell)[0] for cell in cells} & _TELLING)
 
 
+@lru_cache(maxsize=1 << 16)
 def rank_of(header: str, name: str) -> int | None:
     """How well `header` names our column: 0 is exactly, and None is not at all."""
     if header == name:
         return 0
     word = name_and_unit(header)[0]
     ranks = NAMES.get(name, [{plain(name)}])
-    return next((n for n, rank in enumerate(ranks, 1) if word in rank), None)
+    found = next((n for n, rank in enumerate(ranks, 1) if word in rank), None)
+    if found is None and name in QUANTITIES and any(bare_name(header, name) in r for r in ranks):
+        return WORDY_RANK
+    return found
+
+
+def names_any(header: str, *names: str) -> bool:
+    """Whether `header` is a usual one for any of our columns `names`."""
+    return any(rank_of(header, name) is not None for name in names)
 
 
 def find_column(headers: Iterable[str], wanted: str, flag: str = "`columns`") -> str:
@@ -35,14 +49,28 @@ def find_column(headers: Iterable[str], wanted: str, flag: str = "`columns`") ->
     'Ref. NO2(ppb)'
     """
     headers = list(headers)
-    found = (
-        [header for header in headers if header == wanted]
-        or [header for header in headers if plain(header) == plain(wanted)]
-        or [header for header in headers if name_and_unit(header)[0] == plain(wanted)]
-    )
-    if not found:
+    if not (found := _spelled(headers, wanted)):
         raise InputError(f"no column {wanted!r} among {listed(headers)}. Correct {flag}.")
     return only(found, wanted, flag)
+
+
+def has_column(headers: Iterable[str], wanted: str) -> bool:
+    """Whether `find_column` has any candidate."""
+    return bool(_spelled(list(headers), wanted))
+
+
+def _spelled(headers: list[str], wanted: str) -> list[str]:
+    word, start = plain(wanted), wanted.removesuffix("…")
+    return (
+        [header for header in headers if header == wanted]
+        or [header for header in headers if plain(header) == word]
+        or [header for header in headers if name_and_unit(header)[0] == word]
+        or [
+            header
+            for header in headers
+            if len(start) >= SHORTEST_START and header.startswith(start)
+        ]
+    )
 
 
 def recognise(
@@ -50,13 +78,17 @@ def recognise(
 ) -> str | None:
     """The header of our column `name`, as the user mapped it or by its usual names.
 
-    `alias` is looked for instead of `name`, as `pm25` is for `value`.
+    `alias` is looked for instead of `name`, as `pm25` is for `value`. A column that the user
+    mapped to nothing is not looked for.
     """
     mapped = {str(column): header for column, header in options.columns.items()}
     if name in mapped:
-        return find_column(headers, mapped[name])
+        is_none = not mapped[name] and (name != "id" or "" not in headers)
+        return None if is_none else find_column(headers, mapped[name])
     taken = {header for column, header in mapped.items() if column not in ("id", "name")}
     found = best_named([header for header in headers if header not in taken], alias or name)
+    if found and name in ("rh", "temperature") and rank_of(found[0], name) == WORDY_RANK:
+        return found[0]
     return only(found, alias or name, f'`columns={{"{name}": HEADER}}`') if found else None
 
 
@@ -82,13 +114,16 @@ def no_column(headers: Iterable[str], name: str, alias: str | None = None) -> In
     return MissingColumn(
         f"no column {alias or name!r} among {listed(headers)}. "
         f'Add one, or name it with `columns={{"{name}": HEADER}}`.'
-        + (" If the headers look garbled, give `encoding`, such as big5." if garbled else "")
+        + (" If the headers look garbled, give `encoding`, such as big5." if garbled else ""),
+        name,
     )
 
 
 def listed(names: Iterable[object], most: int = 20) -> str:
     """Some names for a message."""
-    shown = [repr(str(name)[:40]) for name in names]
+    shown = [
+        repr(n if len(n) <= LONGEST_SHOWN else f"{n[:LONGEST_SHOWN]}…") for n in map(str, names)
+    ]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
 
 
@@ -110,6 +145,13 @@ def labels_end(header: str) -> bool:
     >>> [labels_end(header) for header in ("Time (hour ending)", "datetimeTo", "Time (to UTC)")]
     [True, True, False]
     """
-    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header)).lower()
-    ends = re.search(r"\b(time|hour)?end(ing|time|date)?\b|^to\b|\bto$", words)
-    return bool(ends) and "start" not in words
+    ends = r"\b((time|hour)?end(ing|time|date)?|ende|fin|bis|hasta)\b|^to\b|\bto$"
+    return bool(re.search(ends, _words(header))) and not labels_start(header)
+
+
+def labels_start(header: str) -> bool:
+    return bool(re.search(r"start|begin|\b(from|von|debut|inicio|desde)\b", _words(header)))
+
+
+def _words(header: str) -> str:
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header.replace("é", "e"))).lower()

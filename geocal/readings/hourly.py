@@ -11,7 +11,12 @@ from geocal.area import is_placed, on_globe
 from geocal.flags import Flag
 from geocal.neighbours import nearest
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings.vocabulary import DESCRIPTIVE_COLUMNS, INPUT_PREFIX, MEASURED_COLUMNS
+from geocal.readings.vocabulary import (
+    DESCRIPTIVE_COLUMNS,
+    INPUT_PREFIX,
+    MEASURED_COLUMNS,
+    as_pollutant,
+)
 from geocal.times import HOUR, hour_starts
 
 SENTINELS = (-9999, -999.9, -999, -200, -99.9, -99, 999, 999.9, 9999, 99999, 65535)
@@ -26,7 +31,7 @@ MOST_PARTS = 4
 
 
 def hourly_means(
-    readings: pd.DataFrame, pollutant: Pollutant = PM25, timezone: str | None = None
+    readings: pd.DataFrame, pollutant: Pollutant | str = PM25, timezone: str | None = None
 ) -> pd.DataFrame:
     """Average tidy readings into hours on the clock of `timezone`, sorted by time and id.
 
@@ -61,7 +66,7 @@ def hourly_means(
         alike = [*keys, "time", *(name for name in (*measured, "flag") if name in rows)]
         rows = rows.sort_values([*keys, "time", *rest]).drop_duplicates(alike, ignore_index=True)
         is_last = ~_same_as_next(rows, keys)
-    flags = _flags(rows, inputs, pollutant)
+    flags = _flags(rows, inputs, as_pollutant(pollutant))
     rows = rows.assign(flag=pd.array(flags, dtype="str"), value=rows.get("value", np.nan))
 
     group, good = np.cumsum(is_last) - is_last, flags == Flag.OK.value

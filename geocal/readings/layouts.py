@@ -1,5 +1,6 @@
 """What the files of well-known providers mean but do not say."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from geocal.pollutants import Pollutant
 from geocal.readings.cells import as_text
-from geocal.readings.headers import best_named, find_column
+from geocal.readings.headers import find_column
 from geocal.readings.lexicon import plain
 from geocal.settings import FileOptions
 
@@ -49,21 +50,15 @@ def _with_aqs_id(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(id=state + county + site)
 
 
-def _with_joined_date(table: pd.DataFrame) -> pd.DataFrame:
-    """A year, a month and a day in columns of their own become a date."""
-    if best_named(table.columns, "date") != [find_column(table.columns, "day")]:
+def _with_fahrenheit(table: pd.DataFrame) -> pd.DataFrame:
+    """PurpleAir's own field names go with °F. A reworked table may have been converted."""
+    own = any(re.match(r"sensor_index|pm\d+\.\d_(atm|cf_1|alt)", header) for header in table)
+    if not (own and "time_stamp" in table):
         return table
-    year, month, day = (
-        as_text(table[find_column(table.columns, name)]) for name in ("year", "month", "day")
-    )
-    return table.assign(date=year + "-" + month + "-" + day)
+    return table.rename(columns=lambda name: re.sub(r"^temperature(_[ab])?$", r"\g<0> (°F)", name))
 
 
-def _in_fahrenheit(table: pd.DataFrame) -> pd.DataFrame:
-    unchanged = "time_stamp" in table  # a table that was reworked may have been converted too
-    return table.rename(columns={"temperature": "temperature (°F)"}) if unchanged else table
-
-
+_AVERAGED = {"repeats": "mean"}
 _HOUR_ENDING = {"stamp": "end"}
 _MONTH_FIRST = {"date_order": "mdy"}
 _COMMUNITY = "sensorid sensortype location lat lon timestamp"
@@ -84,18 +79,17 @@ LAYOUTS = (
     # The OpenAQ archive.
     Layout(
         "locationid location datetime lat lon parameter value",
-        defaults=_HOUR_ENDING,
+        defaults=_HOUR_ENDING | _AVERAGED,
         columns={"id": "location_id", "name": "location"},
     ),
     # The United States: AQS hourly files, AirNow hourly files and AirNow-Tech exports.
-    Layout("statecode countycode sitenum", prepare=_with_aqs_id),
+    Layout("statecode countycode sitenum", defaults=_AVERAGED, prepare=_with_aqs_id),
     Layout("aqsid validdate validtime", "UTC", _MONTH_FIRST),
-    Layout("siteaqs param qccode", defaults=_MONTH_FIRST, columns={"flag": "QC Code"}),
+    Layout("siteaqs param qccode", defaults=_MONTH_FIRST | _AVERAGED, columns={"flag": "QC Code"}),
     # Luchtmeetnet.
     Layout("timestampmeasured", defaults=_HOUR_ENDING),
     # PurpleAir.
-    Layout("sensorindex timestamp humidity temperature", prepare=_in_fahrenheit),
-    Layout("year month day", prepare=_with_joined_date),
+    Layout("timestamp", prepare=_with_fahrenheit),
 )
 
 

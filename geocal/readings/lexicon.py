@@ -13,28 +13,35 @@ _NAMES = {
         "id",
         "sensorid deviceid sensorindex monitorid instrumentid nodeid",
         "stationid siteid locationid stationcode sitecode stationnumber aqsid siteaqs serial"
-        " serialnumber samplingpoint samplingpointid",
+        " serialnumber serialid samplingpoint samplingpointid",
         "sensor device station site monitor instrument 測站",
         "unitid sensorno sensornumber",
         "sensorname devicename stationname sitename name location",
     ),
     "time": (
         "time timestamp datetime dateandtime",
-        "start starttime datetimefrom datebegin timestampstart hour unixtime epoch ts",
+        "start starttime datetimefrom fromdate datebegin timestampstart hour unixtime epoch ts",
         "publishtime datacreationdate createdat observedat measuredat timestampmeasured lastseen"
         " validtime 時間",
         "endtime timeend hourending hourend",
     ),
     "date": ("date validdate 日期", "day"),
+    "year": ("year yyyy yr año ano anio année jahr rok anno 年",),
+    "month": ("month mes mês mois monat miesiąc mese 月",),
+    "day": ("day día dia jour tag dzień giorno 日",),
+    "hour": ("hour hr hora heure stunde godzina ora 時 时",),
+    "minute": ("minute minuto minuta 分",),
+    "duration": ("duration sampleduration aggtype aggregation averagingtime averagingperiod"
+               " avgperiod averaginginterval",),
     "lon": (
         "lon longitude lng long",
-        "gpslon gpslongitude coordinateslongitude locationlongitude 經度",
+        "gpslon gpslongitude coordinateslongitude locationlongitude 經度 经度",
         "sitelon sitelongitude stationlon stationlongitude sensorlon sensorlongitude",
         "x easting",
     ),
     "lat": (
         "lat latitude",
-        "gpslat gpslatitude coordinateslatitude locationlatitude 緯度",
+        "gpslat gpslatitude coordinateslatitude locationlatitude 緯度 纬度",
         "sitelat sitelatitude stationlat stationlatitude sensorlat sensorlatitude",
         "y northing",
     ),
@@ -47,11 +54,20 @@ _NAMES = {
     "parameter": ("parameter param parametername variable 測項",
                   "pollutant formula valuetype species"),
     "unit": ("unit units unitsofmeasure itemunit",),
-    "rh": ("rh relativehumidity rhum", "humidity hum"),
-    "temperature": ("temperature temp temperatur ambtemp airtemperature outdoortemperature",
+    "rh": ("rh relativehumidity rhum", "humidity hum humedad humidité umidità feuchte luftfeuchte"),
+    "temperature": ("temperature temp temperatur temperatura température ambtemp"
+                    " airtemperature outdoortemperature",
                     "tempc temperaturec", "tempf temperaturef"),
     "name": ("name stationname sitename 測站",),
     "site_type": ("sitetype stationtype airqualitystationtype",),
+    "indoor": ("indoor indoors isindoor",),
+    "hidden": ("hidden ishidden private isprivate",),
+    # The first rank says whether a reading is good, the second whether it is flagged, and the
+    # third may be about something else.
+    "flag": ("valid validity isvalid validflag validité validez valido válido validade gültig",
+             "flag flags qc qa qaqc qcflag qaflag qccode qcname qcstatus qualityflag qualitycode"
+             " dataflag",
+             "status datastatus quality dataquality validation estado statut stato"),
 }  # fmt: skip
 NAMES = {name: [set(rank.split()) for rank in ranks] for name, ranks in _NAMES.items()}
 QUANTITIES = (*POLLUTANTS, "rh", "temperature")
@@ -84,6 +100,18 @@ UNITS = {
     "ppm": ("ppm", "partspermillion"),
 }
 
+# Words beside a quantity's name that leave its meaning as it is.
+_FILLERS = re.compile(
+    r"</?sub>|(?<![a-z])(particulate matter|(?:hourly|(?<![\d.,])1[ -]?h(?:ou)?r?)"
+    r"(?:[ _](?:average|avg|mean))?|mass|conc|concentration|measured|principal|raw|ambient"
+    r"|current|sample)(?![a-z])"
+)
+_WEATHER_FILLERS = re.compile(r"(?<![a-z])(air|out(door|side)|ext|avg|mean|percent|deg|a)(?![a-z])")
+_LONG_PERIOD = re.compile(
+    r"(?<![\d.,:])(?!0*1\D)\d+[ _-]?(?:h|hrs?|hours?|g)(?![a-z\d])|\d+[ _-]?(?:day|week)s?(?![a-z])"
+    r"|(?<![a-z])(?:daily|weekly|monthly|yearly|annual|rolling|running|moving|nowcast)(?![a-z])"
+    r"|^(?:day|month|year)$"
+)
 # A unit or a zone, in brackets or as a word of its own.
 _QUALIFIER = re.compile(
     r"[(\[](.*?)[)\]]"
@@ -114,6 +142,27 @@ def name_and_unit(header: str) -> tuple[str, str]:
     text = folded(header).strip()
     found = _QUALIFIER.findall(text)
     return plain(_QUALIFIER.sub("", text)), plain("".join(found[-1])) if found else ""
+
+
+@lru_cache(maxsize=1 << 16)
+def bare_name(header: str, quantity: str) -> str:
+    """A header's name without the words that add nothing to `quantity`.
+
+    >>> bare_name("PM2.5 1h average [µg/m³]", "pm25"), bare_name("current_temp_f", "temperature")
+    ('pm25', 'tempf')
+    """
+    text = _FILLERS.sub("", _QUALIFIER.sub("", folded(header).strip()))
+    return plain(text if quantity in POLLUTANTS else _WEATHER_FILLERS.sub("", text))
+
+
+def long_period_in(text: str) -> str | None:
+    """The words that make a value a mean over more than an hour.
+
+    >>> [long_period_in(text) for text in ("PM2.5_24h", "O3 (rolling)", "1 Hr", "PM2.5 hourly")]
+    ['24h', 'rolling', None, None]
+    """
+    text = re.sub(r"pm[ _]?(?:2[._, ]?5|10)|no2|o3", " ", folded(text))
+    return found[0] if (found := _LONG_PERIOD.search(text)) else None
 
 
 def pollutant_in(header: str) -> str | None:

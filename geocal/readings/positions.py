@@ -7,8 +7,7 @@ from pyproj import CRS
 from geocal.errors import InputError
 from geocal.readings.cells import as_text, is_missing, numbers
 from geocal.readings.descriptions import descriptions, ids_of
-from geocal.readings.headers import best_named, listed, no_column, recognise
-from geocal.readings.lexicon import plain
+from geocal.readings.headers import best_named, has_column, listed, no_column, recognise
 from geocal.readings.vectors import to_degrees
 from geocal.readings.vocabulary import MARK_COLUMNS
 from geocal.settings import FileOptions
@@ -51,12 +50,15 @@ def check_degrees(points: pd.DataFrame) -> None:
 def places_of(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd.DataFrame:
     """A list of instruments as their positions and descriptions, indexed by id and by name."""
     # The user's headers may be those of the readings.
-    present = {plain(header) for header in table.columns}
-    columns = {name: header for name, header in options.columns.items() if plain(header) in present}
+    columns = {name: h for name, h in options.columns.items() if h and has_column(table.columns, h)}
+    if "position_id" in columns:
+        columns["id"] = columns.pop("position_id")
+    # Where `id` names a column of the readings, this table's needs a name of its own.
+    id_name = "position_id" if options.columns.get("id") else "id"
     options = options.model_copy(update={"columns": columns})
     ids, points = ids_of(table, options), own_positions(table, options)
     if ids is None or points is None:
-        raise no_column(table.columns, "id" if ids is None else "lon")
+        raise no_column(table.columns, *((id_name, "id") if ids is None else ("lon",)))
     check_degrees(points)
     places = pd.concat([points, descriptions(table, options, role)], axis="columns").assign(id=ids)
     marks = [name for name in MARK_COLUMNS if name in places]

@@ -9,16 +9,19 @@ from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.readings.cells import as_text, numbers, with_decimal_mark
 from geocal.readings.containers import Container, Source, containers
-from geocal.readings.descriptions import ids_of, stated_flags
+from geocal.readings.descriptions import ids_of
 from geocal.readings.error_context import FileError, naming_errors
 from geocal.readings.headers import find_column, no_column, rank_of, recognise
 from geocal.readings.layouts import with_layout
 from geocal.readings.limits import MOST_ROWS_IN_MEMORY
 from geocal.readings.positions import check_degrees, own_positions
 from geocal.readings.quantities import parameter_columns
+from geocal.readings.sections import titles_of
 from geocal.readings.shapes import timed_rows
-from geocal.readings.time_columns import time_columns, with_stamp
+from geocal.readings.time_columns import time_columns, with_joined_parts
 from geocal.readings.timestamps import clock_times
+from geocal.readings.titles import with_clock
+from geocal.readings.validity import flag_column, flags_of
 from geocal.readings.zones import period_starts, to_utc
 from geocal.settings import FileOptions
 
@@ -34,7 +37,7 @@ def read_table(source: Source, options: FileOptions | None = None) -> pd.DataFra
     for container in (found := containers(source)):
         with naming_errors(container):
             chunks = within_memory(container.tables(options), sum(map(len, tables)))
-            tables += [_without_empty_columns(pd.concat(chunks))] if chunks else []
+            tables += [_without_empty_columns(_one_table(chunks))] if chunks else []
     if not tables:
         raise empty_error(found)
     if len(tables) == 1:
@@ -53,10 +56,11 @@ def parse_times(
     Times are in UTC if the table or `options.timezone` gives their zone, and otherwise have none.
     If `column` holds only the date or only the time of day, its other half is found.
     """
-    table, options = with_layout(table, _with_time_column(table, options or FileOptions(), column))
+    titles = titles_of(table)
+    table, options = _prepared(table, options, column)
     columns = time_columns(table, options)
     times = clock_times(table, columns, options.date_order)
-    return _on_one_clock(times, _any_ids(table, options), with_stamp(options, columns))
+    return _on_one_clock(times, _any_ids(table, options), with_clock(options, columns, titles))
 
 
 def side_by_side(
@@ -68,8 +72,8 @@ def side_by_side(
     as for `parse_times`. Days with 24 hour columns and no parameter give one column, `value`.
     For any other table the result is None.
     """
-    given, options = with_layout(table, _with_time_column(table, options or FileOptions(), column))
-    table, times, options = timed_rows(given, with_decimal_mark(options, given))
+    given, options = _prepared(table, options, column)
+    table, times, options = timed_rows(given, with_decimal_mark(options, given), titles_of(table))
     if (long := parameter_columns(table, options)) is None:
         if len(table) == len(given):
             return None
@@ -77,14 +81,13 @@ def side_by_side(
     header, ids = as_text(table[long[0]]), _any_ids(table, options)
     if unit := recognise(table.columns, "unit", options):
         header += (" (" + as_text(table[unit]) + ")").replace(" ()", "")
+    flags = flags_of(table, flag_column(table.columns, long[1], options), long[1], options)
     rows = pd.DataFrame(
         {
             "time": _on_one_clock(times, ids + header, options),
             "id": ids,
             "header": header,
-            "value": numbers(table[long[1]], options).where(
-                stated_flags(table, options) == Flag.OK
-            ),
+            "value": numbers(table[long[1]], options).where(flags == Flag.OK),
         }
     )
     wide = rows.groupby(["time", "id", "header"])["value"].mean().unstack()
@@ -129,16 +132,31 @@ def empty_error(found: list[Container]) -> FileError:
     return FileError(f"{origin} is empty: it has no rows of data. Check the export.")
 
 
+def _one_table(chunks: list[pd.DataFrame]) -> pd.DataFrame:
+    """A file's chunks and sections together, under the titles of the first."""
+    if not all(chunk.columns.equals(chunks[0].columns) for chunk in chunks):
+        chunks = [chunk.loc[:, chunk.columns != ""] for chunk in chunks]
+        if any(chunk.columns.has_duplicates for chunk in chunks):
+            raise InputError("its header changes part-way. Save each part as a file of its own.")
+    table = pd.concat(chunks)
+    table.attrs = chunks[0].attrs
+    return table
+
+
 def _without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[:, (table.columns != "") | table.notna().any().to_numpy()]
 
 
-def _with_time_column(table: pd.DataFrame, options: FileOptions, column: str | None) -> FileOptions:
-    if column is None:
-        return options
-    is_date = rank_of(find_column(table.columns, column, "`time`"), "date") is not None
-    columns = options.columns | {"date" if is_date else "time": column}
-    return options.model_copy(update={"columns": columns})
+def _prepared(
+    table: pd.DataFrame, options: FileOptions | None, column: str | None
+) -> tuple[pd.DataFrame, FileOptions]:
+    """A table and its options, ready for `time_columns`, which is to prefer `column`."""
+    options = options or FileOptions()
+    if column is not None:
+        is_date = rank_of(find_column(table.columns, column, "`time`"), "date") is not None
+        columns = options.columns | {"date" if is_date else "time": column}
+        options = options.model_copy(update={"columns": columns})
+    return with_joined_parts(*with_layout(table, options))
 
 
 def _any_ids(table: pd.DataFrame, options: FileOptions) -> pd.Series:

@@ -1,6 +1,5 @@
 """A table with a row per reading gets geocal's columns."""
 
-import numpy as np
 import pandas as pd
 
 from geocal.pollutants import Pollutant
@@ -16,27 +15,24 @@ from geocal.settings import FileOptions
 
 
 def tidy_rows(
-    rows: Rows, pollutant: Pollutant, role: str | None, only_weather: bool
-) -> pd.DataFrame:
-    """Tidy readings, but with `clock_times` for `time`, and positions only if the table has any.
+    rows: Rows, headers: dict[str, str] | None, pollutant: Pollutant, role: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Tidy readings, and the rows of the table that they come from.
 
-    Rows with `only_weather` are marked for `with_lent_weather`.
+    They have `clock_times` for `time`, and positions only if the table has any. `headers` are the
+    `measured_columns`. Without them only the weather is read, and marked for `with_lent_weather`.
     """
     table, times, options = rows
     ids = ids_of(table, options)
     assert ids is not None
-    if only_weather:
-        measured, chosen = weather(table, options).assign(lends=True), np.ones(len(table), bool)
+    if headers is None:
+        measured = weather(table, options).assign(lends=True)
     else:
-        measured, chosen = measurements(rows, ids, pollutant)
-    table = table[chosen]
-    parts = (
-        times[chosen],
-        measured,
-        descriptions(table, options, role),
-        own_positions(table, options),
-    )
-    return pd.concat(parts, axis="columns").assign(id=ids[chosen], **_timing(table, options))
+        measured, chosen = measurements(rows, ids, headers, pollutant)
+        if not chosen.all():
+            table, times, ids = table[chosen], times[chosen], ids[chosen]
+    parts = times, measured, descriptions(table, options, role), own_positions(table, options)
+    return pd.concat(parts, axis="columns").assign(id=ids, **_timing(table, options)), table
 
 
 def with_lent_weather(readings: pd.DataFrame) -> pd.DataFrame:
@@ -63,6 +59,5 @@ def _timing(table: pd.DataFrame, options: FileOptions) -> dict[str, pd.Series]:
             stated["observed_at"] = (times["clock"] - times["offset"]).dt.tz_localize("UTC")
     # Unasked, a column of this name could as well be about clouds.
     if "coverage" in options.columns and (header := recognise(table, "coverage", options)):
-        share = numbers(table[header], options)
-        stated["coverage"] = share / 100 if share.max() > 1 else share
+        stated["coverage"] = numbers(table[header], options)
     return stated

@@ -1,18 +1,34 @@
 """Which of a table's columns hold its times. Many tables have several that could."""
 
+import re
 from collections.abc import Iterable
 
 import pandas as pd
 
 from geocal.errors import InputError
 from geocal.readings.cells import as_text
-from geocal.readings.headers import find_column, labels_end, no_column, offset_in, only, rank_of
-from geocal.readings.timestamps import CLOCK_ALONE
+from geocal.readings.headers import (
+    best_named,
+    find_column,
+    labels_end,
+    labels_start,
+    names_any,
+    no_column,
+    offset_in,
+    only,
+    rank_of,
+    recognise,
+)
+from geocal.readings.lexicon import long_period_in
+from geocal.readings.sections import Titles
+from geocal.readings.timestamps import CLOCK_ALONE, clock_times
 from geocal.settings import FileOptions
+from geocal.times import HOUR
 
 # A few garbled times are accidents. More are a form that we cannot read.
 MOST_GARBLED_SHARE = 0.01
 FEW_ROWS = 3
+TIME_PARTS = ("year", "month", "day", "hour", "minute")
 _BARE_DATE = r"\d+[-/.]\d+[-/.]\d+|\d{5}|\d{8}"
 _NOT_MIDNIGHT = r"[ T](?:(?:0?[1-9]|[12]\d)[:.]\d\d|0?0[:.](?:0[1-9]|[1-5]\d))"
 _DATE_AND_TIME = r"\d+[-/.]\d+[-/.]\d+[ T]+\d\d?:\d\d"
@@ -54,15 +70,123 @@ def time_columns(table: pd.DataFrame, options: FileOptions) -> list[str]:
     return best[0]
 
 
-def with_stamp(options: FileOptions, columns: list[str]) -> FileOptions:
-    """`options`, with what the headers of the times say about which end they label."""
-    is_end = options.stamp is None and labels_end(columns[-1])
-    return options.model_copy(update={"stamp": "end"}) if is_end else options
+def with_joined_parts(
+    table: pd.DataFrame, options: FileOptions
+) -> tuple[pd.DataFrame, FileOptions]:
+    """Columns of year, month and day become a date, and those of hour and minute a time."""
+    headers = {
+        name: recognise(table.columns, name, options)
+        for name in TIME_PARTS
+        if name in options.columns or len(best_named(table.columns, name)) == 1
+    }
+    found = {name: header for name, header in headers.items() if header}
+    # Beside a whole date or time, its parts are used only if the user names them.
+    others = table.columns.difference(list(found.values()))
+    joined = {}
+    for name, parts, gap in ("date", TIME_PARTS[:3], "-"), ("time", TIME_PARTS[3:], ":"):
+        own = [found[part] for part in parts if part in found]
+        asked = any(part in options.columns for part in parts)
+        if not (parts[0] in found and (name == "time" or len(own) == 3)):
+            if asked:
+                raise no_column(table.columns, next(part for part in parts if part not in found))
+            continue
+        if asked or not (name in options.columns or best_named(others, name)):
+            cells = [as_text(table[header]) for header in own]
+            if len(own) > 1:
+                cells = [each.str.zfill(2) for each in cells]
+                if name == "date":
+                    cells[0] = cells[0].str.replace(r"^(\d\d)$", r"20\1", regex=True)
+            joined[name] = own, cells[0].str.cat(cells[1:], sep=gap) if own[1:] else cells[0]
+    columns = {str(name): h for name, h in options.columns.items() if name not in TIME_PARTS}
+    has_date = "date" in joined or "date" in columns or best_named(others, "date")
+    # A whole time wins over parts that nobody named.
+    is_asked = len(columns) < len(options.columns)
+    whole = "time" not in joined and not is_asked and _holds_whole_times(table, options)
+    for name, (own, cells) in joined.items() if has_date and not whole else ():
+        header = " ".join(own)
+        table = table.drop(columns=own).assign(**{header: cells})
+        columns[name] = header
+    return table, options.model_copy(update={"columns": columns})
+
+
+def _holds_whole_times(table: pd.DataFrame, options: FileOptions) -> bool:
+    samples = _candidates(table, options, "time").values()
+    return any(not cells.str.fullmatch(CLOCK_ALONE).all() for cells in samples)
+
+
+def long_periods(
+    table: pd.DataFrame, columns: list[str], times: pd.DataFrame, options: FileOptions
+) -> pd.Series:
+    """For the rows whose value covers more than an hour, how long in words. Others have none."""
+    found = pd.Series(None, table.index, dtype="str")
+    for header in best_named(table.columns, "duration")[:1]:
+        cells = as_text(table[[header]].iloc[:, 0])
+        found = cells.where(cells.isin([text for text in cells.unique() if long_period_in(text)]))
+    is_end = labels_end(columns[0]) or labels_end(columns[-1])
+    is_pair = is_end or labels_start(columns[0]) or labels_start(columns[-1])
+    others = [
+        header
+        for header in table.columns[:50].difference(columns, sort=False)
+        if (labels_start if is_end else labels_end)(header)
+        and (is_pair or header.lower() == "end" or names_any(header, "time"))
+    ]
+    if len(columns) == 2 and len(others) == 1:
+        choices = [[columns[0], *others], others]
+    else:
+        choices = [others[: len(columns)]] if others else []
+    for choice in choices:
+        try:
+            other = clock_times(table, choice, options.date_order)
+        except InputError:
+            continue
+        # The end of a deployment, unlike that of a mean, is the same for many times.
+        if other["clock"].nunique() * 2 < times["clock"].nunique():
+            continue
+        gap = (other["offset"] - times["offset"]).fillna(0 * HOUR)
+        hours = (other["clock"] - times["clock"] - gap) / (-HOUR if is_end else HOUR)
+        # On a local clock, one hour of the year seems to last two.
+        long = (hours > (1.1 if hours.median() > 1.1 else 2)).to_numpy()
+        return found.mask(long, f"{hours[long].median():.0f} hours")
+    return found
+
+
+def doubt_about_clock(
+    table: pd.DataFrame,
+    columns: list[str],
+    rows: pd.DataFrame,
+    options: FileOptions,
+    titles: Titles,
+) -> str | None:
+    """A warning of times that hint at another meaning. One that a title confirms is an error."""
+    said = next(filter(None, (long_period_in(" ".join(row)) for row in titles)), None)
+    times = rows["clock"].dropna().drop_duplicates().sort_values()
+    if len(times) > (1 if said else 2) and times.diff().min() >= 23 * HOUR:
+        if said:
+            raise InputError(
+                f"its title says {said!r} and its times are days apart, but maps need hours. "
+                "Export hourly values."
+            )
+        if times.diff().median() == 24 * HOUR:
+            return (
+                "its times are a day apart. Each value is read as that of one hour, not of a day."
+            )
+    if any(
+        re.search(r"(?i)(rolling|running|moving).{0,12}(mean|av)", " ".join(row)) for row in titles
+    ):
+        return "its title speaks of a rolling mean. Each value is read as that of one hour."
+    top = as_text(table[columns[-1]].head(5000).drop_duplicates())
+    if options.stamp is None and top.str.contains(r"(?:^|[ T])24(?::00|$)").any():
+        return (
+            "its hours run to 24:00, as the ends of hours do. Say which end they label, with "
+            '`stamp="end"` or `stamp="start"`.'
+        )
+    return None
 
 
 def check_hours(table: pd.DataFrame, clock: pd.Series, options: FileOptions) -> None:
     """Refuse times that are often unreadable, or that name days and not hours."""
-    all_midnight = len(clock) == len(table) and (clock == clock.dt.normalize()).all()
+    distinct = clock.drop_duplicates()
+    all_midnight = len(clock) == len(table) and (distinct == distinct.dt.normalize()).all()
     if not (all_midnight or clock.hasnans):
         return
     columns = time_columns(table, options)
@@ -112,6 +236,11 @@ def _holding_times(table: pd.DataFrame) -> dict[str, pd.Series]:
     }
 
 
+def _first_cells(cells: pd.Series, count: int = 500) -> pd.Series:
+    top = cells.head(count)
+    return (cells.dropna() if top.hasnans else top).head(count)
+
+
 def _samples(table: pd.DataFrame, headers: Iterable[str]) -> dict[str, pd.Series]:
-    samples = {header: as_text(table[header].dropna().head(500)) for header in headers}
+    samples = {header: as_text(_first_cells(table[header])) for header in headers}
     return {header: sample[sample != ""] for header, sample in samples.items()}

@@ -16,7 +16,7 @@ from geocal.readings.headers import offset_in
 
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
 # Anything else is a clock that was never set, or not a time.
-YEARS = (1971, 2200)
+CREDIBLE = (pd.Timestamp("1971"), pd.Timestamp("2201"))
 
 _CLOCK = (
     r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)?"
@@ -28,13 +28,14 @@ _DATE = (
     r"|\d{1,4}[-/. ]*[a-z]{3,9}[-/., ]*\d{1,4}|[a-z]{3,9}\.? \d\d?(?:st|nd|rd|th)?,? \d{4})\.?"
 )
 _STAMP = rf"^{_DATE}(?:(?:t|[\s_,]+(?:at )?){_CLOCK}\s*{_ZONE})?$"
-# Rewritten before parsing: 2020年5月24日, and the compact 20200524T0800 and 2020052408.
+# Rewritten before parsing: 2020年5月24日, and the compact 20200524T0800, 2020052408 and 24052020.
 _RESPELLINGS = {
     "[年月]": "-",
     "日": " ",
     r"^((?:199|20\d)\d[01]\d[0-3]\d)[t ]?(\d\d)(\d\d)(\d\d)(z|[+-].*)?$": r"\1 \2:\3:\4\5",
     r"^((?:199|20\d)\d[01]\d[0-3]\d)[t ]?(\d\d)(\d\d)(z|[+-].*)?$": r"\1 \2:\3\4",
     r"^((?:199|20\d)\d[01]\d[0-3]\d)(\d\d)$": r"\1 \2",
+    r"^([0-3]?\d)([0-3]\d)((?:199|20\d)\d)($|[t ])": r"\1/\2/\3\4",
 }
 _YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)")
 CLOCK_ALONE = rf"(?i){_CLOCK}\s*{_ZONE}|0?[.,]\d+|\d{{3,4}}"
@@ -58,7 +59,7 @@ def clock_times(table: pd.DataFrame, columns: list[str], date_order: str | None)
     for offset in map(offset_in, columns):
         if offset is not None:
             times["offset"] = times["offset"].fillna(offset)
-    return times.assign(clock=times["clock"].where(times["clock"].dt.year.between(*YEARS)))
+    return times.assign(clock=times["clock"].where(times["clock"].between(*CREDIBLE)))
 
 
 def shown_date_order(cells: pd.Series) -> str | None:
@@ -117,6 +118,13 @@ def _iso_times(cells: pd.Series) -> pd.DataFrame | None:
 
 
 def _written_times(written: pd.Series, date_order: str | None) -> pd.DataFrame:
+    if date_order:  # nothing else shows the order of 200524
+        written = written.str.replace(r"^(\d\d)(\d\d)(\d\d)($| )", r"\1/\2/\3\4", regex=True)
+    elif (short := written.str.fullmatch(r"\d{6}( .*)?")).mean() > 0.5:
+        raise InputError(
+            f"dates such as {written[short].iloc[0]!r} may have the year first or last. "
+            'Give `date_order="ymd"`, dmy or mdy.'
+        )
     parts = _parts(written, _STAMP)
     dates = parts["date"].dropna().unique()
     if date_order is None:

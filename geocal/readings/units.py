@@ -10,7 +10,11 @@ from geocal.pollutants import Pollutant, conversion
 from geocal.readings.lexicon import name_and_unit, unit_in
 
 # Brackets in a header hold all sorts of remarks. These mean that it is no concentration.
-OTHER_MEASURES = ("aqi", "usaqi", "index", "v", "mv", "na", "count", "counts", "pcs", "cm3")
+OTHER_MEASURES = (
+    "aqi", "usaqi", "index", "v", "mv", "na", "count", "counts", "pcs", "cm3", "particles", "dl",
+)  # fmt: skip
+# No air is this warm in °C, so temperatures that typically are must be in °F.
+HOTTEST_AIR = 60
 
 
 def stated_unit(header: str) -> str:
@@ -51,7 +55,9 @@ def temperature_unit(label: str) -> str | None:
     >>> [temperature_unit(label) for label in ("Temp (°C)", "temp_f", "T (K)", "T")]
     ['°C', '°F', 'K', None]
     """
-    if found := re.search(r"(?i)(?<![a-z])(?:deg)?(f|c)(?:ahrenheit|elsius)?\W*$", label):
+    if found := re.search(
+        r"(?i)(?:(?<![a-z])(?:deg)?|temp)(f|c)(?:ahrenheit|elsius)?(\W*$|\))", label
+    ):
         return f"°{found[1].upper()}"
     return "K" if name_and_unit(label)[1] in ("k", "kelvin") else None
 
@@ -61,3 +67,11 @@ def to_celsius(temperature: pd.Series, label: str) -> pd.Series:
     if (unit := temperature_unit(label)) == "°F":
         return (temperature - 32) / 1.8
     return temperature - 273.15 if unit == "K" else temperature
+
+
+def air_temperature(temperature: pd.Series, label: str) -> pd.Series:
+    """`to_celsius`, but where `label` names no scale, numbers too high for °C show it."""
+    if temperature_unit(label) is None and temperature.notna().any():
+        typical = temperature.median()
+        label = "°F" if HOTTEST_AIR < typical < 130 else "(K)" if 220 < typical < 335 else label
+    return to_celsius(temperature, label)

@@ -1,5 +1,9 @@
 """The columns of tidy readings."""
 
+from geocal.errors import InputError
+from geocal.pollutants import POLLUTANTS, Pollutant
+from geocal.readings.lexicon import plain
+
 REQUIRED_COLUMNS = ("id", "time", "lon", "lat", "value")
 
 # Averaged over an hour, like `value`.
@@ -32,3 +36,16 @@ OPTIONAL_COLUMNS = (
 MARK_COLUMNS = ("indoor", "hidden", "id_is_name")
 # Further numbers for a saved model, asked for by `FileOptions.inputs` and averaged like `value`.
 INPUT_PREFIX = "input_"
+
+
+def as_pollutant(given: Pollutant | str) -> Pollutant:
+    """A pollutant, or the one of that name.
+
+    >>> as_pollutant("PM2.5").name
+    'pm25'
+    """
+    if isinstance(given, Pollutant):
+        return given
+    if (name := plain(str(given))) not in POLLUTANTS:
+        raise InputError(f"`pollutant` is {given!r}. Give one of {', '.join(POLLUTANTS)}.")
+    return POLLUTANTS[name]

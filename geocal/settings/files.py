@@ -11,6 +11,7 @@ ColumnName = Literal[
     "id", "time", "date", "lon", "lat", "value", "parameter", "unit", "flag", "coverage",
     "rh", "temperature", "value_a", "value_b",
     "name", "site_type", "sensor_type", "indoor", "hidden", "observed_at",
+    "year", "month", "day", "hour", "minute", "position_id",
 ]  # fmt: skip
 
 
@@ -43,7 +44,8 @@ class FileOptions(Settings):
     date_order : {"dmy", "mdy", "ymd"} or None
         Settles dates such as 01/02/2024 when no other date does.
     columns : dict
-        The header of each column that is not found by its name, as {"id": "Serial"}.
+        The header of each column that is not found by its name, as {"id": "Serial"}. An empty
+        header says that the table has no such column.
     parameter : str or None
         The pollutant's name in the parameter column, or in the headers of a wide table.
     positions : Path or None
@@ -55,8 +57,9 @@ class FileOptions(Settings):
     missing : tuple of str
         Further markers of a missing value.
     valid : tuple of str or None
-        The marks of a good reading in the `flag` column. By default 0, ok and valid, and only
-        if `columns` names that column.
+        The marks of a good reading in the `flag` column. By default, those that plainly say so.
+    repeats : {"mean"} or None
+        Averages different values for one id and time, even if they look like different series.
     decimal : {".", ","} or None
         Settles numbers such as 1,234 when no other number does.
     encoding : str or None
@@ -77,6 +80,7 @@ class FileOptions(Settings):
     unit: str | None = None
     missing: Words = ()
     valid: Words | None = None
+    repeats: Literal["mean"] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     sheet: str | None = None

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from geocal.pollutants import POLLUTANTS
-from geocal.readings import read_readings
+from geocal.readings import hourly_means, read_readings
 from geocal.settings import FileOptions
 
 HEADER = "id,time,lon,lat,pm25\n"
@@ -33,3 +33,10 @@ def assert_same(found, expected, columns=("id", "time", "lon", "lat", "value")):
         for table in (found, expected)
     )
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-9, atol=1e-7)
+
+
+def hours(source, pollutant="pm25", **options):
+    """Each good hourly mean as `id day hour value`, with the hour's start in UTC."""
+    means = hourly_means(read(source, pollutant, **options), pollutant)
+    good = means[means["flag"] == "ok"]
+    return [f"{row.id} {row.time:%d %H} {row.value:.4g}" for row in good.itertuples()]

@@ -70,12 +70,14 @@ def test_pm1_is_not_pm10(tmp_path):
         with_columns(tmp_path, "PM1.0", "1", pollutant="pm10")
 
 
-def test_an_agencys_flags_count_once_they_are_named(tmp_path):
+def test_an_agencys_codes_are_asked_about(tmp_path):
     rows = "1,0", "2,9", "3,", "4,stuck"
-    unnamed = with_columns(tmp_path, "pm25,flag", *rows)
+    with refusal("'flag' marks readings with '', '0', '9', 'stuck'.*--valid"):
+        with_columns(tmp_path, "pm25,flag", *rows)
+    ignored = with_columns(tmp_path, "pm25,flag", *rows, columns={"flag": ""})
     named = with_columns(tmp_path, "pm25,QC", *rows, columns={"flag": "qc"})
     own = with_columns(tmp_path, "pm25,flag", *rows, valid=[9])
-    assert unnamed["flag"].tolist() == ["ok", "ok", "ok", "stuck"]
+    assert ignored["flag"].tolist() == ["ok"] * 4
     assert named["flag"].tolist() == ["ok", "invalid", "ok", "stuck"]
     assert own["flag"].tolist() == ["invalid", "ok", "ok", "stuck"]
 
@@ -174,7 +176,9 @@ def test_a_file_for_each_instrument(tmp_path):
 
 
 def test_rows_that_belong_nowhere_are_counted(tmp_path, caplog):
-    text = f"{HEADER}{ROW}1\na,soon,8.5,47,2\n{ROW[1:]}3\n{ROW}4,,\n{ROW[:-1]}\nSource: agency\n"
+    text = (
+        f"{HEADER}{ROW}1\na,soon,8.5,47,2\n{ROW[1:]}3\nb{ROW[1:]}4,,\n{ROW[:-1]}\nSource: agency\n"
+    )
     notes = []
     readings = read(saved(tmp_path, text), notes=notes)
     np.testing.assert_equal(readings["value"].to_numpy(), [1, 4, np.nan])

@@ -1,0 +1,90 @@
+"""geocal check on plain tables, and advice that is followed in the shell."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from geocal import InputError, run_hour
+from geocal.cli import app
+
+CASES = Path(__file__).parents[1] / "readings/cases"
+STATIONS = CASES / "sensor-type-case/r.csv"
+
+
+@pytest.fixture
+def geocal(tmp_path, monkeypatch):
+    """Gives the exit status and all that was printed, or the error."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words):
+        done = CliRunner().invoke(app, [*map(str, words)])
+        if isinstance(done.exception, InputError):
+            return done.exception.exit_status, str(done.exception)
+        return done.exit_code, done.output
+
+    return call
+
+
+def test_what_was_understood_is_shown(geocal, tmp_path):
+    path = CASES / "title-says-hour-ending/site.csv"
+    status, printed = geocal("check", path, "--pollutant=no2")
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
+    assert status == 0
+    assert lines[0].endswith(
+        "1 instrument, readings from 2025-03-13T22:00:00Z to 2025-03-13T23:00:00Z."
+    )
+    assert "time = 'Date' + 'Time', value = 'Nitrogen dioxide', flag = 'Status'" in printed
+    assert {"Ids: from the titles", "Time zone: UTC", "Times label: the end of their period"} < {
+        *lines
+    }
+    assert lines[-2].startswith("Mill Lane 2025-03-13T22:00:00Z -1.2 52.1 21.5 ok")
+    assert not list(tmp_path.iterdir())
+
+
+def test_ignored_columns_and_the_unit_are_shown(geocal):
+    Path("s.csv").write_text(
+        "id,time,lon,lat,no2,unit,Owner\n\x1b[2Ja,2025-03-13T08:00Z,8,47,10,ppb,Jo\n"
+    )
+    printed = geocal("check", "--sensors=s.csv", "--pollutant=no2")[1]
+    assert re.search(
+        r"ignored: +'Owner'\n.*Unit: +'ppb'\n.* \?\[2Ja .* 19\.125", printed, re.DOTALL
+    )
+    assert "Jo" not in printed
+
+
+def test_a_plain_flag_may_serve_one_table_but_must_serve_some(geocal):
+    Path("s.csv").write_text((CASES / "sensor-type-case/s.csv").read_text().replace("pm25", "Dust"))
+    both = "check", "--sensors=s.csv", f"--stations={STATIONS}"
+    status, printed = geocal(*both)
+    assert (status, "value=HEADER. For the sensors alone it is --sensor-columns" in printed) == (
+        2,
+        True,
+    )
+    for flag in "--columns", "--sensor-columns":
+        status, printed = geocal(*both, flag, "value=Dust")
+        assert (status, printed.count("First rows")) == (0, 2)
+    for idle in "--valid=V", "--sheet=May", "--parameter=6001", "--columns=rh=Wet":
+        status, printed = geocal(*both, "--columns=value=Dust", idle)
+        assert (status, bool(re.search("no effect|no column 'Wet'", printed))) == (2, True)
+
+    with pytest.raises(InputError, match="`sensor_columns`"):
+        run_hour("s.csv", STATIONS)
+    assert len(run_hour("s.csv", STATIONS, sensor_columns={"value": "Dust"}).sensors) == 12
+
+
+def test_advice_can_be_pasted_into_a_shell(geocal):
+    rows = [f"Town,{n},2025-03-13T0{h}:00Z,8,47,{n}\n" for h in (8, 9) for n in (1, 2)]
+    Path("s.csv").write_text("".join(["site,Box (no.),time,lon,lat,pm25\n", *rows]))
+    status, printed = geocal("check", "s.csv")
+    advice = shlex.split(re.search("instruments, give (.*?);", printed)[1])
+    assert (status, "2 instruments" in geocal("check", "s.csv", *advice)[1]) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "words", [[], [STATIONS, "--offline"], [STATIONS, "--station-stamp=end"], ["absent.csv"]]
+)
+def test_bad_usage(geocal, words):
+    assert geocal("check", *words)[0] == 2

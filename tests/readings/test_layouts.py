@@ -1,0 +1,365 @@
+"""Invented tables of each kind that can be misread. `@8` stands for 08:00 UTC on 13 March 2025."""
+
+# ruff: noqa: E501 (a table reads best on one line)
+import re
+
+import pandas as pd
+import pytest
+
+from geocal.readings import iter_readings, parse_times, read_table
+from geocal.settings import FileOptions
+from tests.readings.forms import hours, read, saved
+from tests.refusals import refusal
+
+BOTH = ["A 13 08 1", "B 13 08 2", "A 13 09 3", "B 13 09 4"]
+ONE = ["A 13 08 1", "A 13 09 3"]
+UTC = {"timezone": "UTC"}
+
+
+@pytest.fixture
+def given(tmp_path):
+    """Saves a table whose rows are split by ` / `, and gives it with the positions of A and B."""
+    places = saved(tmp_path, "id,lon,lat\nA,8,47\nB,9,48\n", "places.csv")
+
+    def save(text, name="table.csv", **options):
+        text = re.sub(r"@(\d+)", lambda hour: f"2025-03-13T{hour[1]:0>2}:00Z", text)
+        text = re.sub(r"~(\d+)", lambda hour: f"2025-03-13 {hour[1]:0>2}:00", text)
+        path = saved(tmp_path, text.replace(" / ", "\n") + "\n", name)
+        return {"source": path, "positions": places} | options
+
+    return save
+
+
+READ = {
+    "pollutants under a foreign header": (
+        "id,time,Schadstoff,Messwert / A,@8,PM2.5,1 / A,@8,NO2,50 / A,@9,PM2.5,3",
+        {"columns": {"value": "Messwert"}}, ONE,
+    ),
+    "a label that the user gives finds its column": (
+        "id,time,Stoff,value / A,@8,Feinstaub,1 / A,@8,Ozon,50 / A,@9,Feinstaub,3",
+        {"parameter": "Feinstaub"}, ONE,
+    ),
+    "daily means and indexes among the parameters": (
+        "id,time,item,value / A,@8,PM2.5,1 / A,@8,PM2.5 (24h),9 / A,@8,PM2.5 (AQI),9 / A,@9,PM2.5,3",
+        {}, ONE,
+    ),
+    "the worst pollutant beside a named column": (
+        "id,time,pollutant,PM2.5 corrected / A,@8,O3,1 / A,@9,PM2.5,3",
+        {"columns": {"value": "PM2.5 corrected"}}, ONE,
+    ),
+    "words in a wide table": ("time,weekday,A,B / @8,Thu,1,2 / @9,Thu,3,4", {}, BOTH),
+    "stations one under another": (
+        "Station,A / From Date,To Date,PM2.5 / @8,@9,1 / @9,@10,3 /  / "
+        "Station,B / From Date,To Date,PM2.5 / @8,@9,2 / @9,@10,4", {}, BOTH,
+    ),
+    "stations under bare names, after a list of all": (
+        "Station,A,B, / Parameter,PM2.5,PM10,NO2 / From,13-03-2025 08:00,, / A,,, / Remarks,,, / "
+        "From Date,To Date,PM2.5,NO2 / @8,@9,1,7 / @9,@10,3,7 / B,,, / Remarks,,, / "
+        "From Date,To Date,PM2.5,NO2 / @8,@9,2,7 / @9,@10,4,7", {}, BOTH,
+    ),
+    "pollutants one under another": (
+        "Station: A / time,NO2 / @8,50 / @9,50 / time,PM2.5 / @8,1 / @9,3 / time,O3 / @8,70", {}, ONE,
+    ),
+    "joined files whose columns differ in order": (
+        "id,time,pm25,pm10 / A,@8,1,9 / id,time,pm10,pm25 / A,@9,9,3", {}, ONE,
+    ),
+    "stations side by side, with positions and a key": (
+        "All Data GMT hour ending / Status: V=Verified N=Not Verified S=Suspect / "
+        "Site Name,,A,,,,B, / Latitude,,47,,,,48, / Longitude,,8,,,,9, / "
+        "Date,Time,Ozone,Status,PM2.5,Status,PM2.5,Status / "
+        "2025-03-13,09:00,7,S ugm-3,1,V ugm-3,2,N ugm-3 / "
+        "2025-03-13,10:00,7,V ugm-3,3,V ugm-3,4,V ugm-3 / "
+        "2025-03-13,11:00,7,V ugm-3,9,S ugm-3,,", {"positions": None}, BOTH,
+    ),
+    "stations side by side with different pollutants": (
+        "Site Name,,B,A / Date,Time,NO2,PM2.5 / 2025-03-13,08:00,7,1 / 2025-03-13,09:00,7,3", UTC, ONE,
+    ),
+    "a zone for all sections": (
+        "Time zone,UTC+1 / Site: A / Zeit,pm25,no2,o3 / ~9,1,7,7 / ~10,3,7,7 / Site: B / Zeit,no2,pm25,o3 / ~9,7,2,7 / ~10,7,4,7",
+        {}, BOTH,
+    ),
+    "the end of a deployment": (
+        "id,start,deployment end,period,pm25 / A,@8,@20,day,1 / A,@9,@20,day,3 / A,@10,@20,day,", {}, ONE,
+    ),
+    "stations in merged cells above": (
+        "Report / ,A,,B, / Date Time,PM2.5,NO2,PM2.5,NO2 / ,ug/m3,ppb,ug/m3,ppb / @8,1,7,2,7 / @9,3,7,4,7",
+        {}, BOTH,
+    ),
+    "quantities below the stations": (
+        "Date,A,A,B,B / ,PM2.5,NO2,PM2.5,NO2 / @8,1,7,2,7 / @9,3,7,4,7", {}, BOTH,
+    ),
+    "positions above a wide table": (
+        "Latitude,47,48 / Longitude,8,9 / time,A,B / @8,1,2 / @9,3,4", {"positions": None}, BOTH,
+    ),
+    "positions below a wide table's header": (
+        "time,A,B / lat,47,48 / lon,8,9 / @8,1,2 / @9,3,4", {"positions": None}, BOTH,
+    ),
+    "comments": (
+        "# Sensor ID: A / # Latitude = 47 / # Longitude = 8 / # Time zone: UTC+01:00 / "
+        "time,pm25 / ~9,1 / ~10,3", {"positions": None}, ONE,
+    ),
+    "a label that the user names": (
+        "Messstelle,A / time,pm25,no2,o3,co / @8,1,7,7,7 / @9,3,7,7,7", {"columns": {"id": "Messstelle"}}, ONE,
+    ),
+    "a logger's four header rows": (
+        "TOA5,A,CR1000,1234 / TIMESTAMP,RECORD,PM25,AirTC / TS,RN,ug/m3,Deg C / ,,Avg,Avg / @8,0,1,9 / @9,1,3,9",
+        {}, ONE,
+    ),
+    "wordy headers of a wide table": (
+        "time,A PM2.5 1h average [µg/m³],A PM2.5 24h average [µg/m³],B PM2.5 1h average [µg/m³] / @8,1,9,2 / @9,3,9,4",
+        {}, BOTH,
+    ),
+    "a mark after each station": (
+        "time,A,Flag,B,Flag / @8,1,,2,ok / @9,3,,4, / @10,9,invalid,9,maintenance", {}, BOTH,
+    ),
+    "a named mark for each station": (
+        "time,A,A_valid,B,B_valid / @8,1,1,2,1 / @9,3,1,4,1 / @10,9,0,9,0", {}, BOTH,
+    ),
+    "a mark for each pollutant": (
+        "id,time,no2,no2_qc,pm25,pm25_qc / A,@8,7,X,1,K / A,@9,7,K,3,K / A,@10,7,K,9,X", {"valid": "K"}, ONE,
+    ),
+    "validity in French": (
+        "Date de début;Date de fin;code site;Polluant;valeur;unité de mesure;validité / "
+        "@8;@9;A;PM2.5;1;µg-m3;1 / @9;@10;A;PM2.5;3;µg-m3;4 / @10;@11;A;PM2.5;9;µg-m3;-1 / @8;@9;A;CO;1;mg-m3;1",
+        {"columns": {"id": "code site", "value": "valeur"}}, ONE,
+    ),
+    "true and false": ("id,time,pm25,isValid / A,@8,1,True / A,@9,3,True / A,@10,9,False", {}, ONE),
+    "a status that is a category": (
+        "id,time,pm25,status / A,@8,1,Good / A,@9,3,Bad / A,@10,9,Maintenance", {}, ONE,
+    ),
+    "two channels and no value": ("id,time,PM2.5 A,PM2.5 B / A,@8,0,2 / A,@9,3,-999", {}, ONE),
+    "a zone by name": ("Time zone,Asia/Tokyo / id,time,pm25,a,b / A,~17,1 / A,~18,3", UTC, ONE),
+    "a zone with half hours": (
+        "Times are UTC+05:30 / id,time,pm25 / A,2025-03-13 13:30,1 / A,2025-03-13 14:30,3", {}, ONE,
+    ),
+    "the zone of the download": ("Made 2025-04-01 10:00 UTC / id,time,pm25 / A,~9,1 / A,~10,3", {"timezone": "Europe/Rome"}, ONE),
+    "the name of a Windows zone": (
+        "(UTC-05:00) Eastern Time / id,time,pm25 / A,~4,1 / A,~5,3", {"timezone": "America/New_York"}, ONE,
+    ),
+    "standard time in summer": (
+        "id,Time (LST),pm25 / A,~3,1 / A,~4,3", {"timezone": "America/New_York"}, ONE,
+    ),
+    "a title on ends": ("Stamps mark the end of the averaging period / id,time,pm25 / A,@9,1 / A,@10,3", {}, ONE),
+    "the user's stamp": ("Hour ending / id,time,pm25 / A,@8,1 / A,@9,3", {"stamp": "start"}, ONE),
+    "a daily report of hours": ("Daily report / id,time,pm25 / A,@8,1 / A,@9,3", {}, ONE),
+    "days among hours": (
+        "id,time,pm25,AggType / A,@8,1,hour / A,@9,3,hour / A,@8,9,day", {}, ONE,
+    ),
+    "a compact date and hour": ("id,date,time,pm25 / A,20250313,0800,1 / A,20250313,0900,3", UTC, ONE),
+    "a compact date, day first": ("id,date,hour,pm25 / A,13032025,8,1 / A,13032025,9,3", UTC, ONE),
+    "parts that the user names": (
+        "id,v,kk,pv,klo,pm25 / A,2025,3,13,8,1 / A,2025,3,13,9,3",
+        UTC | {"columns": {"year": "v", "month": "kk", "day": "pv", "hour": "klo"}}, ONE,
+    ),
+    "minutes in a column": (
+        "id,Jahr,Monat,Tag,Stunde,Minute,pm25 / A,25,3,13,8,0,0 / A,25,3,13,8,5,2 / A,25,3,13,9,0,3", UTC, ONE,
+    ),
+    "parts beside a whole time": ("id,timestamp,year,month,day,hour,pm25 / A,@8,2025,3,13,1,1 / A,@9,2025,3,13,2,3", {}, ONE),
+    "a logger faster than its stamps": (
+        "id,time,pm25,pm10 / A,@8,0,1 / A,@8,2,3 / A,2025-03-13T09:01Z,2,3 / A,2025-03-13T09:01Z,4,5", {}, ONE,
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", READ)
+def test_layouts(given, name):
+    text, options, expected = READ[name]
+    assert hours(**given(text, **options)) == expected
+
+
+# Each is refused in these words, and is read once their advice is followed.
+ADVISED = {
+    "differ in 'MAGNITUD', which holds '8', '9'.*--columns parameter=MAGNITUD": (
+        "id,time,MAGNITUD,value / A,@8,8,50 / A,@8,9,1 / A,@9,8,60 / A,@9,9,3",
+        {}, {"columns": {"parameter": "MAGNITUD"}, "parameter": "9"}, ONE,
+    ),
+    "differ in 'Standort'.*--columns id=Standort": (
+        "location,Standort,time,pm25 / A,A,@8,1 / A,B,@8,2 / A,A,@9,3 / A,B,@9,4",
+        {}, {"columns": {"id": "Standort"}}, BOTH,
+    ),
+    "differ in 'item'.*Choose one with --parameter": (
+        "id,time,item,value / A,@8,pm2.5_atm,1 / A,@8,pm2.5_cf_1,2 / A,@9,pm2.5_atm,3 / A,@9,pm2.5_cf_1,5",
+        {}, {"parameter": "pm2.5_atm"}, ONE,
+    ),
+    r"2 different values for 2025-03-13 08:00 UTC \(rows 2 and 4\).*--repeats mean": (
+        "id,time,pm25 / A,@8,0 / A,@9,2 / A,@8,2 / A,@9,4", {}, {"repeats": "mean"}, ONE,
+    ),
+    "holds 'NO2', but not PM2.5.*--pollutant": (
+        "id,time,Inquinante,Valore / A,@8,NO2,1 / A,@9,NO2,3",
+        {"columns": {"value": "Valore"}}, {"pollutant": "no2"}, ONE,
+    ),
+    "'Parameter' holds 'NO2', but not PM2.5": (
+        "Parameter: NO2 / time,A,B / @8,1,2 / @9,3,4", {}, {"pollutant": "no2"}, BOTH,
+    ),
+    "'QC' marks readings with '1', '4'.*--valid": (
+        "id,time,pm25,QC / A,@8,1,1 / A,@9,3,1 / A,@10,9,4", {}, {"valid": "1"}, ONE,
+    ),
+    "ignore the column with --columns flag=": (
+        "id,time,pm25,flag / A,@8,1,red / A,@9,3,blue", {}, {"columns": {"flag": ""}}, ONE,
+    ),
+    r"'PM2.5 \(24h rolling\)' is a mean over more than an hour.*--columns value=": (
+        "id,time,PM2.5 (24h rolling),dust / A,@8,9,1 / A,@9,9,3", {}, {"columns": {"value": "dust"}}, ONE,
+    ),
+    "--parameter has no effect.*--columns parameter=": (
+        "id,time,code,value / A,@8,9,1 / A,@9,9,3",
+        {"parameter": "9"}, {"columns": {"parameter": "code"}}, ONE,
+    ),
+    "--valid has no effect.*--columns flag=": (
+        "id,time,pm25,Güte / A,@8,1,g / A,@9,3,g / A,@10,9,s",
+        {"valid": "g"}, {"columns": {"flag": "Güte"}}, ONE,
+    ),
+    "'NO2', which is not PM2.5.*--pollutant no2": (
+        "id,time,no2 / A,@8,1 / A,@9,3", {"parameter": "NO2"}, {"pollutant": "no2"}, ONE,
+    ),
+    "'250313' may have the year first or last": (
+        "id,date,hour,pm25 / A,250313,8,1 / A,250313,9,3", UTC, {"date_order": "ymd"}, ONE,
+    ),
+    "--sheet has no effect": ("id,time,pm25 / A,@8,1 / A,@9,3", {"sheet": "May"}, {"sheet": None}, ONE),
+    "no column 'Dsut'.*Correct --columns": (
+        "id,time,pm25,Dust / A,@8,9,1 / A,@9,9,3", {"columns": {"value": "Dsut"}}, {"columns": {"value": "Dust"}}, ONE,
+    ),
+    "--columns names a value": (
+        "time,A,B / @8,1,2 / @9,3,4", {"columns": {"value": "A"}}, {"columns": {}}, BOTH,
+    ),
+    "no column 'id'.*--columns id=": (
+        "box,time,lon,lat,pm25 / A,@8,8,47,1 / B,@8,9,48,2 / A,@9,8,47,3 / B,@9,9,48,4",
+        {"positions": None}, {"columns": {"id": "box"}}, BOTH,
+    ),
+    "no column 'month'.*--columns month=": (
+        "id,v,kk,day,hour,pm25 / A,2025,3,13,8,1 / A,2025,3,13,9,3",
+        UTC | {"columns": {"year": "v"}}, {"columns": {"year": "v", "month": "kk"}}, ONE,
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("words", ADVISED)
+def test_advice_works_when_followed(given, words):
+    text, options, advice, expected = ADVISED[words]
+    with refusal(words):
+        read(**given(text, **options))
+    assert hours(**given(text, **options | advice)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("id,From Date,To Date,pm25 / A,@0,@8,1 / A,@8,@16,3", "each cover 8 hours"),
+        ("id,date,start time,end time,pm25 / A,2025-03-13,00:00,08:00,1", "each cover 8 hours"),
+        ("id,time,pm25,Sample Duration / A,@8,1,24 HOUR", "each cover 24 HOUR"),
+        ("AvgPeriod,8 Hours / id,time,pm25,a,b / A,@8,1", "each cover 8 Hours"),
+        ("Daily means / id,time,pm25 / A,@0,1 / A,2025-03-14T00:00Z,3", "title says 'daily'"),
+    ],
+)
+def test_longer_periods_are_refused(given, text, words):
+    with refusal(words):
+        read(**given(text, **UTC))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "words"),
+    [
+        ("id,time,pm25,status / A,@8,1,0 / A,@9,3,7", {}, "'status' marks readings with '0', '7'"),
+        ("id,date,hour,pm25 / A,2025-03-13,24,1", UTC, "run to 24:00"),
+        ("id,time,pm25_24h / A,@8,1", {"columns": {"value": "pm25_24h"}}, "though it says '24h'"),
+        ("id,time,PM2.5 (ug/m3) / A,@8,1", {"unit": "mg/m3"}, "`unit` has no effect"),
+        ("id,time,pm25 / A,@8,1 / A,@8,2", {}, "2 rows share an id and a time"),
+    ],
+)
+def test_doubts_are_told_once(given, caplog, text, options, words):
+    table = given(text, **options)
+    read(**table | {"source": [table["source"]] * 2})
+    assert caplog.text.count(words) == 1
+
+
+def test_files_of_different_series_are_not_averaged(given):
+    files = [given(f"id,time,value / A,@8,{n} / A,@9,{n}", f"{n}.csv") for n in (1, 2)]
+    with refusal("'A' has 2 different values"):
+        read(**files[0] | {"source": [each["source"] for each in files]})
+
+
+def test_a_named_column_must_be_in_every_file(given):
+    files = [given(f"id,time,pm25,{name} / A,@8,1,2", f"{name}.csv") for name in ("Dust", "z")]
+    for order in files, files[::-1]:
+        with refusal(r"z\.csv: no column 'Dust'"):
+            read(**files[0] | {"source": [f["source"] for f in order]}, columns={"value": "Dust"})
+
+
+def test_the_ids_of_positions_can_have_a_header_of_their_own(given, tmp_path):
+    places = saved(tmp_path, "Kod,lon,lat\nA,8,47\n", "kody.csv")
+    table = given("box,time,pm25 / A,@8,1 / A,@9,3", positions=places)
+    with refusal(r"kody\.csv: no column 'id'.*--columns position_id=HEADER"):
+        read(**table, columns={"id": "box"})
+    assert hours(**table, columns={"id": "box", "position_id": "Kod"}) == ONE
+
+
+@pytest.mark.parametrize(
+    ("header", "outside", "inside"),
+    [
+        ("Placement", "outside", "Inside"),
+        ("location_type", 0, 1),
+        ("is_outdoor", True, False),
+        ("is_indoor", 0, 1),
+    ],
+)
+def test_indoors_under_other_headers(given, tmp_path, header, outside, inside):
+    own = given(f"id,time,pm25,{header} / A,@8,1,{outside} / B,@8,2,{inside}")
+    assert read(**own)["indoor"].tolist() == [False, True]
+    places = saved(tmp_path, f"id,lon,lat,{header}\nA,8,47,{outside}\nB,8,47,{inside}\n", "p.csv")
+    table = given("id,time,lon,lat,pm25 / A,@8,8,47,1 / B,@8,8,47,2")["source"]
+    assert read([table, places])["indoor"].tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("headers", "cells"),
+    [
+        ("Temperature (°F) raw,Humidity (%) raw,Humidity (%) corrected", "50,40,45"),
+        ("tempF,Ambient RH", "50,40"),
+        ("temperature,humidity", "283.15,40"),
+        ("box_temp,Air Temp,rh_avg", "30,10,40"),
+    ],
+)
+def test_weather_under_other_headers(given, headers, cells):
+    found = read(**given(f"id,time,pm25,{headers} / A,@8,1,{cells}"))
+    assert found.loc[0, ["temperature", "rh"]].tolist() == pytest.approx([10, 40])
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "is_name"),
+    [
+        ("time,lon,lat,pm25 / @8,8,47,1 / @9,8.1,47,3", "Jo", True),
+        ("id,time,lon,lat,pm25 / 1,@7,8,47,1 / 2,@8,8,47,1 / 3,@9,8,47,1", "Jo", True),
+        ("Name: Jo / time,lon,lat,pm25 / @8,8,47,1", "Jo", True),
+        ("Lat,47,48 / Lon,8,9 / time,Jo,Kim / @8,1,2", "Jo", True),
+        ("Serial: 7 / Name: Jo / time,lon,lat,pm25 / @8,8,47,1", "7", False),
+    ],
+)
+def test_ids_that_may_be_names_are_marked(given, text, name, is_name):
+    found = read(**given(text, "Jo.csv", positions=None), role="sensors")
+    assert (found.loc[0, "id"], "id_is_name" in found) == (name, is_name)
+    assert not found.attrs
+    assert "name" not in found
+
+
+def test_a_title_can_hide_a_device(given):
+    assert read(**given("Sensor ID: A / Hidden: yes / time,pm25 / @8,1"))["hidden"].all()
+
+
+def test_a_unit_in_the_title(given):
+    found = read(**given("All values in ppb / id,time,no2 / A,@8,10"), pollutant="no2")
+    assert found["value"].item() == pytest.approx(19.125, rel=1e-4)
+
+
+def test_titles_reach_other_readers_of_times(given):
+    table = read_table(given("All data GMT hour ending / time,pm25 / ~9,1")["source"])
+    assert parse_times(table).item() == pd.Timestamp("2025-03-13T08:00Z")
+
+
+@pytest.mark.parametrize("chunk_rows", [1, 3, 1000])
+def test_chunks_change_nothing(given, chunk_rows):
+    times = pd.date_range("2025-03-13", periods=110, freq="h", tz="UTC")
+    rows = " / ".join(f"{time},5,{50 if n == 109 else 1}" for n, time in enumerate(times))
+    table = given(" / ".join(f"Station,{each} / Note / time,pm25,share / {rows}" for each in "AB"))
+    options = FileOptions(positions=table["positions"], columns={"coverage": "share"})
+    found = pd.concat(iter_readings(table["source"], options, chunk_rows=chunk_rows))
+    assert found["id"].tolist() == ["A"] * 110 + ["B"] * 110
+    assert set(found["coverage"]) == {0.01, 0.5}
