@@ -107,7 +107,8 @@ class Record:
         if not rows.any():
             return readings
         # Notes under a table have no time either, but they hold no numbers and need no mention.
-        if len(lost := readings[rows].select_dtypes(float).dropna(how="all").index):
+        measured = readings[rows].select_dtypes(float).drop(columns=["lon", "lat"], errors="ignore")
+        if len(lost := measured.dropna(how="all").index):
             count, first = self.left_out.get(reason, (0, f"row {lost[0]} of {file.name}"))
             self.left_out[reason] = count + len(lost), first
             self.why_nothing = FileError(f"{file} has only rows {reason}. Check the export.")
