@@ -1,6 +1,7 @@
 """The published hours of a folder, read one at a time."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -10,13 +11,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import rasterio
 from affine import Affine
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from geocal.errors import InputError
 from geocal.mapping.surface import Surface
 from geocal.pollutants import POLLUTANTS
 from geocal.publish import OutputFolder
-from geocal.publish.stored import Layer, read_summary, read_surface
+from geocal.publish.names import hour_files
+from geocal.publish.stored import LAYERS, Layer, read_summary, read_surface
 from geocal.publish.summary import StoredSummary, attributions
 from geocal.settings import FileOptions
 from geocal.times import HOUR, iso, parse_time
@@ -65,6 +69,8 @@ class HourlyMaps:
         The zone whose days are meant. By default, the region's.
     track : callable, optional
         Wraps each long loop, given its steps and a description, to show progress.
+    among : list of pandas.Timestamp, optional
+        The only hours that may be used, in order.
 
     Attributes
     ----------
@@ -84,18 +90,19 @@ class HourlyMaps:
         end: str | datetime | None = None,
         timezone: str | None = None,
         track: Callable[[Sequence[Any], str], Iterable[Any]] = lambda steps, _: steps,
+        among: list[pd.Timestamp] | None = None,
     ) -> None:
         self.folder = OutputFolder(folder)
         self.track = track
-        self._stored = self.folder.hours()
+        self._stored = self.folder.hours() if among is None else among
         if not self._stored:
             raise InputError(
                 f"{self.folder.public} has no maps in hours/. Give the `out` folder of geocal run."
             )
         zone = timezone or read_summary(self.folder, self._stored[-1])["timezone"]
-        self.timezone = str(FileOptions.checked({"timezone": zone}, "`timezone`").timezone)
-        first = self._stored[0] if start is None else self._moment(start)
-        last = self._stored[-1] + HOUR if end is None else self._moment(end)
+        self.timezone = checked_zone(zone)
+        first = self._stored[0] if start is None else local_moment(start, self.timezone)
+        last = self._stored[-1] + HOUR if end is None else local_moment(end, self.timezone)
         hours = self._checked([hour for hour in self._stored if first <= hour < last])
         if not hours:
             ends = [f"from {iso(first)}" if start else "", f"up to {iso(last)}" if end else ""]
@@ -116,7 +123,11 @@ class HourlyMaps:
 
     def read(self, hour: pd.Timestamp, layer: Layer = "estimate") -> np.ndarray:
         """One hour's cells; NaN where there is no value. [µg/m³]"""
-        return read_surface(self.folder, hour, layer).values
+        return self._bands(hour, layer)[LAYERS[layer][1] - 1]
+
+    def layers(self, hour: pd.Timestamp) -> np.ndarray:
+        """One hour's estimate and the two ends of its interval, stacked."""
+        return np.concatenate([self._bands(hour, "estimate"), self._bands(hour, "low")])
 
     def surface(self, values: np.ndarray) -> Surface:
         """Values on the maps' cells, with their georeferencing."""
@@ -125,7 +136,8 @@ class HourlyMaps:
     def days(self) -> Iterator[Period]:
         """Each local day that has a map. An hour belongs to the day in which it starts."""
         for day, hours in groupby(self.period.hours, lambda hour: self.local(hour).date()):
-            yield Period(self._midnight(day), self._midnight(day + timedelta(1)), list(hours), day)
+            start, end = (_midnight(each, self.timezone) for each in (day, day + timedelta(1)))
+            yield Period(start, end, list(hours), day)
 
     def local(self, time: pd.Timestamp) -> pd.Timestamp:
         return time.tz_convert(self.timezone)
@@ -141,17 +153,22 @@ class HourlyMaps:
         span = f"{iso(self.period.start)} to {iso(self.period.end)}"
         return f"<{len(self.period.hours)} maps of {self.pollutant.label}, {span}>"
 
-    def _moment(self, time: str | datetime) -> pd.Timestamp:
+    def _bands(self, hour: pd.Timestamp, layer: Layer) -> np.ndarray:
+        """All of the file that holds a layer. Its grid is known, and is slow to parse."""
+        path = self.folder.hour(hour) / hour_files(self.pollutant.name, hour)[LAYERS[layer][0]]
         try:
-            return self._midnight(date.fromisoformat(str(time)))
-        except ValueError:
-            return parse_time(time, self.timezone)
-
-    def _midnight(self, day: date) -> pd.Timestamp:
-        """The day's first moment. Some zones skip midnight, or have it twice."""
-        clock = pd.Timestamp(day)
-        local = clock.tz_localize(self.timezone, ambiguous=True, nonexistent="shift_forward")
-        return local.tz_convert("UTC")
+            with (
+                warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+                rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
+                rasterio.open(path, driver="GTiff", GEOREF_SOURCES="NONE") as raster,
+            ):
+                values = raster.read()
+                values[values == raster.nodata] = np.nan
+        except RasterioIOError:
+            # This says what is missing or damaged.
+            read_surface(self.folder, hour, layer)
+            raise
+        return values
 
     def _checked(self, candidates: list[pd.Timestamp]) -> list[pd.Timestamp]:
         """The final hours among the candidates, once it is sure that they can be combined."""
@@ -173,6 +190,24 @@ class HourlyMaps:
                     f"Delete one set from {self.folder.public / 'hours'}."
                 )
         return hours
+
+
+def checked_zone(timezone: str) -> str:
+    return str(FileOptions.checked({"timezone": timezone}, "`timezone`").timezone)
+
+
+def local_moment(time: str | datetime, timezone: str) -> pd.Timestamp:
+    """A time in UTC. One with no offset is local, so a date means its local midnight."""
+    try:
+        return _midnight(date.fromisoformat(str(time)), timezone)
+    except ValueError:
+        return parse_time(time, timezone)
+
+
+def _midnight(day: date, timezone: str) -> pd.Timestamp:
+    """The day's first moment. Some zones skip midnight, or have it twice."""
+    local = pd.Timestamp(day).tz_localize(timezone, ambiguous=True, nonexistent="shift_forward")
+    return local.tz_convert("UTC")
 
 
 def _is_usable(summary: StoredSummary, other: StoredSummary) -> bool:

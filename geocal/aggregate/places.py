@@ -1,8 +1,9 @@
 """Districts and points, tied once to the cells of the maps."""
 
 import logging
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import shapely
 import shapely.affinity
 from affine import Affine
 from rasterio.features import geometry_mask
+from scipy import sparse
 
 from geocal.aggregate.maps import HourlyMaps
 from geocal.area import Area
@@ -21,55 +23,83 @@ from geocal.settings import FileOptions
 
 logger = logging.getLogger(__name__)
 
-# In the name of a column, the braces stand for the pollutant.
-VALUE = "{}"
 NO_CELLS = np.empty(0, dtype=int), np.empty(0)
+EARTH_RADIUS_KM = 6371.0072
 
 
 class Places(Protocol):
     """`labels` has one row for each place."""
 
-    labels: pd.DataFrame
+    @property
+    def labels(self) -> pd.DataFrame: ...
 
-    def measure(self, maps: HourlyMaps, hour: pd.Timestamp) -> dict[str, np.ndarray]:
-        """An hour's values by column, with `VALUE` among them."""
+    def means(self, layers: np.ndarray) -> np.ndarray:
+        """Shaped (layers, weightings, places). The second weighting, if any, is by people."""
+
+    def details(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """An hour's further columns. In their names, braces stand for the pollutant."""
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class _Points:
     labels: pd.DataFrame
     cells: np.ndarray  # positions in the flattened raster; -1 off the map
 
-    def measure(self, maps: HourlyMaps, hour: pd.Timestamp) -> dict[str, np.ndarray]:
-        layers = maps.read(hour), maps.read(hour, "low"), maps.read(hour, "high")
-        found = (np.where(self.cells >= 0, layer.ravel()[self.cells], np.nan) for layer in layers)
-        return dict(zip((VALUE, "{}_low", "{}_high"), found, strict=True))
+    def means(self, layers: np.ndarray) -> np.ndarray:
+        found = layers.reshape(len(layers), 1, -1)[..., self.cells]
+        return np.where(self.cells >= 0, found, np.nan)
+
+    def details(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        return {}
 
 
-@dataclass
-class _Districts:
-    """`owners`, `cells` and `weights` hold one entry for each piece of a cell in a district."""
+@dataclass(frozen=True, eq=False)
+class Districts:
+    """Polygons, cut into pieces by the maps' cells.
+
+    Attributes
+    ----------
+    features, outlines, areas_km2
+        Each district's attributes, its shape in the maps' CRS, and its area on the globe.
+    owners, cells, weights, people : numpy.ndarray
+        For each piece: its district, its cell, its share of the district's area, and its people.
+    """
 
     labels: pd.DataFrame
+    features: pd.DataFrame
+    outlines: np.ndarray
+    areas_km2: np.ndarray
     owners: np.ndarray
     cells: np.ndarray
     weights: np.ndarray
+    people: np.ndarray | None = None
 
-    def measure(self, maps: HourlyMaps, hour: pd.Timestamp) -> dict[str, np.ndarray]:
-        values, count = maps.read(hour).ravel()[self.cells], len(self.labels)
-        known = ~np.isnan(values)
-        values, owners, weights = values[known], self.owners[known], self.weights[known]
-        mean, lowest, highest = np.full((3, count), np.nan, dtype=np.float32)
-        mapped = np.bincount(owners, weights, count)
-        np.divide(np.bincount(owners, weights * values, count), mapped, out=mean, where=mapped > 0)
-        np.fmin.at(lowest, owners, values)
-        np.fmax.at(highest, owners, values)
-        return {
-            VALUE: mean,
-            "{}_min": lowest,
-            "{}_max": highest,
-            "mapped_share": mapped.clip(max=1),
-        }
+    def inhabited(self, people: np.ndarray | None) -> Self:
+        totals = np.bincount(self.owners, people, len(self.labels)).round().astype(int)
+        return replace(self, labels=self.labels.assign(population=totals), people=people)
+
+    def means(self, layers: np.ndarray) -> np.ndarray:
+        values = layers.reshape(len(layers), -1)[:, self.cells]
+        known = ~np.isnan(values[0])
+        # The first column sums the weights of the pieces that have a value.
+        sums = (self._weightings @ np.vstack([known, np.where(known, values, 0)]).T).T
+        means = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
+        return means.reshape(len(layers), -1, len(self.labels)).astype(np.float32)
+
+    def details(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        values, count = values.ravel()[self.cells], len(self.labels)
+        lowest, highest = np.full((2, count), np.nan, dtype=np.float32)
+        np.fmin.at(lowest, self.owners, values)
+        np.fmax.at(highest, self.owners, values)
+        mapped = np.bincount(self.owners, self.weights * ~np.isnan(values), count)
+        return {"{}_min": lowest, "{}_max": highest, "mapped_share": mapped.clip(max=1)}
+
+    @cached_property
+    def _weightings(self) -> sparse.csr_array:
+        places = self.owners, np.arange(len(self.owners))
+        shape = len(self.labels), len(self.owners)
+        both = (weights for weights in (self.weights, self.people) if weights is not None)
+        return sparse.vstack([sparse.csr_array((weights, places), shape) for weights in both])
 
 
 def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None) -> Places:
@@ -85,7 +115,7 @@ def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None)
 
 def districts_on(
     maps: HourlyMaps, source: Any, name_column: str | None = None, layer: str | None = None
-) -> Places:
+) -> Districts:
     """The polygons of a file or GeoDataFrame. Each feature is one district."""
     districts = read_polygons(source, layer).reset_index(drop=True)
     labels = pd.DataFrame({"district": _names(districts, name_column)})
@@ -97,29 +127,33 @@ def districts_on(
     whole = _true_areas(districts.geometry)
     kept = _true_areas(clipped) / np.where(whole > 0, whole, 1)
 
-    cells, weights = [], []
+    cells, weights, outlines = [], [], []
     for shape, share in zip(clipped, kept, strict=True):
-        found, areas = NO_CELLS
+        (found, areas), outline = NO_CELLS, shapely.Polygon()
         if share > 0:
             outline = Area(shape, maps.crs).outline(maps.crs)
             found, areas = _overlaps(outline, maps)
             areas = areas * share / outline.area
+        outlines.append(outline)
         cells.append(found)
         weights.append(areas)
     sizes = np.array([len(found) for found in cells])
     owners = np.repeat(np.arange(len(labels)), sizes)
-    places = _Districts(labels, owners, np.concatenate(cells), np.concatenate(weights))
+    features = pd.DataFrame(districts.drop(columns="geometry"))
+    pieces = owners, np.concatenate(cells), np.concatenate(weights)
+    shapely.prepare(shapes := np.array(outlines, dtype=object))
+    places = Districts(labels, features, shapes, whole, *pieces)
     _check_overlap(maps, places, sizes > 0, "districts")
     return places
 
 
 def _true_areas(shapes: Any) -> np.ndarray:
-    """Areas in proportion to those on the globe: Lambert's cylindrical equal-area projection."""
+    """Areas on the globe, by Lambert's cylindrical equal-area projection. [km²]"""
     flat = shapely.transform(
         shapely.segmentize(np.asarray(shapes), 1),
         lambda degrees: np.column_stack([degrees[:, 0], np.sin(np.radians(degrees[:, 1]))]),
     )
-    return shapely.area(flat)
+    return np.radians(shapely.area(flat)) * EARTH_RADIUS_KM**2
 
 
 def _names(districts: pd.DataFrame, column: str | None) -> pd.Series:
@@ -173,7 +207,7 @@ def _check_overlap(maps: HourlyMaps, places: Places, on_grid: np.ndarray, kind: 
             f"None of the {kind} lies on the maps, which span longitude {west:.2f} to {east:.2f} "
             f"and latitude {south:.2f} to {north:.2f}. Check their coordinates and CRS."
         )
-    if blank := int(np.isnan(places.measure(maps, maps.period.hours[-1])[VALUE]).sum()):
+    if blank := int(np.isnan(places.means(maps.read(maps.period.hours[-1])[None])).sum()):
         logger.warning(
             "%d of the %d %s lie outside the last hour's map; a row with no value is left empty.",
             *(blank, len(places.labels), kind),

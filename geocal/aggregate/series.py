@@ -1,21 +1,26 @@
 """Tables of districts or points: by hour, by local day and for the whole period."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from geocal.aggregate.air import lay_out
+from geocal.aggregate.intervals import MeanIntervals, rank_ranges
 from geocal.aggregate.maps import HourlyMaps, Period
-from geocal.aggregate.places import VALUE, Places, districts_on, points_on
+from geocal.aggregate.places import Districts, Places, points_on
 from geocal.aggregate.recent import WINDOW, weighted, window
-from geocal.aggregate.totals import MIN_COVERAGE, Totals, totals_by_day
+from geocal.aggregate.totals import MIN_COVERAGE, DaysAbove, totals_by_day
 from geocal.errors import InputError
 from geocal.settings import FileOptions
 from geocal.times import HOUR, iso
 
 Step = Literal["hour", "day", "period"]
 DECIMALS = 3
+# No mean is known better than this, and no limit is stated more finely.
+MEAN_DECIMALS = 1
 
 
 def district_table(
@@ -25,11 +30,14 @@ def district_table(
     *,
     name_column: str | None = None,
     layer: str | None = None,
+    population: str | Path | None = None,
+    population_unit: str | None = None,
     above: float | None = None,
+    days_above: float | None = None,
     nowcast: bool = False,
     min_coverage: float = MIN_COVERAGE,
 ) -> pd.DataFrame:
-    """Each district's mean, with every cell weighted by its area inside the district.
+    """Each district's mean and its 90% interval. A cell counts by its area inside the district.
 
     Parameters
     ----------
@@ -41,6 +49,12 @@ def district_table(
         The column that names the districts.
     layer : str, optional
         The layer, in a file with several.
+    population : path or str, optional
+        A raster, or a column of the districts. Adds the mean weighted by people.
+    population_unit : {"count", "density"}, optional
+        People, or people per km². By default, a count unless its name or unit says otherwise.
+    days_above : float, optional
+        Adds `days_above`, for the period. [µg/m³]
     above : float, optional
         Adds `hours_above`, for a day or the period. [µg/m³]
     nowcast : bool
@@ -48,8 +62,12 @@ def district_table(
     min_coverage : float
         The share of its hours that a day or the period needs to have a mean.
     """
-    places = districts_on(maps, districts, name_column, layer)
-    return _only(by, place_tables(maps, places, above, nowcast, min_coverage))
+    places, _ = lay_out(maps, districts, name_column, layer, population, population_unit)
+    assert places
+    intervals = MeanIntervals.of(maps)
+    return _only(
+        by, place_tables(maps, places, intervals, above, days_above, nowcast, min_coverage)
+    )
 
 
 def point_series(
@@ -59,48 +77,84 @@ def point_series(
     *,
     options: FileOptions | None = None,
     above: float | None = None,
+    days_above: float | None = None,
     nowcast: bool = False,
     min_coverage: float = MIN_COVERAGE,
 ) -> pd.DataFrame:
-    """The value of the cell that holds each point; by hour, with its 90% interval.
+    """The value of the cell that holds each point, with its 90% interval.
 
     `points` is a file or table with `id`, `lon` and `lat`, and `options` say how to read it.
     The rest is as in `district_table`.
     """
     places = points_on(maps, points, options)
-    return _only(by, place_tables(maps, places, above, nowcast, min_coverage))
+    intervals = MeanIntervals.of(maps)
+    return _only(
+        by, place_tables(maps, places, intervals, above, days_above, nowcast, min_coverage)
+    )
 
 
 def place_tables(
-    maps: HourlyMaps, places: Places, above: float | None, nowcast: bool, min_coverage: float
+    maps: HourlyMaps,
+    places: Places,
+    intervals: MeanIntervals,
+    above: float | None,
+    days_above: float | None,
+    nowcast: bool,
+    min_coverage: float,
 ) -> Iterator[tuple[Step, pd.DataFrame]]:
     """The three tables in pieces of at most a day, from one reading of the maps."""
     name, first = maps.pollutant.name, maps.period.hours[0]
     earlier = [hour for hour in window(maps, first) if hour < first] if nowcast else []
-    recent = {hour: places.measure(maps, hour)[VALUE] for hour in earlier}
+    recent = {hour: places.means(maps.read(hour)[None])[0, 0] for hour in earlier}
+    counter = None if days_above is None else DaysAbove(days_above)
     pieces: list[pd.DataFrame] = []
+
+    def by_weighting(bounds: np.ndarray) -> dict[str, np.ndarray]:
+        named = zip((name, f"{name}_weighted"), bounds.swapaxes(0, 1), strict=False)
+        return {key: each for pair in named for key, each in bound_columns(*pair).items()}
 
     def read(hour: pd.Timestamp) -> np.ndarray:
         nonlocal recent
-        measured = places.measure(maps, hour)
+        means = places.means(layers := maps.layers(hour))
+        columns = by_weighting(means)
+        columns |= {key.format(name): each for key, each in places.details(layers[0]).items()}
         if nowcast:
             recent = {start: kept for start, kept in recent.items() if hour - start < WINDOW}
-            recent[hour] = measured[VALUE]
-            measured["{}_nowcast"] = weighted(recent, hour)
+            recent[hour] = means[0, 0]
+            columns[f"{name}_nowcast"] = weighted(recent, hour)
         times = {"start": iso(hour), "end": iso(hour + HOUR)}
         times["local_start"] = maps.local(hour).isoformat()
-        columns = {key.format(name): values for key, values in measured.items()}
         pieces.append(_rows(places, times, columns))
-        return measured[VALUE]
+        return means
 
-    for period, totals in totals_by_day(maps, read, (len(places.labels),), above):
+    for period, totals in totals_by_day(maps, read, above):
+        bounds = intervals.around(totals.mean(period.needed_hours(min_coverage)), period)
+        columns = by_weighting(bounds.round(MEAN_DECIMALS)) | {
+            f"{name}_highest_hour": totals.highest[0].round(MEAN_DECIMALS),
+            "hours": totals.hours[0],
+            "expected_hours": np.full(len(places.labels), period.expected_hours),
+        }
+        if above is not None:
+            columns["hours_above"] = totals.above[0]
         if period.day:
             yield "hour", pd.concat(pieces, ignore_index=True)
             pieces.clear()
-        statistics = _statistics(name, period, totals, min_coverage)
-        if above is not None:
-            statistics["hours_above"] = totals.above
-        yield "day" if period.day else "period", _rows(places, span(period), statistics)
+            if counter:
+                counter.add(bounds)
+            yield "day", _rows(places, span(period), columns)
+            continue
+        # As in the report, people decide these where they are known.
+        if counter:
+            columns |= bound_columns("days_above", counter.days[:, -1])
+            columns["days"] = np.nan_to_num(counter.complete[-1]).astype(int)
+        if isinstance(places, Districts):
+            ranks = np.where(np.isnan(bounds[0, -1]), np.nan, rank_ranges(bounds[:, -1]))
+            columns |= {"best_rank": ranks[0], "worst_rank": ranks[1]}
+        yield "period", _rows(places, span(period), columns)
+
+
+def bound_columns(name: str, bounds: np.ndarray) -> dict[str, np.ndarray]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), bounds, strict=True))
 
 
 def span(period: Period) -> dict[str, str]:
@@ -109,21 +163,12 @@ def span(period: Period) -> dict[str, str]:
     return day | {"start": iso(period.start), "end": iso(period.end)}
 
 
-def _statistics(name: str, period: Period, totals: Totals, min_coverage: float) -> dict[str, Any]:
-    return {
-        name: totals.mean(period.needed_hours(min_coverage)),
-        f"{name}_highest_hour": totals.highest,
-        "hours": totals.hours,
-        "expected_hours": np.full(len(totals.hours), period.expected_hours),
-    }
-
-
 def _rows(places: Places, times: dict[str, str], numbers: dict[str, np.ndarray]) -> pd.DataFrame:
-    rounded = {
+    tidy = {
         column: values.astype(float).round(DECIMALS) if values.dtype.kind == "f" else values
         for column, values in numbers.items()
     }
-    return pd.DataFrame({**places.labels, **times, **rounded})
+    return pd.DataFrame({**places.labels, **times, **tidy})
 
 
 def _only(step: Step, tables: Iterator[tuple[Step, pd.DataFrame]]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Running totals of hourly values, so that memory does not grow with the number of hours."""
 
 from collections.abc import Callable, Iterator
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,36 +14,46 @@ MIN_COVERAGE = 0.75
 HIGHEST_THRESHOLD = 100_000
 
 
-def checked_threshold(threshold: float | None) -> np.float32:
+def checked_threshold(threshold: float | None, keyword: str = "above") -> np.float32:
     """A threshold as the rasters store it, so that a cell shown as 35.4 is not above 35.4."""
     if threshold is None:
         return np.float32(np.inf)
     if not 0 <= threshold <= HIGHEST_THRESHOLD:
         raise InputError(
-            f"`above` {threshold:g} is not a concentration. Give 0 to {HIGHEST_THRESHOLD:,} µg/m³."
+            f"`{keyword}` {threshold:g} is not a concentration. "
+            f"Give 0 to {HIGHEST_THRESHOLD:,} µg/m³."
         )
     return np.float32(threshold)
 
 
 class Totals:
-    """For each cell or place: the `hours` with a value, their `highest`, and those `above`."""
+    """For each cell or place: the `hours` with a value, their `highest`, and those `above`.
+
+    Values come in layers: the estimate, and then any others that are only to be averaged.
+    """
 
     def __init__(self, shape: tuple[int, ...], threshold: float | None = None) -> None:
         self._threshold = checked_threshold(threshold)
         self._sum = np.zeros(shape)
-        self.hours = np.zeros(shape, dtype=np.int32)
-        self._above = np.zeros(shape, dtype=np.int32)
-        self.highest = np.full(shape, np.nan, dtype=np.float32)
+        self.hours = np.zeros(shape[1:], dtype=np.int32)
+        self._above = np.zeros(shape[1:], dtype=np.int32)
+        self.highest = np.full(shape[1:], np.nan, dtype=np.float32)
 
-    def add(self, values: np.ndarray) -> None:
-        known = ~np.isnan(values)
-        np.add(self._sum, values, out=self._sum, where=known)
+    def add(self, layers: np.ndarray) -> None:
+        known = ~np.isnan(layers[0])
+        np.add(self._sum, layers, out=self._sum, where=known)
         self.hours += known
-        self._above += values.astype(np.float32, copy=False) > self._threshold
-        np.fmax(self.highest, values, out=self.highest)
+        self._above += layers[0].astype(np.float32, copy=False) > self._threshold
+        np.fmax(self.highest, layers[0], out=self.highest)
+
+    def merge(self, other: Self) -> None:
+        self._sum += other._sum
+        self.hours += other.hours
+        self._above += other._above
+        np.fmax(self.highest, other.highest, out=self.highest)
 
     def mean(self, needed_hours: int) -> np.ndarray:
-        """NaN where fewer hours than needed have a value."""
+        """Each layer's mean; NaN where fewer hours than needed have a value."""
         return np.where(self.hours >= needed_hours, self._sum / self.hours.clip(1), np.nan)
 
     @property
@@ -51,19 +62,42 @@ class Totals:
         return np.where(self.hours > 0, self._above, np.nan)
 
 
+class DaysAbove:
+    """Counts the days whose mean is above, and not equal to, a level; layer by layer."""
+
+    def __init__(self, level: float) -> None:
+        self._level = checked_threshold(level, "days_above")
+        self._days = self._complete = np.zeros((), dtype=np.int32)
+
+    def add(self, means: np.ndarray) -> Self:
+        self._days = self._days + (means.astype(np.float32) > self._level)
+        self._complete = self._complete + ~np.isnan(means[0])
+        return self
+
+    @property
+    def days(self) -> np.ndarray:
+        """NaN where no day has a mean."""
+        return np.where(self._complete > 0, self._days, np.nan)
+
+    @property
+    def complete(self) -> np.ndarray:
+        """The days that have a mean; NaN for none."""
+        return np.where(self._complete > 0, self._complete, np.nan)
+
+
 def totals_by_day(
-    maps: HourlyMaps,
-    read: Callable[[pd.Timestamp], np.ndarray],
-    shape: tuple[int, ...],
-    threshold: float | None = None,
+    maps: HourlyMaps, read: Callable[[pd.Timestamp], np.ndarray], threshold: float | None = None
 ) -> Iterator[tuple[Period, Totals]]:
     """The totals of each local day and, last, of the whole period. Each hour is read once."""
-    whole = Totals(shape, threshold)
+    whole = None
     for day in maps.track(list(maps.days()), "Reading days"):
-        daily = Totals(shape, threshold)
-        for hour in day.hours:
-            values = read(hour)
-            daily.add(values)
-            whole.add(values)
+        daily = None
+        for layers in map(read, day.hours):
+            daily = daily or Totals(layers.shape, threshold)
+            daily.add(layers)
+        assert daily
+        whole = whole or Totals(layers.shape, threshold)
+        whole.merge(daily)
         yield day, daily
+    assert whole
     yield maps.period, whole

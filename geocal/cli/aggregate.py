@@ -10,8 +10,35 @@ from geocal.cli.file_flags import FileFlags, with_file_flags
 from geocal.cli.keywords import as_flags
 from geocal.cli.progress import track
 
-# Beyond this many, daily rasters are counted rather than listed.
+# Beyond this many, a folder's rasters are counted rather than listed.
 MOST_LISTED = 5
+
+# The flags that geocal report has too.
+Start = Annotated[str | None, Option(metavar="T", help="The first hour, or local date, to use.")]
+End = Annotated[str | None, Option(metavar="T", help="The first hour, or local date, not to use.")]
+Timezone = Annotated[
+    str | None, Option(metavar="ZONE", help="Whose days are meant. By default the region's.")
+]
+Districts = Annotated[
+    Path | None, Option(metavar="FILE", help="Means for each polygon of a vector file.")
+]
+NameColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column that names the districts.")
+]
+Layer = Annotated[
+    str | None, Option(metavar="NAME", help="The districts' layer, in a file with several.")
+]
+Population = Annotated[
+    str | None,
+    Option(metavar="FILE|COLUMN", help="Where people live: a raster, or the districts' column."),
+]
+PopulationUnit = Annotated[
+    str | None,
+    Option(
+        metavar="count|density",
+        help="People, or people per km². By default a count, unless its name or unit says not.",
+    ),
+]
 
 
 @with_file_flags(only=("columns", "input_crs", "decimal", "encoding", "sheet"))
@@ -20,15 +47,9 @@ def aggregate(
     out: Annotated[
         Path | None, Option(help="Where to write. By default DIR.aggregates, beside DIR.")
     ] = None,
-    start: Annotated[
-        str | None, Option(metavar="T", help="The first hour, or local date, to use.")
-    ] = None,
-    end: Annotated[
-        str | None, Option(metavar="T", help="The first hour, or local date, not to use.")
-    ] = None,
-    timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="Whose days are meant. By default the region's.")
-    ] = None,
+    start: Start = None,
+    end: End = None,
+    timezone: Timezone = None,
     min_coverage: Annotated[
         float, Option(metavar="SHARE", help="The share of its hours that a mean needs.")
     ] = 0.75,
@@ -39,33 +60,37 @@ def aggregate(
     above: Annotated[
         float | None, Option(metavar="UG_M3", help="Count the hours above this concentration.")
     ] = None,
+    days_above: Annotated[
+        float | None, Option(metavar="UG_M3", help="Count the days whose mean is above this.")
+    ] = None,
     nowcast: Annotated[
         bool, Option("--nowcast", help="The last hour's NowCast; in tables, every hour's.")
     ] = False,
-    districts: Annotated[
-        Path | None, Option(metavar="FILE", help="Tables for each polygon of a vector file.")
-    ] = None,
-    name_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column that names the districts.")
-    ] = None,
-    layer: Annotated[
-        str | None, Option(metavar="NAME", help="The districts' layer, in a file with several.")
-    ] = None,
+    districts: Districts = None,
+    name_column: NameColumn = None,
+    layer: Layer = None,
+    population: Population = None,
+    population_unit: PopulationUnit = None,
     points: Annotated[
         Path | None,
         Option(
             metavar="FILE", help="Series at each id, lon, lat. The flags below say how to read it."
         ),
     ] = None,
+    sensors: Annotated[
+        bool, Option("--sensors", help="Each sensor's raw and calibrated series, and its uptime.")
+    ] = False,
+    picture: Annotated[bool, Option("--picture", help="A titled PNG of the mean.")] = False,
+    animation: Annotated[bool, Option("--animation", help="A GIF of the hours or days.")] = False,
     netcdf: Annotated[bool, Option("--netcdf", help="All the hours in one NetCDF file.")] = False,
     *,
     files: FileFlags,
 ) -> None:
-    """Combine hourly maps: means, exceedances, NowCast, tables and a time cube.
+    """Combine hourly maps: means, exceedances, exposure, tables, pictures and a time cube.
 
     With nothing chosen, writes --daily and --mean.
 
-    Example: geocal aggregate maps --daily --above 35 --districts counties.gpkg
+    Example: geocal aggregate maps --daily --days-above 35 --districts counties.gpkg
     """
     from geocal.aggregate import HourlyMaps, write_aggregates
 
@@ -76,10 +101,16 @@ def aggregate(
         daily=daily,
         mean=mean,
         above=above,
+        days_above=days_above,
         nowcast=nowcast,
         districts=districts,
         name_column=name_column,
         layer=layer,
+        population=population,
+        population_unit=population_unit,
+        sensors=sensors,
+        picture=picture,
+        animation=animation,
         points=points,
         options=files.options(),
         netcdf=netcdf,
@@ -92,10 +123,12 @@ def aggregate(
         f"({maps.timezone}) have a map. Wrote into {done.folder}:"
     )
     names = [path.relative_to(done.folder).as_posix() for path in done.files]
-    days = [name for name in names if name.startswith("daily/")]
-    if len(days) > MOST_LISTED:
-        names = [f"daily/ ({len(days)} days)", *(name for name in names if name not in days)]
+    for part in "daily/", "intervals/":
+        if len(inside := [name for name in names if name.startswith(part)]) > MOST_LISTED:
+            names = [f"{part} ({len(inside)} rasters)", *(n for n in names if n not in inside)]
     for line in (*(f"  {name}" for name in names), *done.notes):
         typer.echo(as_flags(line))
+    if done.private:
+        typer.echo(f"With what may not be published, the sensors are in {done.private[0].parent}.")
     if timezone is None and maps.timezone == "UTC":
         typer.echo("Days are in UTC, as the maps were. For local days, give --timezone.")

@@ -66,7 +66,7 @@ def _family_with(character: str) -> str | None:
 
 @cache
 def _installed() -> list[FT2Font]:
-    """The system's outline fonts, sans-serif first."""
+    """The system's outline fonts, regular sans-serif faces first."""
     fonts = []
     for path in sorted(font_manager.findSystemFonts()):
         try:
@@ -76,4 +76,5 @@ def _installed() -> list[FT2Font]:
         # A font of last resort has a box for every character.
         if font.scalable and not re.search("last ?resort|emoji", font.family_name, re.IGNORECASE):
             fonts.append(font)
-    return sorted(fonts, key=lambda font: "Sans" not in font.family_name)
+    plain = ("Regular", "Book")
+    return sorted(fonts, key=lambda f: (f.style_name not in plain, "Sans" not in f.family_name))

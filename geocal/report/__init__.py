@@ -1,5 +1,6 @@
 """HTML reports on an hour or a period, and their plots as matplotlib figures."""
 
+from geocal.report.air_plots import plot_calendar, plot_course, plot_districts, plot_mean
 from geocal.report.diagnostics import Diagnostics, gwr_diagnostics
 from geocal.report.fit_plots import (
     plot_bandwidth,
@@ -30,11 +31,15 @@ __all__ = [
     "load_hour",
     "load_period",
     "plot_bandwidth",
+    "plot_calendar",
     "plot_calibrated",
     "plot_coefficients",
+    "plot_course",
+    "plot_districts",
     "plot_fit",
     "plot_held_out",
     "plot_local_diagnostics",
+    "plot_mean",
     "plot_period_accuracy",
     "plot_period_network",
     "plot_raw",

@@ -17,12 +17,14 @@ from geocal.report.period import ESTIMATES, pooled
 from geocal.report.view import NotAvailable
 from geocal.words import counted
 
-MOST_ROWS, MOST_SENSORS = 30, 1000
+# On screen, further rows are folded away.
+MOST_ROWS = 30
 # An RMSE of fewer errors than this is itself uncertain by more than a fifth.
 FEW_TESTS = 12
 TESTS = {"held_out": "Held-out", "in_sample": "In-sample"}
 ESTIMATE_NAMES = {
     "held_out.map": "The map",
+    "held_out.with_rejected": "The map, with stations that screening left out",
     "held_out.stations_only": "Stations only",
     "held_out.raw_sensors": "Raw sensors",
     "in_sample.spatial": "Spatial model",
@@ -62,7 +64,7 @@ def how_scored(summary: StoredSummary) -> str:
     return HOW_SCORED + (anchored if summary["method"] == "auto" else "")
 
 
-def local(time: pd.Timestamp | str, summary: StoredSummary) -> str:
+def local(time: pd.Timestamp | str, summary: Mapping[str, Any]) -> str:
     """A time on the region's clock."""
     return f"{pd.Timestamp(time).tz_convert(summary['timezone']):%Y-%m-%d %H:%M}"
 
@@ -77,7 +79,10 @@ def plot(draw: Callable[[Any], Figure], shown: Any, caption: str) -> Block:
 
 def accuracy(hours: pd.DataFrame, unit: str) -> tuple[dict[str, str], Block]:
     """The held-out headline figures of some rows of `PeriodView.hours`, and what they mean."""
-    own, alone = (pooled(hours, f"held_out.{name}").iloc[0] for name in ("map", "stations_only"))
+    own, alone, raw, every = (
+        pooled(hours, f"held_out.{name}").iloc[0]
+        for name in ("map", "stations_only", "raw_sensors", "with_rejected")
+    )
     if not own["n"]:
         return {}, Notice(
             "The map’s accuracy is unknown: there were too few stations to hide any for a test."
@@ -92,16 +97,31 @@ def accuracy(hours: pd.DataFrame, unit: str) -> tuple[dict[str, str], Block]:
         f"At {counted(int(own['n']), tested)} hidden from it, the map’s root-mean-square error "
         f"(RMSE) was {own['rmse']:,.2f} {unit}."
     )
+    more = ""
+    if raw["n"]:
+        more += f" The sensors gave {raw['rmse']:,.2f} {unit} with no calibration."
+    if every["n"] > own["n"]:
+        more += (
+            f" Counting the {counted(int(every['n'] - own['n']), tested)} that screening left out, "
+            f"the map’s RMSE was {every['rmse']:,.2f} {unit}."
+        )
     if not alone["rmse"] > 0:
-        return facts, sentence
+        return facts, sentence + more
     change = own["rmse"] / alone["rmse"] - 1
     rival = "that of a map of the stations alone"
-    doubt = " With so few to test on, these figures are rough." if own["n"] < FEW_TESTS else ""
+    more += " With so few to test on, these figures are rough." if own["n"] < FEW_TESTS else ""
     if abs(change) < 0.005:
-        return facts, f"{sentence} That is the same as {rival}.{doubt}"
+        return facts, f"{sentence} That is the same as {rival}.{more}"
     if change < 0:
-        return facts, f"{sentence} That is {-change:.0%} less than {rival}.{doubt}"
-    return facts, Notice(f"{sentence} That is {change:.0%} more than {rival}.{doubt}")
+        return facts, f"{sentence} That is {-change:.0%} less than {rival}.{more}"
+    return facts, Notice(f"{sentence} That is {change:.0%} more than {rival}.{more}")
+
+
+def grid_table(grids: pd.DataFrame, caption: str) -> Table:
+    """Gridded inputs, each with its `name`, `effect`, `unit` and `weight`."""
+    rows = grids.filter(["name", "effect", "unit", "weight", "hours"])
+    rows = headed(rows.astype({"effect": float, "weight": float}).rename(columns={"name": "grid"}))
+    return Table(rows, caption, {"Effect": "z,.3g", "Weight": ".0%", "Hours": ","})
 
 
 def score_table(hours: pd.DataFrame, unit: str) -> Table:
@@ -110,6 +130,8 @@ def score_table(hours: pd.DataFrame, unit: str) -> Table:
     for test, estimates in ESTIMATES.items():
         for estimate in (f"{test}.{name}" for name in estimates):
             score = pooled(hours, estimate).iloc[0]
+            if estimate.endswith("with_rejected") and not score["n"]:
+                continue
             rows.append(
                 {
                     "Estimate": f"{TESTS[test]}: {ESTIMATE_NAMES[estimate].lower()}",
@@ -137,27 +159,41 @@ def flag_table(counts: Mapping[str, Any]) -> Table:
     return Table(rows, "Hourly readings", {"Sensors": ",", "Stations": ","})
 
 
-def attention_blocks(listed: pd.DataFrame, summary: StoredSummary) -> list[Block]:
-    """The first rows of a table of sensors, which has `id`, `problem`, `gain` and `trust`."""
-    found: list[Block] = ["None is listed."]
+def headed(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
+
+
+def long_table(
+    rows: pd.DataFrame, caption: str, formats: Mapping[str, str], shown: int = MOST_ROWS
+) -> list[Block]:
+    """Every row, of which a screen shows only the first until it is asked."""
+    rest = Table(rows[shown:], f"The other {len(rows) - shown:,}", formats, folded=True)
+    return [Table(rows[:shown], caption, formats), *([rest] if len(rows) > shown else [])]
+
+
+def attention_blocks(
+    listed: pd.DataFrame, summary: StoredSummary, restricted: list[str]
+) -> list[Block]:
+    """A table with `id`, `problem`, `gain` and `trust`, and what is said of unnamed sensors."""
+    found: list[Block] = [] if restricted else ["None is listed."]
     if len(listed):
         problems = ", ".join(
             f"{n:,} {name}" for name, n in listed["problem"].value_counts().items()
         )
         rows = listed.drop(columns="source") if listed["source"].nunique() < 2 else listed
-        rows = rows.head(MOST_SENSORS).astype({"gain": float, "trust": float})
+        rows = rows.astype({"gain": float, "trust": float})
         # A sensor that could never be compared with its neighbours still has its starting values.
         rows.loc[(rows["gain"] == 1) & (rows["trust"] == 1), ["gain", "trust"]] = None
         rows = rows.dropna(axis="columns", how="all")
-        rows = rows.rename(columns={"id": "sensor"})
-        rows = rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
+        rows = headed(rows.rename(columns={"id": "sensor"}))
         formats = {"Gain": ".2f", "Trust": ".2f", "Hours listed": ","}
         found = [
             f"{counted(len(listed), 'sensor')} listed: {problems}.",
-            Table(rows[:MOST_ROWS], formats=formats),
+            *long_table(rows, "", formats),
         ]
-        if len(more := rows[MOST_ROWS:]):
-            found.append(Table(more, f"Show the next {len(more):,}", formats, folded=True))
+        if (listed["problem"] == "silent").any():
+            found.append("A silent sensor has stopped sending readings.")
+    found += restricted
     if summary["method"] == "paper":
         found.append(
             "The published method does not compare sensors with their neighbours. It finds only "
@@ -169,11 +205,11 @@ def attention_blocks(listed: pd.DataFrame, summary: StoredSummary) -> list[Block
             "Gain is what a sensor usually reads relative to its neighbours, with extremes capped. "
             "Trust is its weight in the map, from 0 to 1, when its reading is used."
         )
-    else:
+    elif not restricted:
         found.append(
             "A sensor is listed only once a fault has lasted several hours, so a short run lists "
             "none. The flag column of sensors.csv names each one that was left out of an hour."
         )
-    if summary["privacy"]["withheld"]:
-        found.append("Hidden devices, and sensors whose source forbids it, are never named here.")
+    if summary["privacy"]["withheld"] and not restricted:
+        found.append("Hidden and indoor devices are never named here.")
     return found

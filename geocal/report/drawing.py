@@ -7,26 +7,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
-from pyproj import Proj
 from rasterio.transform import array_bounds
 
+from geocal.aggregate.cartography import CONCENTRATIONS as CONCENTRATIONS
+from geocal.aggregate.cartography import INK, LAND, draw_cells, draw_scale_bar, overflow
+from geocal.aggregate.cartography import concentration_colours as concentration_colours
+from geocal.aggregate.cartography import value_range as value_range
 from geocal.htmlreport import PANEL_WIDTH
 from geocal.mapping.surface import Surface
 from geocal.report.view import HourView
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-HELD_OUT, IN_SAMPLE, GAP, PLAIN, INK = "#0072b2", "#d55e00", "#e69f00", "#7b8794", "#1c2530"
-LAND, RULE = "#e4e7eb", "#e9ecef"
-CONCENTRATIONS = ListedColormap(colormaps["inferno_r"](np.linspace(0.04, 0.92, 256)))
-# The colours stretch to an hour's values, but clean air must not come out black. [µg/m³]
-LOWEST_TOP = 15
+HELD_OUT, IN_SAMPLE, GAP, PLAIN = "#0072b2", "#d55e00", "#e69f00", "#7b8794"
+RULE = "#e9ecef"
 # Panels of which three, or two, fit across the page. [inches]
 THIRD, HALF = PANEL_WIDTH - 0.05, 4.6
 
@@ -69,26 +66,6 @@ def map_height(view: HourView, width: float = THIRD) -> float:
     return float(np.clip(0.4 + (width - 0.85) * (north - south) / (east - west), 2.6, 4.8))
 
 
-def value_range(*columns: Any) -> tuple[float, float]:
-    """The span of the columns without their extremes; never empty."""
-    ends: list[float] = []
-    for values in map(np.asarray, columns):
-        if np.isfinite(values).any():
-            # A few wild readings must not take up the whole range of colours or bins.
-            least, low, high, most = np.nanpercentile(values, [1, 10, 90, 99], method="nearest")
-            ends += [max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))]
-    low, high = min(ends, default=0), max(ends, default=0)
-    return (low, high) if high - low > 1e-6 else (low - 0.5, high + 0.5)
-
-
-def concentration_colours(*columns: Any) -> ScalarMappable:
-    """One colour scale for panels that are compared."""
-    low, high = value_range(*columns)
-    # From zero, a smog that covers everything would be one dark blot.
-    bottom = low if low > max(high / 3, LOWEST_TOP) else 0
-    return ScalarMappable(Normalize(bottom, max(high, LOWEST_TOP)), CONCENTRATIONS)
-
-
 def draw_points(
     axes: Axes, view: HourView, table: pd.DataFrame, values: pd.Series, colours: Any, label: str
 ) -> None:
@@ -96,7 +73,7 @@ def draw_points(
     if view.rasters:
         mapped = view.rasters["estimate"]
         land = np.where(np.isfinite(mapped.values), 1, np.nan)
-        _draw_cells(axes, mapped, land, cmap=ListedColormap([LAND]))
+        draw_cells(axes, mapped, land, cmap=ListedColormap([LAND]))
     area = float(np.clip(9000 / max(len(table), 1), 5, 42))
     style = {"cmap": colours.cmap, "norm": colours.norm, "linewidths": 0.4 if area > 20 else 0}
     pooled = table.get("pooled", pd.Series(False, table.index)).to_numpy(dtype=bool)
@@ -104,12 +81,12 @@ def draw_points(
         x, y = table["x"].to_numpy()[rows], table["y"].to_numpy()[rows]
         size = 36 if marker == "s" else area
         axes.scatter(x, y, size, values.to_numpy()[rows], marker=marker, edgecolors=INK, **style)
-    _finish_map(axes, view, values.to_numpy(), colours, label)
+    finish_map(axes, view, values.to_numpy(), colours, label)
 
 
 def draw_surface(axes: Axes, view: HourView, surface: Surface, colours: Any, label: str) -> None:
-    _draw_cells(axes, surface, surface.values, cmap=colours.cmap, norm=colours.norm)
-    _finish_map(axes, view, surface.values, colours, label)
+    draw_cells(axes, surface, surface.values, cmap=colours.cmap, norm=colours.norm)
+    finish_map(axes, view, surface.values, colours, label)
 
 
 def draw_histogram(
@@ -133,11 +110,6 @@ def annotate(axes: Axes, text: str) -> None:
     axes.text(0.03, 0.98, text, transform=axes.transAxes, va="top", fontsize=9, color=INK)
 
 
-def _draw_cells(axes: Axes, surface: Surface, values: np.ndarray, **style: Any) -> None:
-    west, south, east, north = array_bounds(*values.shape, surface.transform)
-    axes.imshow(values, extent=(west, east, south, north), origin="upper", **style)
-
-
 def _extent(view: HourView) -> tuple[float, float, float, float]:
     """West, east, south and north of the rasters and the stations in use."""
     stations = [view.tables.stations[["x", "y"]].to_numpy()] if view.tables else []
@@ -152,29 +124,12 @@ def _extent(view: HourView) -> tuple[float, float, float, float]:
     return west, east, south - 2 * margin, north
 
 
-def _finish_map(axes: Axes, view: HourView, values: np.ndarray, colours: Any, label: str) -> None:
+def finish_map(axes: Axes, view: HourView, values: np.ndarray, colours: Any, label: str) -> None:
     west, east, south, north = _extent(view)
     axes.set(xlim=(west, east), ylim=(south, north), aspect="equal")
     axes.set_axis_off()
-    below, above = (values < colours.norm.vmin).any(), (values > colours.norm.vmax).any()
-    extend = ["neither", "min", "max", "both"][below + 2 * above]
+    extend = overflow(values, colours)
     bar = axes.figure.colorbar(colours, ax=axes, shrink=0.75, aspect=24, extend=extend, label=label)
     bar.ax.tick_params(labelsize=9)
     bar.outline.set_visible(False)
-
-    # A CRS such as web Mercator stretches its metres.
-    projection = Proj(view.summary["crs"])
-    centre = projection((west + east) / 2, (south + north) / 2, inverse=True)
-    stretch = projection.get_factors(*centre).parallel_scale
-    km = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, (east - west) / stretch / 1000)[1]
-    scale = AnchoredSizeBar(
-        axes.transData,
-        km * 1000 * stretch,
-        f"{km:g} km",
-        "lower left",
-        pad=0,
-        frameon=False,
-        label_top=True,
-        fontproperties={"size": 8},
-    )
-    axes.add_artist(scale)
+    draw_scale_bar(axes, view.summary["crs"])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from geocal.aggregate.instruments import naming_sensors
 from geocal.htmlreport import Block, Facts, Notice, Section, Table
 from geocal.provenance import ROLES
 from geocal.publish.folder import Folder, OutputFolder
@@ -15,7 +16,8 @@ from geocal.publish.summary import StoredSummary, attributions, scale_of
 from geocal.report import blocks, fit_plots, map_plots
 from geocal.report.blocks import local, plot
 from geocal.report.diagnostics import gwr_diagnostics
-from geocal.report.period import attention_in, hour_row
+from geocal.report.network import restricted_in_hour
+from geocal.report.period import attention_in, grids_in, hour_row
 from geocal.report.view import (
     NO_TABLES,
     SMALLEST_GROUP,
@@ -97,7 +99,15 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
         The start of the hour. With no offset, it is read in the region's time zone.
     """
     folder = OutputFolder(folder)
-    view = load_hour(folder, hour)
+    with naming_sensors(folder):
+        view = load_hour(folder, hour)
+        page = _page(folder, view)
+    path = folder.public / "reports" / f"{stamp(pd.Timestamp(view.summary['start']))}.html"
+    write_text(path, page)
+    return path
+
+
+def _page(folder: OutputFolder, view: HourView) -> str:
     summary = view.summary
     sections = [
         Section("Summary", _summary(view)),
@@ -114,15 +124,14 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
     listed = pd.DataFrame(
         attention_in(folder, summary), columns=["source", "id", "problem", "gain", "trust"]
     )
+    attention = blocks.attention_blocks(listed, summary, restricted_in_hour(folder, summary))
     sections += [
-        Section("Sensors that need attention", blocks.attention_blocks(listed, summary)),
+        Section("Sensors that need attention", attention),
         Section("About this hour", _about(summary)),
     ]
     start, end = local(summary["start"], summary), local(summary["end"], summary)
     when = f"{start} to {end.split()[1]}, {summary['timezone']}"
-    path = folder.public / "reports" / f"{stamp(pd.Timestamp(summary['start']))}.html"
-    write_text(path, blocks.page("hourly report", summary, when, sections))
-    return path
+    return blocks.page("hourly report", summary, when, sections)
 
 
 def _figure(view: HourView, draw: Plotter) -> Block:
@@ -193,11 +202,14 @@ def _readings(view: HourView) -> list[Block]:
 
 def _calibration(view: HourView) -> list[Block]:
     summary = view.summary
-    model = MODELS[summary["model"]]
+    model = _in_words(summary["model"])
     found: list[Block] = [f"This hour’s calibration is {model}."]
     if weights := summary.get("weights"):
         shares = pd.Series(weights).sort_values(ascending=False)
-        rows = {"Candidate": [MODELS[name].capitalize() for name in shares.index], "Share": shares}
+        rows = {
+            "Candidate": [_in_words(name).capitalize() for name in shares.index],
+            "Share": shares,
+        }
         found = [
             "The map blends several candidates, by how well each has recently predicted stations "
             f"left out of it. The largest share goes to {model}.",
@@ -217,9 +229,21 @@ def _calibration(view: HourView) -> list[Block]:
         found.append(Table(pd.DataFrame(lines), formats={"Bandwidth (km)": ",.1f"}))
     return [
         *found,
+        *_grids(summary),
         *_table_figures(view, map_plots.plot_calibrated, map_plots.plot_coefficients),
         _figure(view, fit_plots.plot_bandwidth),
     ]
+
+
+def _in_words(model: str) -> str:
+    return MODELS.get(model, model.replace("_", " "))
+
+
+def _grids(summary: StoredSummary) -> list[Block]:
+    if not (grids := grids_in(summary)):
+        return []
+    table = blocks.grid_table(pd.DataFrame(grids), "What the gridded inputs did")
+    return [*(grid["words"] for grid in grids if grid.get("words")), table]
 
 
 def _residuals(view: HourView) -> list[Block]:

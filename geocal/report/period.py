@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from geocal.aggregate.maps import checked_zone, local_moment
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.mapping.summary import Attention
@@ -16,17 +18,19 @@ from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder
 from geocal.publish.summary import StoredSummary, attributions
 from geocal.report.view import published
-from geocal.times import HOUR
+from geocal.times import HOUR, iso, within
 
 ESTIMATES = {
-    "held_out": ("map", "stations_only", "raw_sensors"),
+    "held_out": ("map", "with_rejected", "stations_only", "raw_sensors"),
     "in_sample": ("spatial", "global", "raw_sensors"),
 }
 NOT_RUN = "Never run, or no reason was recorded."
 DAMAGED = "Its summary.json is missing or damaged."
 TABLE_HOURS = 24
+ROWS_AT_ONCE = 500
 # Flags that say nothing against the instrument.
-BLAMELESS = [Flag.OK, Flag.MISSING, Flag.OUTSIDE_REGION, Flag.INDOOR]
+BLAMELESS = [Flag.OK, Flag.MISSING, Flag.OUTSIDE_REGION, Flag.INDOOR, Flag.HIDDEN, Flag.WITHHELD]
+GRID = ["name", "unit", "effect", "weight"]
 ATTENTION = ["source", "id", "problem", "gain", "trust", "hours_listed", "last_listed"]
 
 
@@ -49,6 +53,12 @@ class PeriodView:
     counts : dict
         Readings by flag, under `sensors` and `stations`.
     credits : list of str
+    caveats : collections.Counter
+        How many hours have each of the summaries' `caveats`.
+    grids : pandas.DataFrame
+        Each gridded input's `name`, `unit` and `hours`, and its median `effect` and `weight`.
+    restricted : set of str
+        The sources whose sensors may not be published.
     """
 
     summary: StoredSummary
@@ -57,6 +67,9 @@ class PeriodView:
     attention: pd.DataFrame
     counts: dict[str, Counter[str]]
     credits: list[str]
+    caveats: Counter[str]
+    grids: pd.DataFrame
+    restricted: set[str]
 
     @property
     def span(self) -> tuple[pd.Timestamp, pd.Timestamp]:
@@ -66,53 +79,94 @@ class PeriodView:
         return min([first, *self.gaps["start"]]), max([last + HOUR, *ends])
 
 
-def load_period(folder: Folder) -> PeriodView:
-    """Read every hour's `summary.json`, and the gaps. No raster is opened."""
-    folder, starts = published(folder)
-    rows, missing = {}, folder.gaps()
+def load_period(
+    folder: Folder,
+    start: str | datetime | None = None,
+    end: str | datetime | None = None,
+    timezone: str | None = None,
+) -> PeriodView:
+    """Read each hour's `summary.json`, and the gaps. The arguments are those of `HourlyMaps`."""
+    folder, every = published(folder)
+    newest = stored.newest_summary(folder)
+    zone = checked_zone(timezone or (newest["timezone"] if newest else "UTC"))
+    first, last = (None if time is None else local_moment(time, zone) for time in (start, end))
+    if not (starts := [hour for hour in every if within(hour, first, last)]):
+        raise InputError(
+            f"No hour of that period has a map. The maps run from {iso(every[0])} up to "
+            f"{iso(every[-1] + HOUR)}; change `start` or `end`."
+        )
+    missing = {hour: why for hour, why in folder.gaps().items() if within(hour, first, last)}
+    rows: dict[pd.Timestamp, dict[str, Any]] = {}
+    tables, effects, restricted = [], [], set()
+    caveats: Counter[str] = Counter()
     listed: dict[tuple[str, str], dict[str, Any]] = {}
     counts: dict[str, Counter[str]] = {"sensors": Counter(), "stations": Counter()}
     credits: dict[str, None] = {}
     latest, simulated = None, False
-    for start in starts:
-        summary = stored.summary_if_any(folder.hour(start))
+    for hour in starts:
+        summary = stored.summary_if_any(folder.hour(hour))
         if summary is None:
-            missing[start] = DAMAGED
+            missing[hour] = DAMAGED
             continue
         latest, simulated = summary, simulated or summary["simulated"]
-        rows[start] = hour_row(summary)
+        # A row takes ten times less memory in a table.
+        if len(rows) == ROWS_AT_ONCE:
+            tables.append(pd.DataFrame.from_dict(rows, orient="index"))
+            rows = {}
+        rows[hour] = hour_row(summary)
+        caveats.update(summary.get("caveats", []))
+        effects += [tuple(map(grid.get, GRID)) for grid in grids_in(summary)]
+        restricted |= restricted_sources(summary)
         credits |= dict.fromkeys(attributions(summary))
         for role in ROLES:
             counts[role].update(summary["counts"][role])
         # Reading tables is slow, so it is done for the latest hours only.
-        recent = start > starts[-1] - TABLE_HOURS * HOUR
+        recent = hour > starts[-1] - TABLE_HOURS * HOUR
         for entry in attention_in(folder, summary) if recent else summary["attention"]:
             key = entry.get("source") or "", entry["id"]
             hours = listed[key]["hours_listed"] + 1 if key in listed else 1
-            listed[key] = {**entry} | {"hours_listed": hours, "last_listed": start}
+            listed[key] = {**entry} | {"hours_listed": hours, "last_listed": hour}
     if latest is None:
         raise InputError(f"No hour in {folder.public} has a readable summary.json. Map them again.")
-    latest["simulated"] = simulated
+    latest["simulated"], latest["timezone"] = simulated, zone
+    table = pd.concat([*tables, pd.DataFrame.from_dict(rows, orient="index")])
+    grids = pd.DataFrame(effects, columns=GRID).astype({"effect": float, "weight": float})
+    by_grid = grids.groupby(["name", "unit"], sort=False, dropna=False)
     attention = pd.DataFrame(list(listed.values()), columns=ATTENTION)
     attention = attention.sort_values(
         ["last_listed", "hours_listed", "trust", "id"], ascending=[False, False, True, True]
     )
     return PeriodView(
         latest,
-        pd.DataFrame.from_dict(rows, orient="index"),
-        _runs(missing, list(rows)),
+        table,
+        _runs(missing, list(table.index), first, last),
         attention.reset_index(drop=True),
         counts,
         list(credits),
+        caveats,
+        by_grid.median().assign(hours=by_grid.size()).reset_index(),
+        restricted,
     )
 
 
-def attention_in(folder: OutputFolder, summary: StoredSummary) -> list[Attention]:
+def grids_in(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """What each of an hour's gridded inputs did to its map."""
+    return summary.get("grids", [])
+
+
+def restricted_sources(summary: StoredSummary) -> set[str]:
+    sources = (source for source in summary.get("sources", []) if source["role"] == "sensors")
+    return {source["name"] for source in sources if not source["publish_sensors"]}
+
+
+def attention_in(
+    folder: OutputFolder, summary: StoredSummary, private: bool = False
+) -> list[Attention]:
     """An hour's sensors to visit. The published method lists none, so its flags stand in."""
     start = pd.Timestamp(summary["start"])
     if summary["method"] != "paper" or not (folder.hour(start) / "sensors.csv").exists():
         return summary["attention"]
-    sensors = stored.read_sensors(folder, start)
+    sensors = stored.read_sensors(folder, start, private=private)
     faulty = sensors[~sensors["flag"].isin(BLAMELESS)].rename(columns={"flag": "problem"})
     return faulty.filter(["source", "id", "problem"]).to_dict("records")
 
@@ -121,7 +175,7 @@ def hour_row(summary: StoredSummary) -> dict[str, Any]:
     """One row of `PeriodView.hours`."""
     scores: Mapping[str, Any] = summary["scores"]
     numbers = {
-        f"{test}.{estimate}.{name}": scores[test][estimate][name]
+        f"{test}.{estimate}.{name}": scores[test].get(estimate, {"n": 0}).get(name)
         for test, estimates in ESTIMATES.items()
         for estimate in estimates
         for name in ("n", "rmse", "mae", "bias", "r2")
@@ -156,11 +210,15 @@ def pooled(hours: pd.DataFrame, estimate: str, groups: Any = None) -> pd.DataFra
     return means.assign(rmse=np.sqrt(means["rmse"]), n=n.groupby(groups).sum())
 
 
-def _runs(missing: dict[pd.Timestamp, str], mapped: list[pd.Timestamp]) -> pd.DataFrame:
+def _runs(
+    missing: dict[pd.Timestamp, str],
+    mapped: list[pd.Timestamp],
+    due: pd.Timestamp | None,
+    end: pd.Timestamp | None,
+) -> pd.DataFrame:
     """Consecutive hours without a map, joined where their reason is the same."""
     runs: list[list[Any]] = []
-    due = None
-    for hour in sorted([*missing, *mapped]):
+    for hour in sorted([*missing, *mapped, *filter(None, [end])]):
         if due is not None and hour - due >= HOUR:
             runs.append([due, (hour - due) // HOUR, NOT_RUN])
         if hour in missing:

@@ -43,8 +43,10 @@ def test_a_bare_command_writes_means_beside_the_public_folder(folder, maps, comm
     assert done.returncode == 0 and set(folder.public.rglob("*")) == before
     assert "59 of 72 hours" in done.stdout and "No daily mean for 1 of 3 days" in done.stdout
     assert read_json(out / "aggregate.json")["files"] == [
-        *("daily/pm25_2025-01-15.tif", "daily/pm25_2025-01-16.tif", "days.csv"),
-        *(f"pm25_{what}_{SPAN}.tif" for what in ("mean", "max", "hours_mapped")),
+        *("daily/pm25_2025-01-15.tif", "intervals/pm25_2025-01-15_interval.tif"),
+        *("daily/pm25_2025-01-16.tif", "intervals/pm25_2025-01-16_interval.tif", "days.csv"),
+        *(f"pm25_mean_{SPAN}.tif", f"intervals/pm25_mean_{SPAN}_interval.tif"),
+        *(f"pm25_{what}_{SPAN}.tif" for what in ("max", "hours_mapped")),
     ]
     np.testing.assert_array_equal(cells_of(out / f"pm25_mean_{SPAN}.tif"), period_mean(maps).values)
     first_day = out / "daily/pm25_2025-01-15.tif"
@@ -83,7 +85,8 @@ def test_sparse_hours_give_a_mean_that_says_it_is_incomplete(tmp_path):
     aggregate(folder.public, "--min-coverage", 0)
     assert len(list(out.glob("daily/*.tif"))) == 2 and len(list(out.glob("pm25_mean*.tif"))) == 1
     assert "incomplete_mean" in aggregate(folder.public)
-    assert not list(out.glob("daily/*")) and not list(out.glob("pm25_mean*"))
+    assert not list(out.glob("daily/*")) and not list(out.glob("intervals/pm25_2*"))
+    assert not list(out.glob("pm25_mean*"))
     [path] = out.glob("pm25_incomplete_mean_*.tif")
     assert np.nanmax(cells_of(path)) == 15
     printed = aggregate(folder.public, "--nowcast")
@@ -114,6 +117,10 @@ def test_the_cube_opens_in_xarray_and_gdal(maps, truth, tmp_path):
         (["--min-coverage", "75"], "give 0.75"),
         (["--min-coverage", "nan"], "not a share"),
         (["--above", "-1", "--nowcast"], "not a concentration"),
+        (["--days-above", "nan"], "--days-above nan is not a concentration"),
+        (["--population", "absent.tif"], "is no file, and no column"),
+        (["--population-unit", "density"], "Give --population too"),
+        (["--sensors"], "points among --products"),
         (["--start", "2031-01-01"], "The maps run from 2025-01-14T16:00:00Z"),
         (["--start", "yesterday"], "ISO 8601"),
         (["--timezone", "Mars"], "not a time zone"),

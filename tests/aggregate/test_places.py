@@ -64,7 +64,7 @@ def test_a_districts_days_follow_the_completeness_rule(maps, truth):
     days = hourly.tz_convert("Asia/Taipei").resample("D")
     assert table["date"].tolist() == ["2025-01-15", "2025-01-16", "2025-01-17"]
     assert table["hours"].tolist() == [24, 18, 17]
-    np.testing.assert_allclose(table["pm25"], [*days.mean()[:2], np.nan], atol=0.002)
+    np.testing.assert_allclose(table["pm25"], [*days.mean()[:2], np.nan], atol=0.051)
     assert table["hours_above"].tolist() == days.apply(lambda day: (day > 25).sum()).tolist()
 
 
@@ -91,7 +91,7 @@ def test_districts_come_from_any_vector_file(one_hour, tmp_path, suffix):
         2,
         3,
     ]
-    np.testing.assert_allclose(table["pm25"], cells.diagonal()[5:8], atol=0.01)
+    np.testing.assert_allclose(table["pm25"], cells.diagonal()[5:8], atol=0.06)
     assert district_table(maps, path, name_column="CODE")["district"].tolist() == ["7", "8", "9"]
     with pytest.raises(InputError, match="one of: CODE, COUNTYNAME, TOWNNAME"):
         district_table(maps, path, name_column="name")

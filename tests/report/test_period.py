@@ -127,9 +127,9 @@ def test_a_long_period_across_clock_changes_stays_short(fill, hours, step):
     assert f"of one {step}" in text
     assert f"{hours // 10} sensors listed" in text
     assert f"in {hours // 10 - 1} gaps" in text
-    unfolded, folded = path.read_text(encoding="utf-8").split("<details>")
-    assert unfolded.count("<tr>") < 100
-    assert ">s0</td>" in folded
+    tables = path.read_text(encoding="utf-8").split("<figure")
+    assert sum(table.count("<tr>") for table in tables if "<details>" not in table) < 120
+    assert any(">s0</td>" in table for table in tables if "<details>" in table)
 
 
 @pytest.mark.usefixtures("undrawn")

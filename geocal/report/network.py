@@ -1,0 +1,95 @@
+"""What reports say of single instruments. Those that may not be named are only counted."""
+
+import pandas as pd
+
+from geocal.aggregate.instruments import instruments_in
+from geocal.aggregate.stored_tables import IDENTITY
+from geocal.htmlreport import Block
+from geocal.publish import OutputFolder, stored
+from geocal.publish.summary import StoredSummary
+from geocal.report import blocks
+from geocal.report.period import PeriodView, attention_in, restricted_sources
+from geocal.spreadsheet import write_csv
+from geocal.storage import replacing
+from geocal.times import stamp
+from geocal.words import counted
+
+PRIVATE_LIST = "reports/instruments.csv"
+NO_PRIVATE_FOLDER = (
+    "Sensors whose source forbids it are never named here. They are listed in the private folder, "
+    "which was not at hand when this was written."
+)
+
+
+def instrument_blocks(folder: OutputFolder, period: PeriodView) -> list[Block]:
+    """A line for each instrument that may be named."""
+    lines = _with_problems(instruments_in(folder, period.hours.index), period.attention)
+    if lines.empty:
+        return ["These hours were written without their tables of instruments."]
+    found: list[Block] = [
+        "Uptime is the share of the mapped hours in which an instrument sent a reading, and “used” "
+        "the share in which that passed screening. Those with a problem come first."
+    ]
+    lines = lines.assign(fine=lines["problem"].isna()).sort_values(["fine", "used", "id"])
+    heard = lines["last_heard"].dt.tz_convert(period.summary["timezone"])
+    lines["last_heard"] = heard.dt.strftime("%Y-%m-%d %H:%M")
+    lines["problem"] = lines["problem"].str.replace("_", " ")
+    named = (lines["name"] != "") & (lines["name"] != lines["id"])
+    lines["id"] = lines["id"].mask(named, lines["name"] + " (" + lines["id"] + ")")
+    for role, rows in lines.groupby("role", sort=False):
+        sources = ["source"] if rows["source"].nunique() > 1 else []
+        rows = rows[["id", *sources, "uptime", "used", "problem", "last_heard"]]
+        rows = blocks.headed(rows.rename(columns={"id": role[:-1]}))
+        tables = blocks.long_table(
+            rows, counted(len(rows), role[:-1]), {"Uptime": ".0%", "Used": ".0%"}
+        )
+        place = 1 if role == "stations" else len(found)
+        found[place:place] = tables
+    return found
+
+
+def restricted_in_period(folder: OutputFolder, period: PeriodView) -> list[str]:
+    """Write the private list of every instrument, and say how many it adds to the public one."""
+    if not period.restricted:
+        return []
+    kept = [hour for hour in period.hours.index if folder.private_hour(hour).exists()]
+    if not kept:
+        return [NO_PRIVATE_FOLDER]
+    latest = stored.read_summary(folder, kept[-1], private=True)
+    lines = instruments_in(folder, period.hours.index, private=True)
+    if lines.empty:
+        return restricted_in_hour(folder, latest)
+    listed = pd.DataFrame(latest["attention"], columns=[*IDENTITY, "problem"])
+    lines = _with_problems(lines, listed)
+    with replacing(folder.private / PRIVATE_LIST) as path:
+        write_csv(lines, path)
+    theirs = lines[(lines["role"] == "sensors") & lines["source"].isin([*period.restricted, ""])]
+    return [
+        f"Sources that may not be published have {counted(len(theirs), 'sensor')}, of which "
+        f"{theirs['problem'].count():,} had a problem. They are never named here: the list is "
+        f"{PRIVATE_LIST} in the private folder."
+    ]
+
+
+def restricted_in_hour(folder: OutputFolder, summary: StoredSummary) -> list[str]:
+    """How many sensors that may not be named need attention, and where they are listed."""
+    start, sources = pd.Timestamp(summary["start"]), restricted_sources(summary)
+    if not (sources and summary["privacy"]["withheld"]):
+        return []
+    if not folder.private_hour(start).exists():
+        return [NO_PRIVATE_FOLDER]
+    listed = attention_in(folder, stored.read_summary(folder, start, private=True), private=True)
+    count = sum((entry.get("source") or "") in {*sources, ""} for entry in listed)
+    file = "sensors.csv" if summary["method"] == "paper" else "summary.json"
+    return [
+        f"Sources that may not be published have {counted(count, 'sensor')} in need of attention. "
+        f"They are never named here: see hours/{stamp(start)}/{file} in the private folder."
+    ]
+
+
+def _with_problems(lines: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame:
+    """The method's word for a sensor's problem stands in where its flags and silence give none."""
+    listed = listed[[*IDENTITY, "problem"]].astype("str").fillna("").assign(role="sensors")
+    keys = ["role", *IDENTITY]
+    found = lines[keys].astype("str").merge(listed.drop_duplicates(keys), "left", on=keys)
+    return lines.assign(problem=lines["problem"].astype("str").fillna(found["problem"]))
