@@ -61,7 +61,7 @@ class MeanIntervals:
         if self.stations.empty:
             return (
                 "No held-out station is stored for these hours, so a mean’s interval is the mean "
-                "of its hours’ intervals, which is wider than it need be."
+                "of its hours’ intervals, which may be wider than it need be."
             )
         return (
             f"The 90% intervals of means come from the errors at "

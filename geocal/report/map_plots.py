@@ -104,8 +104,9 @@ def plot_surfaces(hour: Hour) -> Figure:
             plain = partial(idw, **view.summary["idw"])
             calibrated = _spread(plain, points, "global_value", estimate)
             surfaces = {"Global calibration": calibrated, **surfaces}
-        alone = partial(idw, **StationIDW().get_params())
-        surfaces["Stations only"] = _spread(alone, view.tables.stations, "value", estimate)
+        if len(view.tables.stations):
+            alone = partial(idw, **StationIDW().get_params())
+            surfaces["Stations only"] = _spread(alone, view.tables.stations, "value", estimate)
     titles = [*surfaces, "Width of 90% interval"]
     heights = [drawing.map_height(view, HALF)] * math.ceil(len(titles) / 2)
     figure, panels = drawing.panels(titles, view.summary, heights, HALF)

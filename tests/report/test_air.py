@@ -165,6 +165,19 @@ def test_an_hour_shows_its_grids_its_silent_sensors_and_rejected_stations(result
 
 
 @pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize("role", ["sensors", "stations"])
+def test_an_hour_that_lacks_a_kind_of_instrument_has_a_report(results, tmp_path, role):
+    result = results["auto"]
+    unpaired = ["sensor_value", "fitted_global", "fitted_spatial", "heldout_raw"]
+    tables = {"stations": result.stations.assign(**dict.fromkeys(unpaired, np.nan))}
+    tables[role] = getattr(result, role)[:0]
+    changed = {"counts": result.summary["counts"] | {role: {}}, "calibrations": {}}
+    folder = publish(replace(result, summary=result.summary | changed, **tables), tmp_path)
+    text = words(report.write_hour_report(folder, result.start))
+    assert f"Usable {role}, of 0 that reported 0" in text and "The mapped area averaged" in text
+
+
+@pytest.mark.usefixtures("undrawn")
 def test_both_pages_print_whole(results, folder, tmp_path):
     result = with_sensors(results["auto"])
     result = replace(
