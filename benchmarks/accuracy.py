@@ -23,13 +23,15 @@ import shapely
 from threadpoolctl import threadpool_limits
 
 from geocal import Area, Grid, NothingToMap, SensorFusion, hourly_means, idw
+from geocal.grids.frames import Extent
+from geocal.grids.layers import Layers
+from geocal.settings import Region
 from geocal.mapping.fusion.drift import DriftKriging, ModelWeights
 from geocal.mapping.fusion.regression import SlopePriors
 from geocal.mapping.hour import map_hour
 from geocal.mapping.kriging import CovarianceModels
 from geocal.mapping.paper import PaperMethod
 from geocal.mapping.qc.buddy import BuddyCheck
-from geocal.mapping.qc.history import HistoryCheck
 from geocal.mapping.stations_only import OrdinaryKriging
 from geocal.mapping.window import HourReadings, Window
 from geocal.pollutants import POLLUTANTS
@@ -60,6 +62,8 @@ CASES = {
     "taiwan-sparse": Case("taiwan", sparse=True),
     "poland-sparse": Case("poland", sparse=True),
 }
+ELEVATIONS = {"los-angeles": "california"} | dict.fromkeys(["taiwan", "taipei"], "taiwan")
+ELEVATIONS |= dict.fromkeys(["krakow", "krakow-pm10", "poland"], "poland")
 FOLDS = 5
 LEAST_SENSORS = 10
 # Monitors report faults as values from here up.
@@ -73,7 +77,7 @@ def with_kriging(**parameters):
 
 INGREDIENTS = {
     "auto": SensorFusion(),
-    "no buddy check": SensorFusion(buddy_check=BuddyCheck(threshold=np.inf, clean_air=np.inf)),
+    "no buddy check": SensorFusion(buddy_check=BuddyCheck(threshold=np.inf)),
     "no pooling (nearest sensor)": SensorFusion(idw_neighbours=1),
     "no declustering": SensorFusion(buddy_check=BuddyCheck(cluster_m=1e-3)),
     "no shrinking of slopes": with_kriging(
@@ -84,9 +88,6 @@ INGREDIENTS = {
     "no raw model": with_kriging(prior_weights=ModelWeights(0, 0.3, 0.5, 1)),
     "no sensors": with_kriging(prior_weights=ModelWeights(0, 1, 0, 0)),
     "no kriging": with_kriging(covariances=CovarianceModels(nuggets=(1,)), station_range_m=1e-3),
-    "no gain or trust per sensor": SensorFusion(
-        history_check=HistoryCheck(gain_correction=0, half_trust_scatter=np.inf)
-    ),
     "no memory": SensorFusion(history_hours=0),
 }
 
@@ -103,6 +104,17 @@ def load(case):
     return Area.within(read_boundary(folder / "boundary.geojson")), *tables
 
 
+@cache
+def terrain(case):
+    """The case's layers, which every hour shares."""
+    if not (name := ELEVATIONS.get(case.network)):
+        return {}
+    path = Path(os.environ["GEOCAL_DATA"]) / "data" / "grids" / f"{name}_elevation.tif"
+    area, _, stations = load(case)
+    hour = stations.time.min()
+    return Layers.read(Region(elevation=path), Extent(Grid(area), 50_000), (hour, hour)).of(hour)
+
+
 def cells_at(area, xy):
     """The grid with only the cells that hold these positions, since no other is read."""
     grid = Grid(area)
@@ -114,15 +126,15 @@ def cells_at(area, xy):
     return grid
 
 
-def windows(sensors, stations, pollutant, history_hours):
+def windows(sensors, stations, pollutant, history_hours, layers):
     """A function from an hour to its window."""
     by_hour = [dict(list(table.groupby("time"))) for table in (sensors, stations)]
-    readings = cache(lambda hour: HourReadings(*(t.get(hour, sensors[:0]) for t in by_hour)))
+    readings = cache(lambda hour: HourReadings(*(t.get(hour, sensors[:0]) for t in by_hour), layers))
     ages = range(history_hours + 1)
     return lambda hour: Window(hour, tuple(readings(hour - a * HOUR) for a in ages), pollutant)
 
 
-def predictions(case, method):
+def predictions(case, method, flat):
     """For each fold and hour, the hidden stations with the map's values and the yardstick's."""
     area, sensors, stations = load(case)
     reporting = sensors.dropna(subset=["lon", "lat", "value"]).groupby("time").size()
@@ -139,7 +151,8 @@ def predictions(case, method):
     for fold in range(min(FOLDS, len(ids))):
         hidden = set(ids) - set(ids[fold::FOLDS]) if case.sparse else ids[fold::FOLDS]
         shown, pollutant = stations[~stations.id.isin(hidden)], POLLUTANTS[case.pollutant]
-        window, statistics = windows(sensors, shown, pollutant, method.window_hours), {}
+        layers, statistics = {} if flat else terrain(case), {}
+        window = windows(sensors, shown, pollutant, method.window_hours, layers)
         known = dict(list(valid[~valid.id.isin(hidden)].groupby("time")))
         for hour, targets in inside[inside.id.isin(hidden)].groupby("time"):
             if len(others := known.get(hour, ())) < 2:
@@ -154,9 +167,9 @@ def predictions(case, method):
             yield np.array([targets.value, baseline, *mapped])
 
 
-def score(case, method):
+def score(case, method, flat=False):
     with threadpool_limits(1):
-        found = np.concatenate(list(predictions(case, method)), axis=1)
+        found = np.concatenate(list(predictions(case, method, flat)), axis=1)
     reference, baseline, estimate = found[:3]
     yardstick = np.sqrt(np.mean((baseline - reference) ** 2))
     rmse = np.sqrt(np.mean((np.where(np.isnan(estimate), baseline, estimate) - reference) ** 2))
@@ -172,11 +185,11 @@ def score(case, method):
     }
 
 
-def compare(cases, variants, workers):
+def compare(cases, variants, workers, flat=False):
     """Every variant's scores on every case."""
     with ProcessPoolExecutor(workers) as pool:
         jobs = {
-            (name, case): pool.submit(score, CASES[case], method)
+            (name, case): pool.submit(score, CASES[case], method, flat)
             for case in cases
             for name, method in variants.items()
         }
@@ -189,10 +202,11 @@ def main():
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--ingredients", action="store_true")
+    parser.add_argument("--flat", action="store_true", help="leave out the terrain")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     variants, cases = INGREDIENTS if arguments.ingredients else METHODS, arguments.cases or [*CASES]
-    table = compare(cases, variants, arguments.workers)
+    table = compare(cases, variants, arguments.workers, arguments.flat)
     for name in ["ratio", "interval score"] if arguments.ingredients else table:
         wide = table[name].unstack().loc[list(variants), cases]
         wide["geometric mean"] = np.exp(np.log(wide).mean(axis="columns"))

@@ -20,7 +20,7 @@ from geocal.provenance import ROLES, Provenance
 from geocal.publish import OutputFolder, refresh_site, write_hour
 from geocal.runner.job import Job, Track
 from geocal.runner.live import run_job
-from geocal.runner.outcome import Outcome
+from geocal.runner.outcome import SCORED, Outcome
 from geocal.settings.keywords import region_from
 from geocal.sources.inputs import Inputs
 from geocal.times import HOUR, parse_time
@@ -59,8 +59,7 @@ class MappedHour(HourResult):
 
     def scores(self) -> pd.DataFrame:
         """The errors at held-out stations: of the map, the raw sensors and the stations alone."""
-        rows = dict(self.summary["scores"]["held_out"])
-        del rows["interval_coverage"]
+        rows = {name: self.summary["scores"]["held_out"][name] for name in SCORED}
         return pd.DataFrame(rows.values(), pd.Index(rows, name="held out"))
 
     def _repr_html_(self) -> str:
@@ -70,14 +69,14 @@ class MappedHour(HourResult):
 
 
 def run_hour(
-    sensors: Table, stations: Table, hour: Time | None = None, **settings: Any
+    sensors: Table | None, stations: Table, hour: Time | None = None, **settings: Any
 ) -> MappedHour:
     """Map one hour, writing nothing. The hours before it serve as history.
 
     Parameters
     ----------
     sensors, stations : DataFrame, GeoDataFrame or path
-        Readings in any form that `geocal run` takes. [µg/m³]
+        Readings in any form that `geocal run` takes. A region with no sensors has None. [µg/m³]
     hour : str or datetime, optional
         The start of the hour. By default, the latest that both tables hold.
     **settings
@@ -105,12 +104,13 @@ def run_hour(
     inputs = open_inputs(None, {**settings, "sensors": sensors, "stations": stations})
     start = None if hour is None else parse_time(hour, inputs.region.timezone)
     files = inputs.read_files(inputs.sources, start, start and start + HOUR)
-    dataset = inputs.dataset((ingest.commit(Clock()) for ingest in files.ingests), files.timezone)
+    sources = [ingest.commit(Clock()) for ingest in files.ingests]
+    dataset = inputs.dataset(sources, files.timezone, grid=files.grid)
     return MappedHour.of(inputs, dataset.window(start or dataset.shared_hours()[-1]), files.grid)
 
 
 def run_hours(
-    sensors: Table,
+    sensors: Table | None,
     stations: Table,
     out: str | Path,
     start: Time | None = None,

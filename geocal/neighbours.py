@@ -57,7 +57,7 @@ def chunks(rows: int, columns: int, most_elements: int = 50_000) -> Iterator[sli
 
 def compact_groups(points: np.ndarray, most: int) -> list[np.ndarray]:
     """Indices of the points, halved along the longer side until no group exceeds `most`."""
-    all_x, all_y = np.ascontiguousarray(points.T)
+    all_x, all_y = np.ascontiguousarray(points.T[:2])
     groups, waiting = [], [np.arange(len(points))]
     while waiting:
         group = waiting.pop()

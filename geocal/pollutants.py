@@ -33,12 +33,15 @@ class Pollutant:
     lowest, highest : float
         Readings outside this range are impossible. Monitors read a little below zero in
         clean air. [µg/m³]
+    scale : float
+        The size of its instruments' noise and of its clean air, as a multiple of PM2.5's.
     """
 
     name: PollutantName
     label: str
     lowest: float
     highest: float
+    scale: float = 1
     unit: str = "µg/m³"
 
     @property
@@ -61,8 +64,8 @@ POLLUTANTS: dict[str, Pollutant] = {
     pollutant.name: pollutant
     for pollutant in (
         PM25,
-        Pollutant("pm10", "PM10", -20, 6000),
-        Pollutant("no2", "NO₂", -20, 2000),
-        Pollutant("o3", "O₃", -20, 1000),
+        Pollutant("pm10", "PM10", -20, 6000, scale=1.6),
+        Pollutant("no2", "NO₂", -20, 2000, scale=1.5),
+        Pollutant("o3", "O₃", -20, 1000, scale=2),
     )
 }

@@ -9,6 +9,7 @@ import shapely
 from numpy.typing import ArrayLike
 
 from geocal.area import Area, transformer
+from geocal.mapping.grid import Grid
 from geocal.neighbours import nearest, squared_distances
 from geocal.readings import read_boundary
 from geocal.times import HOUR, parse_time
@@ -47,13 +48,29 @@ class _Waves:
         return np.cos(angles).sum(axis=1) / np.sqrt(12)
 
 
+class _Mountains:
+    """Ground that rises away from the coast and the towns."""
+
+    def __init__(self, random: np.random.Generator, outline: shapely.Geometry, towns: np.ndarray):
+        self._coast = shapely.get_coordinates(outline.segmentize(2000))
+        self._outline, self._towns, self._ridges = outline, towns, _Waves(random, 7000)
+
+    def __call__(self, xy: np.ndarray) -> np.ndarray:
+        coast, town = (nearest(places, xy)[0][:, 0] for places in (self._coast, self._towns))
+        inland = np.clip(np.minimum(1.3 * coast, town - 14_000) / 40_000, 0, 1)
+        height = 2500 * inland**2 * np.exp(0.2 * self._ridges(xy))
+        return np.where(shapely.contains_xy(self._outline, *xy.T), height, 0)
+
+
 class _Air:
     """Regional haze, finer structure, and hotspots a few kilometres wide."""
 
-    def __init__(self, random: np.random.Generator, hotspots: np.ndarray) -> None:
+    def __init__(
+        self, random: np.random.Generator, hotspots: np.ndarray, ground: _Mountains | None
+    ) -> None:
         self._haze, self._texture = _Waves(random, 90_000, 14), _Waves(random, 14_000, 6)
         self._damp = _Waves(random, 60_000, 20)
-        self.hotspots = hotspots
+        self.hotspots, self.ground = hotspots, ground
 
     def pm25(self, xy: np.ndarray, hour: float) -> np.ndarray:
         daily = 0.2 * np.cos(2 * np.pi * (hour - 1) / 24)
@@ -61,7 +78,8 @@ class _Air:
             0.4 * self._haze(xy, hour) + 0.17 * self._texture(xy, hour) + daily
         )
         plumes = np.exp(-squared_distances(xy, self.hotspots) / 5000**2).sum(axis=1)
-        return background + 30 * plumes
+        thinning = np.exp(1.2 * np.expm1(-self.ground(xy) / 800)) if self.ground else 1
+        return thinning * (background + 30 * plumes)
 
     def rh(self, xy: np.ndarray, hour: float) -> np.ndarray:
         daily = 12 * np.cos(2 * np.pi * (hour - 21) / 24)
@@ -96,6 +114,13 @@ class SimulatedNetwork:
         hour = (parse_time(time) - self.stations["time"].iloc[0]) / HOUR
         return self._air.pm25(self._area.project(lon, lat), hour)
 
+    def write_elevation(self, path: str | Path) -> Path:
+        """Save the simulated ground as a GeoTIFF of heights, for `elevation`. [m]"""
+        grid, ground = Grid(self._area, 1000), self._air.ground
+        heights = ground(grid.centres) if ground else np.zeros(len(grid.centres))
+        grid.surface(heights).to_file(path)
+        return Path(path)
+
 
 def simulate(
     sensors: int = 3000,
@@ -105,10 +130,12 @@ def simulate(
     boundary: shapely.Geometry | None = None,
     faulty_share: float = 0.04,
     seed: int = 0,
+    mountains: bool = False,
 ) -> SimulatedNetwork:
     """Simulate a network in Taiwan, or inside any `boundary` in longitude and latitude.
 
-    Sensors over-read by a factor that varies with place, humidity and the unit itself.
+    Sensors over-read by a factor that varies with place, humidity and the unit itself. With
+    `mountains`, the air is cleaner on high ground.
 
     >>> network = simulate(sensors=200, stations=10, hours=2)
     >>> len(network.sensors), len(network.stations)
@@ -124,7 +151,8 @@ def simulate(
         sizes = random.lognormal(0, 0.7, len(towns))
     sensor_xy = _scatter(random, outline, sensors, towns, sizes, 11_000)
     station_xy = _scatter(random, outline, stations, towns, sizes, 17_000)
-    air = _Air(random, _hotspots(sensor_xy, station_xy))
+    ground = _Mountains(np.random.default_rng([seed, 1]), outline, towns) if mountains else None
+    air = _Air(random, _hotspots(sensor_xy, station_xy), ground)
 
     gain = 1.45 * np.exp(0.15 * _Waves(random, 70_000)(sensor_xy) + random.normal(0, 0.12, sensors))
     fault = np.full(sensors, "", dtype=object)

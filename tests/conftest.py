@@ -22,6 +22,12 @@ def pytest_sessionfinish(session):
 
 
 @pytest.fixture(autouse=True)
+def user_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("user-cache")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: folder)
+
+
+@pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     resolve = socket.getaddrinfo
 

@@ -1,6 +1,7 @@
 """geocal demo"""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
@@ -16,22 +17,24 @@ def demo(
 
     Example: geocal demo --out demo
     """
-    typer.echo("Simulating 3,000 sensors and 76 stations in Taiwan for a day.")
+    typer.echo("Simulating 3,000 sensors, 76 stations and mountains in Taiwan for a day.")
     from geocal.api import open_job
     from geocal.report import write_hour_report, write_period_report
     from geocal.runner import messages
     from geocal.runner.backfill import backfill
     from geocal.simulation import TAIWAN_OUTLINE, simulate
 
-    network = simulate()
+    network = simulate(mountains=True)
     settings: dict[str, Any] = {
         "name": "Taiwan",
         "timezone": "Asia/Taipei",
         "boundary": TAIWAN_OUTLINE,
     }
     tables = {"sensors": network.sensors, "stations": network.stations}
-    job = open_job(None, out=out, simulated=True, track=track, **settings | tables)
-    outcome = backfill(job)
+    with TemporaryDirectory() as scratch:
+        settings["elevation"] = network.write_elevation(Path(scratch, "elevation.tif"))
+        job = open_job(None, out=out, simulated=True, track=track, **settings | tables)
+        outcome = backfill(job)
     for line in messages.summary(outcome, job.inputs.region):
         typer.echo(line)
     if outcome.problem:

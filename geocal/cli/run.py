@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from geocal.cli.file_flags import FileFlags, with_file_flags
+from geocal.cli.grid_flags import Background, Covariates, Elevation, grid_keywords
 from geocal.cli.keywords import as_flags
 from geocal.cli.progress import track
 from geocal.errors import GeocalError, InputError
@@ -37,6 +38,9 @@ def run(
     boundary: Annotated[
         Text, Option(metavar="FILE", help="The region's outline, or a box as W,S,E,N.")
     ] = None,
+    elevation: Elevation = None,
+    background: Background = None,
+    covariate: Covariates = None,
     out: Annotated[
         Text, Option(metavar="DIR", help="The output folder, which may be made public.")
     ] = None,
@@ -119,6 +123,7 @@ def run(
         sensors=sensors,
         stations=stations,
         boundary=boundary,
+        **grid_keywords(elevation, background, covariate),
         out=out or None,
         private=private or None,
         method=method,

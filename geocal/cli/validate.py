@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from geocal.cli.file_flags import FileFlags, with_file_flags
+from geocal.cli.grid_flags import Background, Covariates, Elevation, grid_keywords
 from geocal.cli.progress import track
 from geocal.cli.run import FILES_HELP, Files, Text
 
@@ -31,6 +32,9 @@ def validate(
     boundary: Annotated[
         Text, Option(metavar="FILE", help="The region's outline, or a box as W,S,E,N.")
     ] = None,
+    elevation: Elevation = None,
+    background: Background = None,
+    covariate: Covariates = None,
     hour: Annotated[Text, Option(metavar="T", help="Score only the hour that starts then.")] = None,
     start: Annotated[Text, Option(metavar="T", help="The first hour to score.")] = None,
     end: Annotated[Text, Option(metavar="T", help="The first hour not to score.")] = None,
@@ -98,6 +102,7 @@ def validate(
         "sensors": sensors,
         "stations": stations,
         "boundary": boundary,
+        **grid_keywords(elevation, background, covariate),
         "method": method,
         "pollutant": pollutant,
         "resolution": resolution,

@@ -32,3 +32,18 @@ def align(keys: np.ndarray, hours: Sequence[InstrumentValues]) -> Mapping[str, n
     for field, flat in zip(values, aligned.reshape(len(names), -1), strict=True):
         flat[cells] = field[found]
     return dict(zip(names, aligned, strict=True))
+
+
+def latest(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Each instrument's newest value `among` some of its hours, or NaN."""
+    if not len(values):
+        return np.full(values.shape[1], np.nan)
+    found = values[among.argmax(axis=0), np.arange(values.shape[1])]
+    return np.where(among.any(axis=0), found, np.nan)
+
+
+def median_over_hours(values: np.ndarray) -> np.ndarray:
+    """Each column's median, passing over NaN. Many times faster than `numpy.nanmedian`."""
+    ordered, count = np.sort(values, axis=0), np.isfinite(values).sum(axis=0)
+    middle = np.take_along_axis(ordered, np.array([(count - 1) // 2, count // 2]), axis=0)
+    return middle.mean(axis=0)

@@ -8,53 +8,60 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from geocal import __version__
-from geocal.errors import NothingToMap, TooFewPairs
+from geocal.errors import NothingToMap
 from geocal.flags import Flag
+from geocal.mapping.calibration import Cache, Calibration, Hours, blend
 from geocal.mapping.grid import Grid
 from geocal.mapping.intervals import add_intervals
-from geocal.mapping.method import Estimate, History, Method, Observations
+from geocal.mapping.layers import BACKGROUND, PREFIX
+from geocal.mapping.method import NO_SENSORS, Estimate, Method, Observations, StationsRejected
 from geocal.mapping.pairing import nearest_station
 from geocal.mapping.points import Points
-from geocal.mapping.qc.basic import observe
 from geocal.mapping.result import HourResult
-from geocal.mapping.stations_only import StationIDW
 from geocal.mapping.summary import (
     CalibrationSummary,
+    Caveat,
     Summary,
     coefficient_spread,
     count_readings,
-    list_attention,
     score_stations,
-    tally,
 )
-from geocal.mapping.validation import cross_validate
-from geocal.mapping.window import HourReadings, Window
+from geocal.mapping.window import Window
 from geocal.neighbours import nearest
 from geocal.provenance import Provenance
-from geocal.settings import MethodSettings
 from geocal.times import HOUR, iso
+from geocal.words import counted
 
 # A calibration is applied to newer sensor readings for at most this long.
 CARRY_OVER_HOURS = 6
 # Columns that serve the method and the summary, and are not part of the result.
-WORKING_COLUMNS = ("key", "weight", "collocated", "problem", "hours", "usual_gain", "rejected")
-
-# Each hour's statistics, for one grid and one method. It changes only the speed.
-Cache: TypeAlias = dict[HourReadings, Any]
+WORKING_COLUMNS = (
+    *("key", "keep", "weight", "typical", "departure", "local", "clearance_m", "problem", "hours"),
+    *("collocated", "usual", "last", "moved"),
+)
+NOTES: dict[Caveat, str] = {
+    "no_sensors": "No sensor could be used, so this map is from the stations alone.",
+    "no_stations": "No station could be used, so the sensors have the calibration of {time}.",
+    "stations_doubted": "The stations' readings look faulty, since the sensors and earlier hours "
+    "contradict them. The sensors have the calibration of {time}.",
+    "conflict": "In {places} the instruments disagree, and the readings cannot settle why. "
+    "The interval there covers both.",
+    "no_background": "The background has no field for this hour yet, so the map is without it.",
+}
 
 
 @dataclass(frozen=True)
-class _Fit:
-    """A method fitted to one sensor type, and its estimates at hidden stations."""
+class _Basis:
+    """An hour's screened readings, and the calibration to map them by, which may be older."""
 
-    model: Method
-    held_out: Estimate
+    hour: Observations
+    calibration: Calibration
+    rejected: Points | None = None
 
 
 def map_hour(
@@ -71,16 +78,81 @@ def map_hour(
     report. Passing one `cache` for hour after hour saves working out their history again.
     Unless it is `scored`, no station is held out, which a method with its own interval can spare.
     """
-    cache = {} if cache is None else cache
-    for old in cache.keys() - set(window.hours):
-        del cache[old]
-    if not provisional:
-        return _map(window, 0, grid, method, cache, scored)
-    _require(observe(window, 0, grid.area, _setting(method, "reach_m")).sensors, "sensor")
-    for age in range(1, min(CARRY_OVER_HOURS + 1, len(window.hours))):
-        with suppress(NothingToMap):
-            return _map(window, age, grid, method, cache, scored)
-    raise NothingToMap(f"No calibration in the last {CARRY_OVER_HOURS} hours.")
+    hours = Hours(window, grid.area, method.for_pollutant(window.pollutant), cache, scored)
+    basis = _choose_basis(hours, provisional)
+    calibration, (sensors, stations) = basis.calibration, basis.hour
+    age, cells = calibration.age, hours.with_layers(Points.of(grid.centres), 0, grid.resolution_m)
+
+    table = sensors.assign(value=np.full(sensors.size, np.nan), flag=sensors["flag"].copy())
+    anchors = calibration.stations.rows(calibration.stations.usable)
+    table |= nearest_station(sensors, anchors)
+    groups, fits = sensors.rows_by_type(sensors.usable), dict(calibration.fits)
+    for name in groups.keys() - fits.keys() if method.uses_sensors else ():
+        table["flag"][groups[name]] = Flag.UNCALIBRATED.value
+    estimates, described, conflicts = [], {}, 0
+    for name, rows in (groups | {NO_SENSORS: np.empty(0, dtype=int)}).items():
+        if name not in fits:
+            continue
+        model, held_out = fits[name]
+        if age and len(rows):
+            model = model.carry_over(sensors.rows(rows), age, basis.rejected)
+        estimate = model.predict(cells)
+        if np.isnan(estimate.low).all():
+            estimate, held_out = add_intervals(
+                estimate, held_out, calibration.shown, age, window.pollutant
+            )
+            fits[name] = fits[name]._replace(held_out=held_out)
+        estimates.append(estimate)
+        table.fill(rows, lines := model.sensor_table())
+        if description := model.describe():
+            described[name] = description | {"spatial": coefficient_spread(lines)}
+        conflicts += model.count_conflicts()
+    if not estimates:
+        raise NothingToMap("None of the sensors is of a type that has been calibrated.")
+
+    used = sensors.rows(table.usable if NO_SENSORS not in fits else np.empty(0, dtype=int))
+    main, blended = next(iter(fits.values())).model, blend(estimates)
+    no_background = method.uses_grids and None in window.hours[0].layers.values()
+    if no_background or not main.reaches_everywhere():
+        blended = _within_reach(blended, cells, [anchors, used], hours.setting("reach_m"))
+    surface = grid.surface(blended.mean)
+    if provisional or not age:
+        stations = replace(calibration, fits=fits).station_table()
+    stations["on_map"] = np.isfinite(surface.sample(stations["lon"], stations["lat"]))
+    caveats: dict[Caveat, bool] = {
+        "no_sensors": method.uses_sensors and NO_SENSORS in fits,
+        "no_stations": bool(age) and not (provisional or basis.rejected),
+        "stations_doubted": basis.rejected is not None,
+        "conflict": conflicts > 0,
+        "no_background": no_background,
+    }
+    summary = _summarise(hours, grid, age, table, stations, described, blended)
+    summary["provisional"] = provisional
+    if grids := [
+        g for g in main.describe_grids() if not (no_background and g["name"] == BACKGROUND)
+    ]:
+        summary["grids"] = grids
+    summary["caveats"] = [caveat for caveat, holds in caveats.items() if holds]
+    facts = {"time": summary["calibrated_at"], "places": counted(conflicts, "place")}
+    summary["notes"] += [NOTES[caveat].format(**facts) for caveat in summary["caveats"]]
+    return HourResult(
+        window.start,
+        window.pollutant,
+        grid,
+        surface,
+        low=grid.surface(blended.low),
+        high=grid.surface(blended.high),
+        raw_surface=grid.surface(blended.raw),
+        sensors=_finish(table, "raw intercept slope global_value"),
+        stations=_finish(
+            stations,
+            "sensor_value fitted_global fitted_spatial "
+            "heldout heldout_low heldout_high heldout_raw heldout_stations_only",
+        ),
+        summary=summary,
+        sources=window.sources,
+        digest=inputs_digest(window.digest, window.sources, grid, method),
+    )
 
 
 def inputs_digest(readings: str, sources: Sequence[Provenance], grid: Grid, method: Method) -> str:
@@ -90,179 +162,71 @@ def inputs_digest(readings: str, sources: Sequence[Provenance], grid: Grid, meth
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def _map(
-    window: Window, age: int, grid: Grid, method: Method, cache: Cache, scored: bool
-) -> HourResult:
-    """The window's first hour, by a calibration that is `age` hours old."""
-    (sensors, stations), history = _screen(window, age, grid, method, cache)
-    usable = stations.rows(_require(stations, "station"))
-    fits = _fit_types(method, sensors, usable, history, scored)
-    if age:
-        sensors = _screen(window, 0, grid, method, cache, needs_stations=False)[0].sensors
-
-    table = sensors.assign(value=np.full(sensors.size, np.nan), flag=sensors["flag"].copy())
-    cells, estimates, calibrations, calibrated = Points.of(grid.centres), [], {}, []
-    for name, rows in _groups(method, sensors).items():
-        if name not in fits:
-            table["flag"][rows] = Flag.UNCALIBRATED.value
-            continue
-        model, held_out = fits[name].model, fits[name].held_out
-        model = model.carry_over(sensors.rows(rows), age) if age else model
-        estimate = model.predict(cells)
-        if np.isnan(estimate.low).all():
-            estimate, held_out = add_intervals(estimate, held_out, usable, age)
-            fits[name] = replace(fits[name], held_out=held_out)
-        estimates.append(estimate)
-        calibrated.append((rows, lines := model.sensor_table()))
-        if described := model.describe():
-            calibrations[name] = described | {"spatial": coefficient_spread(lines)}
-    if not estimates:
-        raise NothingToMap("None of the sensors is of a type that has been calibrated.")
-
-    stations = _with_fits(stations, list(fits.values()))
-    anchors = stations.rows(stations.usable)
-    table |= nearest_station(sensors, anchors)
-    for rows, lines in calibrated:
-        table.fill(rows, lines)
-    blended = _within_reach(_blend(estimates), cells, anchors, _setting(method, "reach_m"))
-    return HourResult(
-        window.start,
-        window.pollutant,
-        grid,
-        surface=grid.surface(blended.mean),
-        low=grid.surface(blended.low),
-        high=grid.surface(blended.high),
-        raw_surface=grid.surface(blended.raw),
-        sensors=_finish(table, ["raw", "intercept", "slope", "global_value"]),
-        stations=_finish(stations, ["sensor_value", "fitted_global", "fitted_spatial"]),
-        summary=_summarise(window, age, grid, method, table, stations, calibrations, blended),
-        sources=window.sources,
-        digest=inputs_digest(window.digest, window.sources, grid, method),
-    )
+def _choose_basis(hours: Hours, provisional: bool) -> _Basis:
+    """The hour's own calibration; failing that, where the method allows, the latest there is."""
+    rejected, gap = None, NothingToMap(f"No calibration in the last {CARRY_OVER_HOURS} hours.")
+    if not provisional:
+        try:
+            calibration = hours.calibrate(0)
+            return _Basis(hours.screen(0)[0], calibration)
+        except NothingToMap as error:
+            if not hours.method.fills_gaps:
+                raise
+            rejected, gap = error.stations if isinstance(error, StationsRejected) else None, error
+    if hours.observe(0).sensors.usable.any() and hours.screen(0)[0].sensors.usable.any():
+        sensors, stations = hours.screen(0)[0]
+        if rejected:
+            stations = stations.assign(flag=stations["flag"].copy())
+            stations["flag"][stations.usable] = rejected["flag"]
+        for age in range(1, min(CARRY_OVER_HOURS + 1, len(hours.window.hours))):
+            with suppress(NothingToMap):
+                calibration = hours.calibrate(age, scored=provisional, with_sensors=True)
+                return _Basis(Observations(sensors, stations), calibration, rejected)
+    raise gap
 
 
-def _screen(
-    window: Window, age: int, grid: Grid, method: Method, cache: Cache, needs_stations: bool = True
-) -> tuple[Observations, History]:
-    """One of the window's hours with the method's flags, and that hour's history."""
-    reach_m = _setting(method, "reach_m")
-    hour = observe(window, age, grid.area, reach_m)
-    # Asked first, so that a gap does not pay for its history.
-    if method.uses_sensors:
-        _require(hour.sensors, "sensor")
-    if needs_stations:
-        _require(hour.stations, "station")
-    found = {}
-    for lag, readings in enumerate(window.hours[age : age + method.window_hours + 1]):
-        if readings not in cache:
-            earlier = observe(window, age + lag, grid.area, reach_m) if lag else hour
-            cache[readings] = method.summarise(earlier)
-        if cache[readings] is not None:
-            found[lag] = cache[readings]
-    history = History(tuple(found), tuple(found.values()))
-    return method.screen(hour, history), history
-
-
-def _groups(method: Method, sensors: Points) -> dict[str, np.ndarray]:
-    """The rows of sensors that are calibrated together."""
-    if not method.uses_sensors:
-        return {"stations": np.empty(0, dtype=int)}
-    return sensors.rows_by_type(_require(sensors, "sensor"))
-
-
-def _fit_types(
-    method: Method, sensors: Points, stations: Points, history: History, scored: bool
-) -> dict[str, _Fit]:
-    fits = {}
-    for name, rows in _groups(method, sensors).items():
-        own, past = sensors.rows(rows), replace(history, sensor_type=name)
-        if own.size and nearest(own.tree, stations.xy)[0].min() > _setting(method, "reach_m"):
-            continue
-        model = method.clone().fit(own, stations, past)
-        fits[name] = _Fit(
-            model, cross_validate(method, own, stations, past, None if scored else [])
-        )
-    if not fits:
-        raise TooFewPairs.none_in_reach()
-    return fits
-
-
-def _with_fits(stations: Points, fits: list[_Fit]) -> Points:
-    """The stations with held-out estimates, and pairings with the largest type in reach."""
-    rows, stations = np.flatnonzero(stations.usable), stations.assign(flag=stations["flag"].copy())
-    tables = [fit.model.station_table() for fit in fits]
-    for table in reversed(tables):
-        paired = np.flatnonzero(np.isfinite(table.numbers("sensor_value")))
-        stations.fill(rows[paired], table.rows(paired))
-    rejected = np.all([table.get("rejected", np.zeros(len(rows))) for table in tables], axis=0)
-    stations["flag"][rows[rejected]] = Flag.OUTLIER.value
-
-    held_out = _blend([fit.held_out for fit in fits])
-    alone = cross_validate(StationIDW(), Points(), stations.rows(rows), History())
-    columns = {
-        "heldout": held_out.mean,
-        "heldout_low": held_out.low,
-        "heldout_high": held_out.high,
-        "heldout_raw": held_out.raw,
-        "heldout_stations_only": alone.mean,
-    }
-    stations.fill(rows, columns)
-    return stations
-
-
-def _blend(estimates: list[Estimate]) -> Estimate:
-    """Each sensor type counts by the weight that its sensors have at the target."""
-    if len(estimates) == 1:
-        return estimates[0]
-    types = Estimate(*map(np.array, zip(*estimates, strict=True)))
-    total = types.weight.sum(axis=0)
-    shares = types.weight / np.where(total > 0, total, np.nan)
-    layers = (types.mean, types.low, types.high, types.raw)
-    mean, low, high, raw = ((np.where(shares > 0, v, 0) * shares).sum(axis=0) for v in layers)
-    return Estimate(mean, low, high, raw, total, types.nearest_m.min(axis=0))
-
-
-def _within_reach(estimate: Estimate, cells: Points, stations: Points, reach_m: float) -> Estimate:
+def _within_reach(
+    estimate: Estimate, cells: Points, instruments: list[Points], reach_m: float
+) -> Estimate:
     far = np.flatnonzero(estimate.nearest_m > reach_m)
-    far = far[nearest(stations.tree, cells.xy[far])[0][:, 0] > reach_m]
+    for table in instruments:
+        if table.size and len(far):
+            far = far[nearest(table.xy, cells.xy[far])[0][:, 0] > reach_m]
     for layer in estimate.mean, estimate.low, estimate.high, estimate.raw:
         layer[far] = np.nan
     return estimate
 
 
 def _summarise(
-    window: Window,
-    age: int,
+    hours: Hours,
     grid: Grid,
-    method: Method,
+    age: int,
     sensors: Points,
     stations: Points,
     calibrations: dict[str, CalibrationSummary],
     estimate: Estimate,
 ) -> Summary:
-    main = next(iter(calibrations.values()), None)
+    window, main = hours.window, next(iter(calibrations.values()), None)
     cells = int(np.isfinite(estimate.mean).sum())
     summary: Summary = {
         "start": iso(window.start),
         "end": iso(window.start + HOUR),
         "pollutant": window.pollutant.name,
         "unit": window.pollutant.unit,
-        "method": method.name,
-        "model": main["model"] if main else "global" if method.uses_sensors else "stations_only",
+        "method": hours.method.name,
+        "model": main["model"] if main else "stations_only",
         "bandwidth_m": main["bandwidth_m"] if main else None,
-        "provisional": age > 0,
+        "provisional": False,
         "calibrated_at": iso(window.start - age * HOUR),
         "crs": grid.area.crs,
         "resolution_m": grid.resolution_m,
-        "idw": {
-            "power": _setting(method, "idw_power"),
-            "neighbours": _setting(method, "idw_neighbours"),
-        },
+        "idw": {"power": hours.setting("idw_power"), "neighbours": hours.setting("idw_neighbours")},
         "counts": count_readings(sensors, stations, main["pairs"] if main else 0, cells),
         "scores": score_stations(stations),
         "calibrations": calibrations,
-        "attention": list_attention(sensors),
+        "attention": hours.method.attention(sensors, hours.screen(0)[1]),
         "notes": list(window.notes),
+        "caveats": [],
         "sources": [source.entry() for source in window.sources],
         "simulated": window.simulated,
     }
@@ -273,22 +237,8 @@ def _summarise(
     return summary
 
 
-def _setting(method: Method, key: str) -> Any:
-    """One of the keys of `[method]`, whose default stands where a method lacks the parameter."""
-    return getattr(method, key, MethodSettings.model_fields[key].default)
-
-
-def _require(readings: Points, kind: str) -> np.ndarray:
-    """Which readings are usable. With none, the hour is a gap."""
-    if not readings.size:
-        raise NothingToMap(f"No {kind} readings.")
-    if not (usable := readings.usable).any():
-        reasons = ", ".join(f"{count} {flag}" for flag, count in tally(readings["flag"]).items())
-        raise NothingToMap(f"No usable {kind} readings ({reasons}).")
-    return usable
-
-
-def _finish(table: Points, promised: list[str]) -> pd.DataFrame:
+def _finish(table: Points, promised: str) -> pd.DataFrame:
     """The table as users get it, with the `promised` columns even if the method has no such."""
-    columns = {name: values for name, values in table.items() if name not in WORKING_COLUMNS}
-    return pd.DataFrame(columns | {name: table.numbers(name) for name in promised})
+    shown = (name for name in table if name not in WORKING_COLUMNS and not name.startswith(PREFIX))
+    columns = {name: table[name] for name in shown}
+    return pd.DataFrame(columns | {name: table.numbers(name) for name in promised.split()})

@@ -1,12 +1,13 @@
 """The scale on which errors are even, and 90% intervals from errors at hidden stations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from geocal.mapping.folds import folds
 from geocal.mapping.method import Estimate
 from geocal.mapping.points import Points
+from geocal.pollutants import Pollutant
 
 COVERAGE = 0.9
 NORMAL_QUANTILE = 1.645
@@ -19,16 +20,29 @@ class Transform:
     Attributes
     ----------
     offset : float
-        Keeps the noise of instruments in clean air from being magnified. [µg/m³]
-    usual_error : float
-        A typical held-out error, for networks with no record: about 5 µg/m³ at 20. [√(µg/m³)]
+        Keeps the noise of instruments in clean air from being magnified. Every other scale
+        follows from it. [µg/m³]
+    clean_air : float
+        Air up to about this many offsets can read zero.
 
     >>> Transform().inverse(Transform().root(np.array([-3.0, 20])))
     array([ 0., 20.])
     """
 
     offset: float = 5
-    usual_error: float = 0.5
+    clean_air: float = 1.2
+
+    @property
+    def usual_error(self) -> float:
+        """A typical held-out error on the root scale, for networks with no record: 5 at 20."""
+        return float(np.sqrt(self.offset / 20))
+
+    def scaled(self, pollutant: Pollutant) -> "Transform":
+        return replace(self, offset=self.offset * pollutant.scale)
+
+    def clean_level(self, times: float) -> float:
+        """The `log` of so many times the top of clean air."""
+        return float(np.log(self.offset * (1 + times * self.clean_air)))
 
     def root(self, value: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(value, 0) + self.offset)
@@ -42,10 +56,9 @@ class Transform:
         return np.log(np.maximum(value, 0) + self.offset)
 
     def interval(self, root: np.ndarray, half_width: np.ndarray | float) -> dict[str, np.ndarray]:
-        """An estimate's `mean`, `low` and `high`. One below zero is zero, and starts from there."""
-        root = self.root(self.inverse(root))
-        ends = {"mean": root, "low": root - half_width, "high": root + half_width}
-        return {name: self.inverse(end) for name, end in ends.items()}
+        """The roots of `mean`, `low` and `high`. A mean below zero is raised to zero first."""
+        root = np.maximum(root, np.sqrt(self.offset))
+        return {"mean": root, "low": root - half_width, "high": root + half_width}
 
 
 @dataclass(frozen=True)
@@ -90,13 +103,13 @@ class ErrorQuantile:
 
 
 def add_intervals(
-    estimate: Estimate, held_out: Estimate, stations: Points, age_hours: float
+    estimate: Estimate, held_out: Estimate, stations: Points, age_hours: float, pollutant: Pollutant
 ) -> tuple[Estimate, Estimate]:
     """Give a map and its held-out estimates intervals from the hour's held-out errors.
 
     This serves methods that have none of their own. A station's uses the other folds' errors.
     """
-    transform, quantile = Transform(), ErrorQuantile()
+    transform, quantile = Transform().scaled(pollutant), ErrorQuantile()
     errors = transform.root(held_out.mean) - transform.root(stations["value"])
 
     def half_width(shown: np.ndarray) -> float:
@@ -105,7 +118,9 @@ def add_intervals(
 
     def bounded(found: Estimate, width: np.ndarray | float) -> Estimate:
         ends = transform.interval(transform.root(found.mean), width)
-        return found._replace(low=ends["low"], high=ends["high"])
+        return found._replace(
+            low=transform.inverse(ends["low"]), high=transform.inverse(ends["high"])
+        )
 
     widths = np.full(stations.size, np.nan)
     for hidden in (fold.hides(stations["key"]) for fold in folds(stations["key"])):

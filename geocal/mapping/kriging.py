@@ -11,6 +11,8 @@ from geocal.neighbours import compact_groups, squared_distances
 PATCH_STATIONS = 160
 # Beyond this many ranges a station's correlation is under a thousandth.
 FADED_RANGES = 7
+# In a local variance, the whole network counts as this share of a station at the spot.
+NETWORK_WEIGHT = 0.3
 
 
 class Covariance(NamedTuple):
@@ -97,17 +99,27 @@ class Kriging:
         Also gives each target's variance, which rises from near the nugget among many stations
         to 1 far from all. It approximates the kriging variance at a fraction of its cost.
         """
+        return self.predict_with_spread(values, values[0], targets)[:2]
+
+    def predict_with_spread(
+        self, values: np.ndarray, residual: np.ndarray, targets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `predict`; and the variance of `residual` among the stations around each target."""
         dual_weights = (1 - self.covariance.nugget) * values @ self.precision
-        spread, closeness = np.empty((len(values), len(targets))), np.empty(len(targets))
+        moments = (residual - residual.mean()) ** np.arange(3)[:, None]
+        kriged, sums = np.empty((len(values), len(targets))), np.empty((3, len(targets)))
         margin = FADED_RANGES * self.covariance.range_m
         for tile in compact_groups(targets, 1000):
             here = targets[tile]
             near = (self.xy > here.min(axis=0) - margin) & (self.xy < here.max(axis=0) + margin)
             near = near.all(axis=1)
             correlation = self._correlation(here, self.xy[near])
-            spread[:, tile] = dual_weights[:, near] @ correlation.T
-            closeness[tile] = np.einsum("ts,ts->t", correlation, correlation)
-        return spread + (values @ self._mean_weights)[:, None], self._variance(closeness)
+            kriged[:, tile] = dual_weights[:, near] @ correlation.T
+            sums[:, tile] = moments[:, near] @ np.square(correlation, out=correlation).T
+        kriged += (values @ self._mean_weights)[:, None]
+        weight, total, squares = sums + NETWORK_WEIGHT * moments.mean(axis=1)[:, None]
+        spread = np.maximum(squares / weight - (total / weight) ** 2, 0)
+        return kriged, self._variance(sums[0]), spread
 
     def _correlation(self, targets: np.ndarray, points: np.ndarray) -> np.ndarray:
         work = squared_distances(targets, points)

@@ -6,10 +6,24 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from geocal.errors import NothingToMap
 from geocal.mapping.estimator import Estimator
 from geocal.mapping.folds import NONE_HIDDEN, Fold
 from geocal.mapping.points import DEFAULT_SENSOR_TYPE, Points, PointsLike
-from geocal.mapping.summary import CalibrationSummary
+from geocal.mapping.summary import Attention, CalibrationSummary, GridSummary, tally
+from geocal.pollutants import Pollutant
+
+# Stands for a sensor type in a fit to the stations alone.
+NO_SENSORS = ""
+
+
+class StationsRejected(NothingToMap):
+    """A fit found no station that speaks for the region. `stations` have its flags."""
+
+    def __init__(self, stations: Points) -> None:
+        reasons = ", ".join(f"{count} {flag}" for flag, count in tally(stations["flag"]).items())
+        super().__init__(f"The sensors and earlier hours contradict every station ({reasons}).")
+        self.stations = stations
 
 
 class Observations(NamedTuple):
@@ -80,6 +94,10 @@ class Method(Estimator, ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     uses_sensors: ClassVar[bool] = True
+    # Whether an hour that lacks sensors, or stations, is mapped all the same.
+    fills_gaps: ClassVar[bool] = False
+    # Whether its points are given the gridded inputs: see `with_layers`.
+    uses_grids: ClassVar[bool] = False
 
     @property
     def window_hours(self) -> int:
@@ -88,6 +106,11 @@ class Method(Estimator, ABC):
 
     def clone(self) -> Self:
         return replace(self)
+
+    def for_pollutant(self, pollutant: Pollutant) -> Self:
+        """With its `transform`, if it has one, on the pollutant's scale."""
+        transform = getattr(self, "transform", None)
+        return self.clone().set_params(transform=transform.scaled(pollutant)) if transform else self
 
     def summarise(self, hour: Observations) -> Any:
         """What later hours need of this one. It must depend on this hour alone."""
@@ -107,16 +130,31 @@ class Method(Estimator, ABC):
     def predict(self, targets: PointsLike) -> Estimate:
         """The map at some points."""
 
-    def carry_over(self, sensors: Points, age_hours: float) -> Self:
-        """This calibration, applied to sensors that were read `age_hours` later."""
+    def carry_over(self, sensors: Points, age_hours: float, rejected: Points | None = None) -> Self:
+        """This calibration, for sensors read `age_hours` later, beside any `rejected` stations."""
         return self
+
+    def count_conflicts(self) -> int:
+        """In how many places the readings disagree in a way that they cannot settle."""
+        return 0
+
+    def reaches_everywhere(self) -> bool:
+        """Whether this fit can say something about places that no instrument is near."""
+        return False
+
+    def describe_grids(self) -> list[GridSummary]:
+        return []
+
+    def attention(self, sensors: Points, history: History) -> list[Attention]:
+        """The sensors that are worth an operator's visit."""
+        return []
 
     def sensor_table(self) -> Points:
         """Each sensor's calibrated `value`, with its `intercept`, `slope` and `global_value`."""
         return Points()
 
     def station_table(self) -> Points:
-        """What each station was paired with, the in-sample fits, and whether it was `rejected`."""
+        """What each station was paired with, the in-sample fits, and any new `flag`."""
         return Points()
 
     def describe(self) -> CalibrationSummary | None:

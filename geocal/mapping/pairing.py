@@ -48,6 +48,6 @@ def nearest_station(sensors: Points, stations: Points) -> dict[str, np.ndarray]:
     """The columns `station_id` and `station_distance_m`, for each sensor that has a position."""
     placed = np.isfinite(sensors.xy).all(axis=1)
     ids, distances = np.full(sensors.size, None, dtype=object), np.full(sensors.size, np.nan)
-    distance, index = nearest(stations.tree, sensors.xy[placed])
+    distance, index = nearest(stations.xy, sensors.xy[placed])
     ids[placed], distances[placed] = stations["id"][index[:, 0]], distance[:, 0]
     return {"station_id": ids, "station_distance_m": distances}

@@ -47,7 +47,7 @@ class PaperMethod(Method):
         field = interpolate(sensors.tree, layers, xy, self.idw_power, self.idw_neighbours)
         return Estimate.of(**field.values, weight=field.weight, nearest_m=field.nearest_m)
 
-    def carry_over(self, sensors: Points, age_hours: float) -> Self:
+    def carry_over(self, sensors: Points, age_hours: float, rejected: Points | None = None) -> Self:
         later = copy(self)
         later.sensors_ = self._with_covariates(sensors)
         return later

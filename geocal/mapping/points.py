@@ -4,9 +4,9 @@ An hour takes a few hundred small table operations. In pandas they would cost mo
 arithmetic, so DataFrames are unpacked on the way in and rebuilt on the way out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from geocal.flags import Flag
 from geocal.neighbours import KDTree, positions, tree_of
 
 DEFAULT_SENSOR_TYPE = "sensor"
+# The column of heights above the region's floor, and how many metres of distance each counts as.
+HEIGHT, CLIMB = "grid:elevation", 30
+Derived = TypeVar("Derived")
 PointsLike: TypeAlias = "Points | pd.DataFrame | np.ndarray"
 
 
@@ -46,8 +49,19 @@ class Points(dict[str, Any]):
         return positions(self)
 
     @cached_property
+    def position(self) -> np.ndarray:
+        """`xy` and, where terrain is known, the height as the distance that it is worth."""
+        return np.column_stack([self.xy, CLIMB * self[HEIGHT]]) if HEIGHT in self else self.xy
+
+    @cached_property
     def tree(self) -> KDTree:
-        return tree_of(self.xy)
+        return tree_of(self.position)
+
+    def derived(self, name: str, derive: Callable[[], Derived]) -> Derived:
+        """Something that depends on these points alone, worked out once for all folds."""
+        if name not in vars(self):
+            vars(self)[name] = derive()
+        return vars(self)[name]
 
     @property
     def usable(self) -> np.ndarray:
@@ -66,6 +80,11 @@ class Points(dict[str, Any]):
             rows = np.flatnonzero(found)
             flags[rows[flags[rows] == Flag.OK.value]] = flag.value
         return self.assign(flag=flags)
+
+    def suspected(self, faults: Mapping[Flag, np.ndarray]) -> "Points":
+        """As `flagged`, for faults that are inferred. The operator's `keep` overrules those."""
+        kept = self.numbers("keep") == 1
+        return self.flagged({flag: found & ~kept for flag, found in faults.items()})
 
     def numbers(self, name: str) -> np.ndarray:
         """A column of floats; all NaN if it is absent."""
@@ -88,15 +107,17 @@ class Points(dict[str, Any]):
         return dict(sorted(rows.items(), key=lambda item: (-len(item[1]), item[0])))
 
 
-def instrument_keys(table: Points) -> np.ndarray:
-    """A 64-bit number per row, from its id; and from its source where sources share an id.
+def instrument_keys(table: Points, by_source: bool = False) -> np.ndarray:
+    """A 64-bit number per row, from its id; and `by_source` where several could share an id.
 
-    Folds are drawn from these numbers, which therefore must not change when a file is renamed.
+    Folds are drawn from these numbers, which a lone source's name therefore does not change.
     """
     keys = pd.util.hash_array(table["id"], categorize=False)
-    if "source" in table and (shared := pd.Index(keys).duplicated(keep=False)).any():
-        keys[shared] ^= pd.util.hash_array(table["source"][shared])
-    return keys
+    return keys ^ pd.util.hash_array(table["source"]) if by_source else keys
+
+
+def concatenate(*tables: Points) -> Points:
+    return Points({name: np.concatenate([table[name] for table in tables]) for name in tables[0]})
 
 
 def as_readings(table: PointsLike) -> Points:
@@ -110,7 +131,7 @@ def as_readings(table: PointsLike) -> Points:
         "raw": points["value"],
     }
     points = Points(implied | points)
-    points["key"] = instrument_keys(points)
+    points["key"] = instrument_keys(points, "source" in points and len(set(points["source"])) > 1)
     return points.rows(points.usable & np.isfinite(points.numbers("value") + points.xy.sum(axis=1)))
 
 

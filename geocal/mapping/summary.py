@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 
+from geocal.flags import Flag
 from geocal.mapping.metrics import Score, scores
 from geocal.mapping.points import Points
 from geocal.provenance import SourceEntry
@@ -39,6 +40,7 @@ class HeldOutScores(TypedDict):
     map: Score
     raw_sensors: Score
     stations_only: Score
+    with_rejected: NotRequired[Score]
     interval_coverage: float | None
 
 
@@ -59,9 +61,18 @@ class Attention(TypedDict):
     id: str
     source: str | None
     problem: str
-    gain: float
-    trust: float
+    gain: float | None
+    trust: float | None
     hours: int
+
+
+class GridSummary(TypedDict):
+    name: str
+    slope: float
+    effect: float
+    unit: str
+    weight: float
+    words: str
 
 
 class IdwSummary(TypedDict):
@@ -86,9 +97,10 @@ class Summary(TypedDict):
     counts: Counts
     scores: Scores
     calibrations: dict[str, CalibrationSummary]
+    grids: NotRequired[list[GridSummary]]
     attention: list[Attention]
     notes: list[str]
-    caveats: NotRequired[list[Caveat]]
+    caveats: list[Caveat]
     sources: list[SourceEntry]
     snapshots: NotRequired[dict[str, str]]
     simulated: bool
@@ -123,7 +135,9 @@ def coefficient_spread(calibrated: Points) -> dict[str, dict[str, float]]:
 
 
 def score_stations(stations: Points) -> Scores:
-    column = stations.rows(stations.usable).numbers
+    """Of the stations on the map. One that is an outlier only by its own value still counts."""
+    stations = stations.rows(stations["on_map"])
+    column = stations.rows(stations.usable | (stations["flag"] == Flag.OUTLIER.value)).numbers
     reference, low, high = column("value"), column("heldout_low"), column("heldout_high")
     # A monitor may read below zero; a concentration cannot.
     covered = ((reference.clip(0) >= low) & (reference <= high))[np.isfinite(low)]
@@ -132,6 +146,7 @@ def score_stations(stations: Points) -> Scores:
             "map": scores(reference, column("heldout")),
             "raw_sensors": scores(reference, column("heldout_raw")),
             "stations_only": scores(reference, column("heldout_stations_only")),
+            "with_rejected": scores(stations["value"], stations.numbers("heldout")),
             "interval_coverage": float(covered.mean()) if len(covered) else None,
         },
         "in_sample": {
@@ -152,7 +167,7 @@ def list_attention(sensors: Points) -> list[Attention]:
             "id": listed["id"][row],
             "source": listed["source"][row] if "source" in listed else None,
             "problem": listed["problem"][row],
-            "gain": float(listed["usual_gain"][row].round(2)),
+            "gain": float(listed["gain"][row].round(2)),
             "trust": float(listed["trust"][row].round(2)),
             "hours": int(listed["hours"][row]),
         }

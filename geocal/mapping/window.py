@@ -6,6 +6,7 @@ from typing import Self
 
 import pandas as pd
 
+from geocal.mapping.layers import Layer
 from geocal.pollutants import PM25, Pollutant
 from geocal.provenance import Provenance
 from geocal.times import HOUR
@@ -13,10 +14,11 @@ from geocal.times import HOUR
 
 @dataclass(frozen=True, eq=False)
 class HourReadings:
-    """One hour of `hourly_means`. Either table may be empty."""
+    """One hour of `hourly_means`, and its gridded inputs. Either table may be empty."""
 
     sensors: pd.DataFrame = field(default_factory=pd.DataFrame)
     stations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    layers: Mapping[str, Layer | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

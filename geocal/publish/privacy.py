@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from geocal.flags import Flag
 from geocal.mapping.metrics import scores
 from geocal.mapping.result import HourResult
-from geocal.mapping.summary import Summary
+from geocal.mapping.summary import Attention, Summary
 from geocal.neighbours import nearest, positions
 from geocal.provenance import FEWEST_TO_CONCEAL
 from geocal.publish.policy import Policy
@@ -61,7 +62,7 @@ def apply_policy(result: HourResult, policy: Policy) -> HourResult:
         for column, dtype in sensors.dtypes.items()
         if column.startswith("input_") or (dtype.kind in "OSU" and column not in SENSOR_TEXT)
     ]
-    named = _under(result, "pseudonyms")
+    named = _under(result, "pseudonyms", sensors)
     names = sensors.get("name", pd.Series(index=sensors.index, dtype="str")).fillna(sensors["id"])
     sensors = sensors.drop(columns=personal) if personal else sensors
     if policy.hidden:
@@ -77,10 +78,8 @@ def apply_policy(result: HourResult, policy: Policy) -> HourResult:
         sensors = sensors.assign(id=ids, name=names.where(named)).sort_values("id", kind="stable")
         if "sensor_id" in stations:
             stations = stations.assign(sensor_id=stations["sensor_id"].replace(new))
-        listed = (
-            entry | {"id": new.get(entry["id"], entry["id"])} for entry in summary["attention"]
-        )
-        summary["attention"] = sorted(listed, key=lambda entry: entry["id"])
+    if summary["attention"]:
+        summary["attention"] = _attention_under(result, policy)
     return replace(result, sensors=sensors, stations=stations, summary=summary)
 
 
@@ -93,18 +92,23 @@ def redact(result: HourResult) -> PublicHour:
     """
     sensors, stations, summary = result.sensors, result.stations, result.summary.copy()
     withheld = _marked(sensors, "hidden") | _marked(sensors, "indoor")
-    withheld |= _under(result, "publish_sensors")
-    rounded = _under(result, "round_positions") & ~withheld
+    withheld |= _under(result, "publish_sensors", sensors)
+    rounded = _under(result, "round_positions", sensors) & ~withheld
 
     if rounded.any():
         sensors, stations = _rounded(result, rounded)
     if withheld.any():
         stations = _unpaired(stations, result, withheld)
         sensors = sensors[~withheld]
-    shown = set(zip(sensors["id"].tolist(), _sources(sensors), strict=True))
-    summary["attention"] = [
-        entry for entry in summary["attention"] if (entry["id"], entry.get("source") or "") in shown
-    ]
+    if listed := summary["attention"]:
+        shown = set(zip(sensors["id"].tolist(), _sources(sensors), strict=True))
+        restricted = _under(result, "publish_sensors", pd.DataFrame(listed))
+        summary["attention"] = [
+            entry
+            for entry, kept_back in zip(listed, restricted, strict=True)
+            if (entry["id"], entry.get("source") or "") in shown
+            or (entry["problem"] == "silent" and not kept_back)
+        ]
     # A stored hour's tables may lack sensors that its counts include.
     reported = max(sum(summary["counts"]["sensors"].values()), len(withheld))
     summary["privacy"] = {"withheld": reported - len(sensors), "rounded": int(rounded.sum())}
@@ -118,6 +122,19 @@ def redact(result: HourResult) -> PublicHour:
     if concealed or np.isnan(hour.raw_surface.values).all():
         return replace(hour, raw_surface=hour.interpolate("raw"))
     return hour
+
+
+def _attention_under(result: HourResult, policy: Policy) -> list[Attention]:
+    """The list with pseudonyms. A silent sensor has no row to be marked hidden in, so it goes."""
+    listed = result.summary["attention"]
+    named = _under(result, "pseudonyms", pd.DataFrame(listed))
+    hidden = cache(lambda source: policy.hidden_in(source or "", result.sources))
+    kept: list[Attention] = [
+        entry | {"id": policy.pseudonym(entry["id"])} if rename else entry
+        for entry, rename in zip(listed, named, strict=True)
+        if entry["problem"] != "silent" or entry["id"] not in hidden(entry["source"])
+    ]
+    return sorted(kept, key=lambda entry: entry["id"]) if named.any() else kept
 
 
 def _blank_fits(summary: Summary) -> None:
@@ -134,13 +151,13 @@ def _marked(sensors: pd.DataFrame, mark: str) -> np.ndarray:
     return np.array(sensors[mark].eq(True) if mark in sensors else [False] * len(sensors), bool)
 
 
-def _under(result: HourResult, term: str) -> np.ndarray:
+def _under(result: HourResult, term: str, sensors: pd.DataFrame) -> np.ndarray:
     """Which sensors a restriction covers. Those of no known source fall under every source's."""
     sources = [source for source in result.sources if source.role == "sensors"]
     free = [source.name for source in sources if term not in source.terms.restrictions]
     if len(free) == len(sources):
-        return np.zeros(len(result.sensors), dtype=bool)
-    return ~np.isin(np.array(_sources(result.sensors), dtype=object), free)
+        return np.zeros(len(sensors), dtype=bool)
+    return ~np.isin(np.array(_sources(sensors), dtype=object), free)
 
 
 def _sources(sensors: pd.DataFrame) -> list[str]:

@@ -53,7 +53,7 @@ def backfill(
         else:
             raise InputError("The folder has no maps to take an extent from. Give `boundary`.")
         check_span(start, asked_end, timezone)
-        dataset = inputs.dataset(sources.values(), timezone)
+        dataset = inputs.dataset(sources.values(), timezone, None, grid, from_archive)
         if read and first_time:
             warn_of_shift(dataset)
         if open_ended:

@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from geocal.errors import GeocalError, InputError, NothingToMap
 from geocal.feeds import Stopped
+from geocal.mapping.calibration import Cache
 from geocal.mapping.grid import Grid
-from geocal.mapping.hour import Cache, inputs_digest, map_hour
+from geocal.mapping.hour import inputs_digest, map_hour
 from geocal.mapping.method import Method
 from geocal.mapping.summary import Counts, HeldOutScores, Summary
 from geocal.publish import OutputFolder

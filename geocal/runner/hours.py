@@ -10,6 +10,8 @@ import pandas as pd
 
 from geocal.feeds import Stopped
 from geocal.mapping.grid import Grid
+from geocal.provenance import ROLES, Role
+from geocal.publish import OutputFolder
 from geocal.publish.retention import drop_maps
 from geocal.publish.site import refresh, remove_provisional
 from geocal.publish.stored import summary_if_any
@@ -37,7 +39,10 @@ def publish_hours(
 ) -> Outcome:
     """An `open_ended` run also deletes old maps, if asked, and makes the provisional one."""
     folder, region, now = job.folder, job.inputs.region, job.clock.now()
-    job.check_grid(grid, set(dataset.shared_hours()) & set(hours))
+    held = {role: dataset.hours(role) for role in ROLES}
+    # Files that have moved on must not cost an hour the instruments that its map had.
+    lost = {hour: role for hour in hours if (role := _lost_role(folder, hour, held))}
+    job.check_grid(grid, (held["sensors"] | held["stations"]) & set(hours) - set(lost))
     if open_ended and (days := region.operation.keep_maps_days):
         drop_maps(folder, now - days * DAY)
         hours = [hour for hour in hours if hour >= now - days * DAY]
@@ -46,7 +51,7 @@ def publish_hours(
     (lease := scratch / uuid4().hex).mkdir()
     block = Block([], dataset, grid, job.inputs.method, writer, lease)
 
-    stations, mappable = dataset.hours("stations"), dataset.mappable_hours()
+    stations, mappable = held["stations"], dataset.mappable_hours()
     patience = now - (1 + region.operation.wait_hours) * HOUR
     waiting = [hour for hour in hours if patience < hour <= now and hour not in stations]
     outcome, gaps, due = Outcome(waiting=waiting), GapLog(folder), []
@@ -57,11 +62,12 @@ def publish_hours(
         gaps.enter(done)
         outcome.add(done)
 
-    sensors = dataset.hours("sensors")
     for hour in sorted(set(hours) - set(waiting)):
         if hour not in mappable:
-            lacking = "station" if hour in sensors else "sensor or station"
+            lacking = "station" if hour in held["sensors"] else "sensor or station"
             record(Done(hour, "gap", reason=f"No {lacking} readings."))
+        elif hour in lost:
+            record(Done(hour, "gap", reason=f"No {lost[hour][:-1]} readings."))
         elif summary := writer.current(hour, digest := block.digest(hour), provisional=False):
             record(Done.published(hour, "unchanged", summary))
         elif known := gaps.known(hour, digest):
@@ -89,6 +95,17 @@ def publish_hours(
     if shown := summary_if_any(folder.public / "now"):
         outcome.provisional = pd.Timestamp(shown["start"])
     return outcome
+
+
+def _lost_role(
+    folder: OutputFolder, hour: pd.Timestamp, held: dict[Role, set[pd.Timestamp]]
+) -> Role | None:
+    """The role, if any, that has no readings of an hour whose map was made with some."""
+    for role in ROLES:
+        summary = None if hour in held[role] else summary_if_any(folder.hour(hour))
+        if summary and summary["counts"][role]:
+            return role
+    return None
 
 
 def _map_provisional(block: Block, now: pd.Timestamp, outcome: Outcome) -> None:

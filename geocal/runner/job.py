@@ -11,6 +11,7 @@ import pandas as pd
 
 from geocal.errors import GeocalError, InputError
 from geocal.feeds import Clock
+from geocal.grids.layers import drop_fields_before
 from geocal.mapping.grid import Grid
 from geocal.publish import OutputFolder, ownership
 from geocal.publish.writer import opened
@@ -116,7 +117,7 @@ class Job:
         if not self.inputs.region.has_feeds:
             if self.folder.has_hours() and all(each.is_elsewhere() for each in files.ingests):
                 raise ownership.another_place(self.folder)
-            shared = files.hours("sensors") & files.hours("stations")
+            shared = set.intersection(*(files.hours(each.role) for each in sources))
             self.check_grid(files.grid, {hour for hour in shared if within(hour, start, end)})
         archived = [ingest.commit(self.clock) for ingest in files.ingests]
         done = Ingested(archived, files.timezone, files.grid, (min(hours), max(hours)))
@@ -129,9 +130,13 @@ class Job:
             ownership.check_inferred_grid(self.folder, grid)
         ownership.check_grid(self.folder, grid, redone)
 
-    def drop_readings(self, sources: Iterable[Source]) -> None:
+    def drop_readings(self, sources: Sequence[Source]) -> None:
         """Delete what the operator does not keep, except the days that `sources` are using."""
         if days := self.inputs.region.operation.keep_readings_days:
+            if self.inputs.region.background and self.inputs.grid_archive:
+                in_use = [key.hour for source in sources for key in source.partitions]
+                oldest = min([self.clock.now() - days * DAY, *in_use])
+                drop_fields_before(self.inputs.grid_archive, oldest)
             for source in sources:
                 assert source.archive is not None
                 source.archive.drop_before(self.clock.now() - days * DAY, source.partitions)

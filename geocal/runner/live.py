@@ -82,9 +82,9 @@ class Live:
             end = hour_of(now, inputs.timezone)
             sources = [self._gather(source, end - FOLLOWED, scratch) for source in inputs.sources]
             dataset = inputs.dataset(sources, inputs.timezone, cache)
-            # The hours before the first sensor reading were never this job's to map.
+            # The hours before the first reading (of a sensor, if any) were never this job's.
             began = (folder.status() and folder.recall().get("since")) or end
-            since = min([pd.Timestamp(began), *dataset.hours("sensors")])
+            since = min([pd.Timestamp(began), *dataset.hours(sources[0].role)])
             start = max(end - FOLLOWED, since)
             hours = with_gaps(dataset.mappable_hours(), start, end, inputs.timezone)
             assert inputs.grid is not None
@@ -118,7 +118,7 @@ class Live:
         for role in ROLES:
             sources = [source for source in dataset.sources if source.role == role]
             alive = any(not s.error and s.newest and s.newest >= fresh for s in sources)
-            if not (alive or outcome.mapped):
+            if sources and not (alive or outcome.mapped):
                 return f"Every source of {role} is failing or stale, and nothing new was mapped."
         return None
 

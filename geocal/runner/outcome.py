@@ -169,6 +169,8 @@ def write_status(
         "problem": outcome.problem,
         "updated_at": iso(now),
         "last_good_hour": latest and latest["start"],
+        "caveats": latest.get("caveats", []) if latest else [],
+        "notes": latest["notes"] if latest else [],
         "provisional_hour": outcome.provisional and iso(outcome.provisional),
         "waiting": [iso(hour) for hour in outcome.waiting],
         "sources": [

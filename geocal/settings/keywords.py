@@ -6,19 +6,20 @@ from typing import Any
 from geocal.provenance import ROLES, TERMS, Terms
 from geocal.settings.files import FileOptions
 from geocal.settings.region import Region, region_values
-from geocal.settings.sources import SENSORS_ONLY, STATIONS_ONLY
+from geocal.settings.sources import RULINGS, SENSORS_ONLY, STATIONS_ONLY
 
 
 def region_from(path: str | Path | None, keywords: dict[str, Any], origin: str) -> Region:
     """A region file's settings, if there is one, overridden by the keywords that are not None.
 
     They are the file's top-level keys; `sensors` and `stations` as paths; those of a source of
-    one role; and `FileOptions`, plain or with `sensor_` or `station_` in front.
+    one role; and `FileOptions`, `exclude` and `keep`, plain or after `sensor_` or `station_`.
     """
     values = region_values(Path(path)) if path else {}
     given = {key: value for key, value in keywords.items() if value is not None}
     paths = {role: given.pop(role, None) for role in ROLES}
     shared = {key: given.pop(key) for key in FileOptions.model_fields if key in given}
+    rulings = {key: given.pop(key) for key in RULINGS if key in given}
     if "timezone" in shared:
         given["timezone"] = shared["timezone"]
     for role, own_keys in zip(ROLES, (SENSORS_ONLY, STATIONS_ONLY), strict=True):
@@ -36,13 +37,16 @@ def region_from(path: str | Path | None, keywords: dict[str, Any], origin: str) 
             ]
         elif options.get("timezone") == shared.get("timezone"):
             options.pop("timezone", None)  # a source's own zone is a fact about its files
-        own = {key: given.pop(key) for key in own_keys if key in given}
+        own = rulings | {key: given.pop(key) for key in own_keys if key in given}
+        own |= {k: given.pop(name) for k in RULINGS if (name := f"{role[:-1]}_{k}") in given}
         values[role] = [
             each | own | (options if "files" in each else {}) if isinstance(each, dict) else each
             for each in sources
         ]
     if isinstance(given.get("method"), str) and isinstance(values.get("method"), dict):
         given["method"] = values["method"] | {"name": given["method"]}
+    if isinstance(given.get("covariates"), dict) and isinstance(values.get("covariates"), dict):
+        given["covariates"] = values["covariates"] | given["covariates"]
     return Region.checked(values | given, f"{path} or the {origin.lower()}" if path else origin)
 
 

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from geocal.errors import InputError
 from geocal.pollutants import PollutantName
 from geocal.settings.base import Settings, TimeZone
+from geocal.settings.grids import Background, Covariates
 from geocal.settings.method import MethodSettings
 from geocal.settings.sources import (
     SENSORS_ONLY,
@@ -25,7 +26,7 @@ Product = Literal["raster", "points", "map", "catalog", "polygons", "coefficient
 FORMAT = 1
 LARGEST_FILE_BYTES = 5_000_000
 # Keys whose paths are relative to the region file, at the top or in a source.
-PATH_KEYS = ("boundary", "out", "private", "files", "positions", "model")
+PATH_KEYS = ("boundary", "out", "private", "files", "positions", "model", "elevation", "background")
 
 
 def _not_yes_or_no(given: Any) -> Any:
@@ -73,6 +74,9 @@ class Region(Settings):
     )
     sensors: SensorSources = ()
     stations: StationSources = ()
+    elevation: Path | None = None
+    background: Background | None = None
+    covariates: Covariates = Field(default_factory=dict)
     method: MethodSettings = MethodSettings()
     map: MapSettings = MapSettings()
     operation: OperationSettings = OperationSettings()
@@ -80,6 +84,10 @@ class Region(Settings):
     @property
     def has_feeds(self) -> bool:
         return any(isinstance(source, FeedSource) for source in (*self.sensors, *self.stations))
+
+    @property
+    def has_grids(self) -> bool:
+        return bool(self.elevation or self.background or self.covariates)
 
     @model_validator(mode="before")
     @classmethod
@@ -164,10 +172,16 @@ def _anchored(table: dict[str, Any], home: Path) -> dict[str, Any]:
     def anchor(key: str, value: Any) -> Any:
         if isinstance(value, list) and key == "files":
             return [anchor(key, each) for each in value]
+        if isinstance(value, dict) and key == "background":
+            return _anchored(value, home)
+        if isinstance(value, dict) and key == "covariates":
+            return {name: anchor("files", path) for name, path in value.items()}
         if not isinstance(value, str) or (
             key == "boundary" and re.fullmatch(r"[-+\d.,\s]+", value)
         ):
             return value
         return value if "://" in value else str(home / Path(value).expanduser())
 
-    return table | {key: anchor(key, table[key]) for key in PATH_KEYS if key in table}
+    return table | {
+        key: anchor(key, table[key]) for key in (*PATH_KEYS, "covariates") if key in table
+    }

@@ -1,18 +1,66 @@
 """Where readings come from: the `[[sensors]]` and `[[stations]]` tables of a region file."""
 
 import re
+from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from geocal.errors import InputError
 from geocal.provenance import TERMS
 from geocal.settings.base import Settings
 from geocal.settings.feeds import FeedSettings
 from geocal.settings.files import FileOptions, Words
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 SENSORS_ONLY = ("sensor_type", "first_step", "kappa", "model", *TERMS)
 STATIONS_ONLY = ("site_types",)
+RULINGS = ("exclude", "keep")
+
+
+class Ruling(Settings):
+    """An instrument that the operator rules out or vouches for, from `start` up to `end`.
+
+    Times are ISO 8601, in the region's zone unless they have an offset. `reason` is a note for
+    the operator, and is not published.
+    """
+
+    id: str = Field(min_length=1)
+    start: str | None = None
+    end: str | None = None
+    reason: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        table = given if isinstance(given, dict) else {"id": given}
+        return {k: str(v) if isinstance(v, int | date) else v for k, v in table.items()}
+
+    @model_validator(mode="after")
+    def _is_a_period(self) -> Self:
+        try:
+            start, end = self.period("UTC")
+        except InputError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        if start and end and end <= start:
+            raise ValueError("end must come after start, since it is the first time not covered")
+        return self
+
+    def period(self, timezone: str) -> "tuple[pd.Timestamp | None, pd.Timestamp | None]":
+        from geocal.times import parse_time
+
+        start, end = (parse_time(t, timezone) if t else None for t in (self.start, self.end))
+        return start, end
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+Rulings = Annotated[tuple[Ruling, ...], BeforeValidator(_listed)]
 
 
 class SourceSettings(Settings):
@@ -40,6 +88,8 @@ class SourceSettings(Settings):
         Whether pseudonyms are published in place of the ids. By default, if those are names.
     site_types : dict
         Stations' settings, such as "traffic", by id.
+    exclude, keep : tuple of Ruling
+        Instruments that are left out, and those that screening may not leave out.
     """
 
     name: str = ""
@@ -53,6 +103,8 @@ class SourceSettings(Settings):
     round_positions: bool | None = None
     pseudonyms: bool | None = None
     site_types: dict[str, str] = Field(default_factory=dict)
+    exclude: Rulings = ()
+    keep: Rulings = ()
 
     @field_validator("name")
     @classmethod
@@ -96,8 +148,7 @@ def _source(given: Any) -> Any:
 
 def _named(sources: Any, role: str) -> list[Any]:
     """A role's sources as a list in which each has a name. File names are never published."""
-    listed = sources if isinstance(sources, list | tuple) else [sources]
-    tables = [{"files": each} if isinstance(each, str | Path) else each for each in listed]
+    tables = [{"files": s} if isinstance(s, str | Path) else s for s in _listed(sources)]
     unnamed = [t for t in tables if isinstance(t, dict) and not (t.get("name") or t.get("feed"))]
     numbers = iter(range(1, len(unnamed) + 1))
 

@@ -11,6 +11,7 @@ from typing import Self
 
 import pandas as pd
 
+from geocal.grids.layers import Layers
 from geocal.mapping.hour import CARRY_OVER_HOURS
 from geocal.mapping.window import HourReadings, Window
 from geocal.pollutants import Pollutant
@@ -43,14 +44,15 @@ class Dataset:
     history_hours: int
     simulated: bool = False
     cache: Path | None = None
+    layers: Layers = field(default_factory=Layers)
     _recent: dict[int, HourReadings] = field(default_factory=dict, init=False, repr=False)
 
     def hours(self, role: Role) -> set[pd.Timestamp]:
         return hours_held(self.sources, role)
 
     def shared_hours(self) -> list[pd.Timestamp]:
-        """The hours that have both sensors and stations, oldest first."""
-        return sorted(self.hours("sensors") & self.hours("stations"))
+        """The hours that have both sensors, if the region has any, and stations; oldest first."""
+        return sorted(set.intersection(*map(self.hours, {s.role for s in self.sources})))
 
     def mappable_hours(self) -> set[pd.Timestamp]:
         """The hours with readings, except one in which a last snapshot was all that sensors gave.
@@ -67,10 +69,11 @@ class Dataset:
     def readings(self, hour: pd.Timestamp) -> HourReadings:
         """One hour's means, from every source."""
         by_role = ([m.of(hour) for m in self._means if m.source.role == role] for role in ROLES)
-        return HourReadings(*map(join_means, by_role))
+        sensors, stations = map(join_means, by_role)
+        return HourReadings(sensors, stations, self.layers.of(hour))
 
     def window(self, hour: pd.Timestamp, provisional: bool = False) -> Window:
-        """All that an hour's map depends on. A `provisional` map looks further back."""
+        """All that an hour's map depends on. A `provisional` map may look further back."""
         ages = range(self._reach(provisional), -1, -1)
         starts = [int(hour.timestamp()) - 3600 * age for age in ages]
         recent = {
@@ -103,7 +106,8 @@ class Dataset:
         hours, digests = self._digests
         first = hour - (self._reach(provisional) + self._lookback_hours) * HOUR
         held = digests[bisect_left(hours, first) : bisect_right(hours, hour)]
-        recipes = [means.recipe for means in self._means]
+        recipes = [f"{means.recipe}{means.ruled(first, hour)}" for means in self._means]
+        recipes.append(self.layers.digest(first, hour))
         return hashlib.sha256("\n".join([iso(hour), *recipes, *held]).encode()).hexdigest()
 
     def under(self, provenance: tuple[Provenance, ...]) -> Self:
@@ -119,10 +123,11 @@ class Dataset:
             return replace(source, partitions=kept, table=None, devices={})
 
         provenance = tuple(replace(each, devices={}) for each in self.provenance)
-        return replace(self, sources=tuple(map(cut, self.sources)), provenance=provenance)
+        sources, layers = tuple(map(cut, self.sources)), self.layers.part(start, last)
+        return replace(self, sources=sources, provenance=provenance, layers=layers)
 
     def _reach(self, provisional: bool) -> int:
-        return self.history_hours + (CARRY_OVER_HOURS if provisional else 0)
+        return max(self.history_hours, CARRY_OVER_HOURS if provisional else 0)
 
     @property
     def _lookback_hours(self) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from geocal.area import on_globe
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.mapping.humidity import epa_purpleair, kohler
@@ -21,7 +22,8 @@ def humidity_corrected(means: pd.DataFrame, step: str, kappa: float) -> np.ndarr
     """One hour's means after the `epa` or `kohler` correction; NaN where a mean is unusable."""
     value = means["value"].where(means["flag"] == Flag.OK)
     rh = means["rh"] if "rh" in means else np.full(len(means), np.nan)
-    return epa_purpleair(value, rh) if step == "epa" else kohler(value, rh, kappa)
+    xy = on_globe(means[["lon", "lat"]].to_numpy(dtype=float))
+    return epa_purpleair(value, rh, xy) if step == "epa" else kohler(value, rh, kappa, xy)
 
 
 class SavedModel:

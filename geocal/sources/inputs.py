@@ -1,7 +1,7 @@
 """What a region asks for, and its files read and checked against each other."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +10,9 @@ import pandas as pd
 
 from geocal.area import Area
 from geocal.errors import InputError
-from geocal.feeds import Clock
+from geocal.feeds import Clock, allowing_for_delays
+from geocal.grids.frames import Extent
+from geocal.grids.layers import Layers
 from geocal.mapping.grid import Grid
 from geocal.mapping.hour import CARRY_OVER_HOURS
 from geocal.mapping.method import Method
@@ -19,7 +21,7 @@ from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.provenance import ROLES, Role
 from geocal.readings import check_shared_area, check_shared_hours, read_boundary, shift_warning
 from geocal.settings import Region
-from geocal.sources.dataset import Dataset
+from geocal.sources.dataset import Dataset, hours_held
 from geocal.sources.first_steps import saved_model
 from geocal.sources.ingest import Ingest, clock_of
 from geocal.sources.source import Source, sources_of
@@ -54,12 +56,15 @@ class Inputs:
     ----------
     grid : Grid or None
         None if the region has no boundary.
+    archive : Path or None
+        None for a call that writes nothing.
     """
 
     region: Region
     sources: list[Source]
     method: Method
     grid: Grid | None
+    archive: Path | None = None
 
     @classmethod
     def of(
@@ -71,11 +76,23 @@ class Inputs:
         method: Method | None = None,
     ) -> Self:
         """`tables`, `boundary` and `method` are Python objects that stand in for the region's."""
+        region = allowing_for_delays(region)
         sources = sources_of(region, archive, tables or {})
         method = method or method_for(region.method)
+        for role in ROLES if method.uses_sensors and not method.fills_gaps else ["stations"]:
+            if not getattr(region, role):
+                raise InputError(
+                    f"No {role} are given. Give `{role}`, or a region file with [[{role}]]."
+                )
         boundary = region.boundary if boundary is None else boundary
         area = None if boundary is None else Area.within(read_boundary(boundary), region.crs)
-        inputs = cls(region, sources, method, Grid(area, region.resolution) if area else None)
+        if region.has_grids and not method.uses_grids:
+            raise InputError(
+                f"The method {method.name} has no use for `elevation`, `background` or "
+                "`covariates`. Leave them out, or use auto."
+            )
+        grid = Grid(area, region.resolution) if area else None
+        inputs = cls(region, sources, method, grid, archive)
         inputs.lookback_hours  # noqa: B018 (loads the saved models, so that a bad one is refused now)
         return inputs
 
@@ -110,13 +127,36 @@ class Inputs:
         return Grid(area, self.region.resolution)
 
     def dataset(
-        self, sources: Iterable[Source], timezone: str | None, cache: Path | None = None
+        self,
+        sources: Iterable[Source],
+        timezone: str | None,
+        cache: Path | None = None,
+        grid: Grid | None = None,
+        from_archive: bool = False,
     ) -> Dataset:
+        """With the gridded inputs around `grid`, which a region with no boundary must give."""
         sources, hours = tuple(sources), self.method.window_hours
         provenance = tuple(source.provenance() for source in sources)
+        held = hours_held(sources, "sensors") | hours_held(sources, "stations")
+        layers = self.layers(grid, held, from_archive)
+        simulated = self.region.simulated
         return Dataset(
-            sources, provenance, self.pollutant, timezone, hours, self.region.simulated, cache
+            sources, provenance, self.pollutant, timezone, hours, simulated, cache, layers
         )
+
+    def layers(
+        self, grid: Grid | None, hours: Collection[pd.Timestamp], from_archive: bool = False
+    ) -> Layers:
+        if not (self.region.has_grids and hours):
+            return Layers()
+        grid = grid or self.grid
+        assert grid is not None
+        extent, span = Extent(grid, self.region.method.reach_m), (min(hours), max(hours))
+        return Layers.read(self.region, extent, span, self.grid_archive, from_archive)
+
+    @property
+    def grid_archive(self) -> Path | None:
+        return self.archive and self.archive / self.region.pollutant / "grids"
 
     def read_files(
         self,
@@ -146,7 +186,8 @@ class Inputs:
 
     def _check(self, ingests: list[Ingest], grid: Grid | None) -> None:
         of_role = ([each for each in ingests if each.source.role == role] for role in ROLES)
-        check_shared_hours(*(pd.Series([h for each in own for h in each.hours]) for own in of_role))
+        if self.region.sensors:
+            check_shared_hours(*(pd.Series([h for i in own for h in i.hours]) for own in of_role))
         columns = {
             name for each in ingests if each.source.role == "sensors" for name in each.columns
         }
@@ -181,7 +222,7 @@ class Inputs:
 def warn_of_shift(dataset: Dataset) -> None:
     """Warn if the sensors' and the stations' clocks seem whole hours apart."""
     shared, sample, rows = dataset.shared_hours(), [], 0
-    if len(shared) < FEWEST_SAMPLE_HOURS:
+    if len(shared) < FEWEST_SAMPLE_HOURS or not dataset.hours("sensors"):
         return
     for hour in (hour for hour in shared if hour < shared[0] + SAMPLE_HOURS * HOUR):
         sample.append(dataset.readings(hour))
@@ -194,4 +235,4 @@ def warn_of_shift(dataset: Dataset) -> None:
 
 def _places(ingests: list[Ingest]) -> tuple[pd.DataFrame, pd.DataFrame]:
     sensors, stations = ([i.places for i in ingests if i.source.role == role] for role in ROLES)
-    return pd.concat(sensors), pd.concat(stations)
+    return pd.concat(sensors or stations), pd.concat(stations)

@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from geocal import __version__
+from geocal.flags import Flag
 from geocal.pollutants import Pollutant
 from geocal.readings import hourly_means
+from geocal.settings.sources import Ruling
 from geocal.sources.archive import PartitionKey, checked_parquet, parquet_bytes
 from geocal.sources.first_steps import MODEL_COLUMN, humidity_corrected, saved_model
 from geocal.sources.snapshots import hour_rows
@@ -28,13 +30,22 @@ KEPT_ROWS = 400_000
 KEPT_HOURS = 4 * BATCH_HOURS
 
 
+Period = tuple[str, pd.Timestamp, pd.Timestamp]
+
+
+def _periods(rulings: Iterable[Ruling], timezone: str | None) -> list[Period]:
+    always = pd.Timestamp("1900", tz="UTC"), pd.Timestamp("2200", tz="UTC")
+    spans = ((ruling.id, *ruling.period(timezone or "UTC")) for ruling in rulings)
+    return sorted((name, start or always[0], end or always[1]) for name, start, end in spans)
+
+
 def join_means(found: Iterable[pd.DataFrame | None]) -> pd.DataFrame:
     """One hour's means from several sources, some of which may have none."""
     tables = [table for table in found if table is not None]
     if len(tables) < 2:
         return tables[0] if tables else pd.DataFrame()
     joined = pd.concat(tables).sort_values(["id", "source"], ignore_index=True)
-    marks = [name for name in ("indoor", "hidden") if name in joined]
+    marks = [name for name in ("indoor", "hidden", "keep") if name in joined]
     return joined.assign(**{name: joined[name].eq(True) for name in marks})
 
 
@@ -59,6 +70,9 @@ class SourceMeans:
         steps = self.step, settings.kappa, self.model and self.model.digest
         labels = settings.sensor_type, self.default_type, sorted(settings.site_types.items())
         self.recipe = repr((__version__, pollutant.name, timezone, source.name, steps, labels))
+        self.exclude, self.keep = (
+            _periods(rulings, timezone) for rulings in (settings.exclude, settings.keep)
+        )
         self._kept: dict[pd.Timestamp, pd.DataFrame] = {}
         self._kept_rows = 0
 
@@ -69,7 +83,22 @@ class SourceMeans:
             for start, means in found:
                 self._kept[start] = means
                 self._kept_rows += len(means)
-        return self._kept.get(hour)
+        means = self._kept.get(hour)
+        if means is None:
+            return None
+        exclude, keep = self.ruled(hour, hour)
+        if exclude:
+            ruled_out = means["id"].isin([each[0] for each in exclude])
+            means = means.assign(flag=means["flag"].mask(ruled_out, Flag.EXCLUDED.value))
+        return means.assign(keep=means["id"].isin([each[0] for each in keep])) if keep else means
+
+    def ruled(self, first: pd.Timestamp, last: pd.Timestamp) -> tuple[list[Period], list[Period]]:
+        """The rulings to exclude, and to keep, that touch the hours from `first` to `last`."""
+
+        def touching(periods: list[Period]) -> list[Period]:
+            return [p for p in periods if p[1] < last + HOUR and p[2] > first]
+
+        return touching(self.exclude), touching(self.keep)
 
     def _rows_held(self, hour: pd.Timestamp) -> int:
         parts = (

@@ -123,10 +123,6 @@ def sources_of(region: Region, archive: Path | None, tables: Mapping[Role, Any])
     """A region's sources, sensors first. A role's table stands in for its files."""
     sources = []
     for role in ROLES:
-        if not getattr(region, role):
-            raise InputError(
-                f"No {role} are given. Give `{role}`, or a region file with [[{role}]]."
-            )
         for number, settings in enumerate(getattr(region, role)):
             names = (settings.feed,) if isinstance(settings, FeedSource) else ()
             try:

@@ -1,5 +1,6 @@
 """A region's readings, from its files or its archive, leaving its own folders as they are."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -45,7 +46,12 @@ def read_dataset(
         raise InputError("The folder has no maps to take an extent from. Give `boundary`.")
     check_span(start, end, timezone)
 
-    dataset = inputs.dataset((sources[source.name] for source in inputs.sources), timezone)
+    ordered = [sources[source.name] for source in inputs.sources]
+    # Only read: the archive is `geocal run`'s to write.
+    archived = replace(inputs, archive=folder.private / "archive") if folder else inputs
+    dataset = (archived if from_archive else inputs).dataset(
+        ordered, timezone, grid=grid, from_archive=from_archive
+    )
     if files:
         warn_of_shift(dataset)
     if folder:

@@ -7,12 +7,6 @@ from tests.feeds.replies import KEY, WORLD
 from tests.feeds.server import FakeClock, ReplayServer
 
 
-@pytest.fixture(autouse=True)
-def user_cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("user-cache")
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: folder)
-
-
 @pytest.fixture
 def server():
     with ReplayServer() as running:

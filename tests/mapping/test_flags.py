@@ -121,12 +121,12 @@ def test_a_sensor_stuck_for_a_day_is_found_in_steady_air():
 
 
 @pytest.mark.parametrize("count", [2, 3, 12])
-@pytest.mark.parametrize("value", [985, 400, 0])
-def test_a_faulty_station_is_left_out(count, value):
+@pytest.mark.parametrize(("value", "flag"), [(985, "sentinel"), (400, "outlier"), (0, "dead")])
+def test_a_faulty_station_is_left_out(count, value, flag):
     sensors, stations = town(lambda *at: 2 * (20 + 30 * (at[0] - 10)), stations=count)
-    stations.loc[1, "pm25"] = value
+    stations.loc[1, ["lon", "lat", "pm25"]] = *sensors.loc[90, ["lon", "lat"]], value
     result = mapped(sensors, stations)
-    assert flags(result.stations) == {"r001": "outlier"}
+    assert flags(result.stations) == {"r001": flag}
     assert 30 < np.nanmin(result.surface.values) < np.nanmax(result.surface.values) < 95
 
 

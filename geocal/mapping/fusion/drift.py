@@ -21,10 +21,10 @@ from geocal.mapping.decay import InstrumentValues
 from geocal.mapping.estimator import Estimator
 from geocal.mapping.fusion.regression import LocalSlopes, SlopePriors
 from geocal.mapping.fusion.statistics import FitStatistics, Memory
-from geocal.mapping.intervals import ErrorQuantile, Transform
+from geocal.mapping.intervals import NORMAL_QUANTILE, ErrorQuantile, Transform
 from geocal.mapping.kriging import CovarianceModels, Kriging
 from geocal.mapping.points import Points
-from geocal.neighbours import nearest
+from geocal.neighbours import nearest, nearest_others
 
 
 class ModelWeights(NamedTuple):
@@ -34,16 +34,27 @@ class ModelWeights(NamedTuple):
     spatial: float
 
 
+class ErrorShares(NamedTuple):
+    """Of the variance in the record of errors, among nearby sensors, and among nearby stations."""
+
+    record: float
+    sensors: float
+    stations: float
+
+
 @dataclass(eq=False)
 class DriftKriging(Estimator):
-    """Fitted to stations that have `value`, `drift` (a row of pooled terms) and `spacing_m`.
+    """Fitted to stations that have `root`, `drift` (a row of pooled terms) and `spacing_m`.
 
     Parameters
     ----------
     bandwidths_m : tuple of float
-        Those that the kernel regression chooses from. [m]
+        Those that the kernel regression tries. It takes the best of those that suit the
+        network, from the stations' spacing to its extent, and refines it. [m]
     prior_weights : ModelWeights
         Raw sensors are seldom close by chance, so when they keep up they are probably right.
+    raw_tolerance : float
+        Whatever their record, they give way in an hour in which they are out by this factor.
     record_worth_hours : float
         How many hours of independent evidence a model's whole record is worth. [h]
     spatial_stations : int
@@ -56,14 +67,17 @@ class DriftKriging(Estimator):
         A peak of this many times the sensors' noise is half believed.
     least_width : float
         The interval's half width is at least this many times the hour's own RMS error.
+    error_shares, error_shares_alone : ErrorShares
+        What the error's variance is made of, with sensors and without.
     sensor_range_m : float
         Sensors at this distance from a place say half as much about it. [m]
     station_range_m, street_range_m : float
         Within these a station, or a roadside one, overrules raw sensors. [m]
     """
 
-    bandwidths_m: tuple[float, ...] = (15_000.0, 30_000.0, 60_000.0, 120_000.0)
+    bandwidths_m: tuple[float, ...] = tuple(2000.0 * 2**n for n in range(9))
     prior_weights: ModelWeights = ModelWeights(3, 0.3, 0.5, 1)
+    raw_tolerance: float = 1.8
     record_worth_hours: float = 3
     spatial_stations: float = 5
     local_site_nugget: float = 0.3
@@ -71,41 +85,45 @@ class DriftKriging(Estimator):
     common_smoothing: float = 0.5
     peak_in_noises: float = 2
     least_width: float = 1.4
+    error_shares: ErrorShares = ErrorShares(0.6, 0.35, 0.25)
+    error_shares_alone: ErrorShares = ErrorShares(0.8, 0, 0.3)
+    noisiness: float = 1
     sensor_range_m: float = 10_000
     station_range_m: float = 2000
     street_range_m: float = 800
-    transform: Transform = Transform()
     covariances: CovarianceModels = CovarianceModels()
     priors: SlopePriors = SlopePriors()
     memory: Memory = Memory()
-    quantile: ErrorQuantile = ErrorQuantile()
+    quantile: ErrorQuantile = ErrorQuantile(small_network_margin=1.5)
 
     def fit(
         self,
         stations: Points,
         earlier: Mapping[int, FitStatistics],
-        log_likelihoods: np.ndarray | None = None,
+        transform: Transform,
     ) -> Self:
-        """`earlier` is by age. `log_likelihoods` are this hour's, if they are known already."""
+        """`earlier` is by age."""
+        self.transform_ = transform
         self.stations_, self.past_ = stations, self.memory.recall(earlier, stations["key"])
-        past, usual = self.past_, self.transform.usual_error
-        y, x = self.transform.root(stations["value"]), stations["drift"][:, 0]
+        past, usual = self.past_, self.transform_.usual_error
+        y, x = stations["root"], stations["drift"][:, 0]
 
-        relevance = self._relevance(stations["spacing_m"])
+        relevance = self._relevance(stations["spacing_m"]) + 1e-12
         self.scale_ = float(relevance @ y / (relevance @ x))
         drift = self.scale_ * stations["drift"]
         prior = self.priors.expect(past.normal_equations, drift.shape[1])
-        if log_likelihoods is None:
-            log_likelihoods = self.covariances.log_likelihoods(stations.xy, y - drift @ prior)
+        log_likelihoods = self.covariances.log_likelihoods(stations.position, y - drift @ prior)
         covariance = self.covariances.average(log_likelihoods + past.log_likelihoods)
         nuggets = (
-            covariance.nugget * past.noisiness + self.local_site_nugget * stations["local_site"]
+            covariance.nugget * past.noisiness**self.noisiness
+            + self.local_site_nugget * stations["local_site"]
         )
-        self.kriging_ = Kriging(stations.xy, covariance, nuggets)
+        self.kriging_ = Kriging(stations.position, covariance, nuggets)
 
         gls = self.priors.fit(drift, y, self.kriging_.precision, prior, usual)
         self.slopes_, trend = self.scale_ * gls.slopes, drift @ gls.slopes
-        self.intercept_ = float(np.mean(y - trend))
+        self.residual_ = y - trend
+        self.intercept_ = float(self.residual_.mean())
         self.local_slopes_ = LocalSlopes(stations.xy, trend, y, gls.variance, self.priors)
         change = y - past.value - self.scale_ * (x - past.pool)
         self.kriged_ = np.array([y - self._noise_in(change, np.sqrt(gls.variance)), trend, x])
@@ -123,10 +141,14 @@ class DriftKriging(Estimator):
         return self.weights_.global_ + self.weights_.spatial * local
 
     def predict(self, targets: Points) -> tuple[np.ndarray, np.ndarray]:
-        """The estimate and half its interval's width, given `drift`, `factor` and `spacing_m`."""
+        """The estimate and half its interval's width, given `drift`, `spread`, `spacing_m`."""
         weights, x = self.weights_, targets["drift"][:, 0]
-        (kriged, kriged_trend, kriged_x), variance = self.kriging_.predict(self.kriged_, targets.xy)
-        innovation = targets["factor"] * (targets["drift"] @ self.slopes_ - kriged_trend)
+        (kriged, kriged_trend, kriged_x), variance, spread = self.kriging_.predict_with_spread(
+            self.kriged_, self.residual_, targets.position
+        )
+        innovation = self.slope_factor(targets.xy) * (
+            targets["drift"] @ self.slopes_ - kriged_trend
+        )
         # Slopes are shrunk because most of what sensors add is noise. A peak far above that
         # noise is a real source that the stations missed, and is given its full height.
         peak = self.scale_ * np.maximum(x - kriged_x, 0)
@@ -134,9 +156,9 @@ class DriftKriging(Estimator):
         lost = np.maximum((weights.global_ + weights.spatial) * peak - innovation, 0)
         root = kriged + innovation + belief * lost
         if weights.raw:
-            raw = x + self._nearby_residual(targets.xy)
+            raw = x + self._nearby_residual(targets.position)
             root += weights.raw * self._relevance(targets["spacing_m"] / 2) * (raw - kriged)
-        return root, self._half_width() * self._error_scale(variance, targets["spacing_m"])
+        return root, self._width(variance, spread, targets)
 
     def _cross_validate(
         self, y: np.ndarray, trend: np.ndarray, log_likelihoods: np.ndarray, equations: np.ndarray
@@ -154,7 +176,7 @@ class DriftKriging(Estimator):
             spatial = residual - self.local_slopes_.leave_one_out(self.bandwidths_m) * innovation
             errors = np.vstack([y - x, residual, residual - innovation, spatial])
             # The floor keeps models that are all but perfect from being told apart by chance.
-            floor = (self.transform.usual_error / 10) ** 2
+            floor = (self.transform_.usual_error / 10) ** 2
             squared = (errors**2).mean(axis=1) + floor
             relative = (residual - innovation) ** 2 / (
                 np.mean((residual - innovation) ** 2) + floor
@@ -162,22 +184,41 @@ class DriftKriging(Estimator):
         return FitStatistics(
             log_likelihoods,
             equations,
-            errors / self._error_scale(self.kriging_.variance, stations["spacing_m"]),
+            errors / self._error_scale(self.kriging_.variance, stations),
             squared / y.mean(),
             InstrumentValues(stations["key"], error=relative, value=y, pool=x),
         )
 
-    def _weigh_models(self, level: float) -> None:
-        """Choose the bandwidth, and weigh each model by the likelihood of its record."""
-        count, hours = self.stations_.size, 1 + self.past_.hours
-        record = self.statistics_.squared_errors + self.past_.squared_errors
-        by_bandwidth = record[-len(self.bandwidths_m) :]
-        best = int(np.argmin(by_bandwidth))
-        self.models_ = [0, 1, 2, 3 + best]
-        self.bandwidth_m_ = self.bandwidths_m[best] if count >= self.spatial_stations else None
+    def _choose_bandwidth(self, record: np.ndarray, level: float) -> int:
+        """Set the bandwidth from each one's mean squared error, and give the nearest's place."""
+        tried, suits = np.array(self.bandwidths_m), np.ones(len(record), dtype=bool)
+        self.bandwidth_m_, self.cv_curve_ = None, {}
+        if self.stations_.size < self.spatial_stations:
+            return len(record) - 1
+        xy = self.stations_.xy
+        spacing, extent = np.median(nearest_others(xy, 1)[0]), np.hypot(*np.ptp(xy, axis=0))
+        suits = (tried >= min(spacing, tried[-1])) & (tried <= max(2 * extent, tried[0]))
+        suits |= not suits.any()
+        best = int(np.argmin(np.where(suits, record, np.inf)))
+        self.bandwidth_m_ = float(tried[best])
+        if 0 < best < len(tried) - 1 and suits[best - 1] and suits[best + 1]:
+            below, least, above = record[best - 1 : best + 2]
+            # The lowest point of the parabola through three neighbours, on the log scale.
+            step = (below - above) / (2 * (below - 2 * least + above) + 1e-12)
+            self.bandwidth_m_ *= float((tried[best + 1] / tried[best]) ** step)
         # Back from the root scale, to first order.
-        rmse = 2 * level * np.sqrt(by_bandwidth / hours * level)
-        self.cv_curve_ = dict(zip(self.bandwidths_m, rmse.tolist(), strict=True))
+        rmse = 2 * level * np.sqrt(record * level)
+        self.cv_curve_ = dict(zip(tried[suits].tolist(), rmse[suits].tolist(), strict=True))
+        return best
+
+    def _weigh_models(self, level: float) -> None:
+        """Weigh each model by the likelihood of its record."""
+        count, hours = self.stations_.size, 1 + self.past_.hours
+        record = (self.statistics_.squared_errors + self.past_.squared_errors) / hours
+        self.models_ = [0, 1, 2, 3 + self._choose_bandwidth(record[3:], level)]
+        if np.isinf(self.stations_["spacing_m"]).all():
+            self.weights_, self.bandwidth_m_ = ModelWeights(0, 1, 0, 0), None
+            return
         if not record.any():
             self.weights_ = ModelWeights(raw=0, stations_only=0, global_=1, spatial=0)
             return
@@ -185,16 +226,31 @@ class DriftKriging(Estimator):
         # One hour cannot vouch for raw sensors.
         prior = self.prior_weights
         prior = prior._replace(raw=prior.raw * worth / self.record_worth_hours)
-        odds = ModelWeights(*prior * (record.min() / record) ** (worth * count / 2))
+        log_odds = worth * count / 2 * np.log(record.min() / record)
+        odds = ModelWeights(*np.array(prior) * np.exp(np.maximum(log_odds, -200)))
         if self.bandwidth_m_ is None:
             odds = odds._replace(global_=odds.global_ + odds.spatial, spatial=0)
-        kept = np.where(np.array(odds) < 1e-4 * sum(odds), 0, odds)
-        self.weights_ = ModelWeights(*(kept / kept.sum()).tolist())
+        raw = (
+            odds.raw / sum(odds) / (1 + (2 * np.log(self.scale_) / np.log(self.raw_tolerance)) ** 8)
+        )
+        weights = np.array([raw, *(1 - raw) * np.array(odds[1:]) / sum(odds[1:])])
+        weights[weights < 1e-4] = 0
+        self.weights_ = ModelWeights(*(weights / weights.sum()).tolist())
 
-    def _half_width(self) -> float:
+    def _width(self, variance: np.ndarray, spread: np.ndarray, at: Points) -> np.ndarray:
+        """Half the interval: more far from instruments, and where those nearby disagree."""
+        alone = np.isinf(self.stations_["spacing_m"]).all()
+        shares, count = self.error_shares_alone if alone else self.error_shares, self.stations_.size
+        # The spread of a few stations is mostly chance.
+        stations = shares.stations * spread * max(count - 2, 0) / (count + 3)
+        disagreement = shares.sensors * self.scale_**2 * at["spread"] + stations
+        record = self._usual_width() * self._error_scale(variance, at)
+        return np.sqrt(shares.record * record**2 + NORMAL_QUANTILE**2 * disagreement)
+
+    def _usual_width(self) -> float:
         weights, count = np.array(self.weights_), self.stations_.size
         errors, decayed = self.memory.recent_errors(self.statistics_, self.past_)
-        errors, usual = weights @ errors[self.models_], self.transform.usual_error
+        errors, usual = weights @ errors[self.models_], self.transform_.usual_error
         # A calm record must not hide that this hour is rough.
         own = weights @ self.statistics_.errors[self.models_]
         rough = self.least_width * np.sqrt(own @ own / count)
@@ -206,7 +262,7 @@ class DriftKriging(Estimator):
         Two thirds return at the station itself; the rest is taken to be the monitor's noise.
         """
         stations = self.stations_
-        residual = self.transform.root(stations["value"]) - stations["drift"][:, 0]
+        residual = stations["root"] - stations["drift"][:, 0]
         radius = np.where(stations["local_site"], self.street_range_m, self.station_range_m)
         close = np.flatnonzero(nearest(stations.tree, targets)[0][:, 0] < 3 * self.station_range_m)
         distance, index = nearest(stations.tree, targets[close], 4)
@@ -230,6 +286,6 @@ class DriftKriging(Estimator):
         """0 to 1: how much sensors at this distance say about a place."""
         return 1 / (1 + (spacing_m / self.sensor_range_m) ** 2)
 
-    def _error_scale(self, kriging_variance: np.ndarray, spacing_m: np.ndarray) -> np.ndarray:
+    def _error_scale(self, variance: np.ndarray, at: Points) -> np.ndarray:
         """The relative size of errors, which grows away from stations and from sensors."""
-        return np.sqrt(kriging_variance * (2 - self._relevance(spacing_m)))
+        return np.sqrt(variance * (2 - self._relevance(at["spacing_m"])))

@@ -1,4 +1,4 @@
-"""The default method as an estimator: screen, pool, krige.
+"""The default method as an estimator: screen, pool, krige, and add local peaks.
 
 Each hour is first summarised alone, with no memory. An hour is then screened and fitted with the
 statistics of its window. None of those depends on another, so nothing reaches past the window.
@@ -7,25 +7,67 @@ statistics of its window. None of those depends on another, so nothing reaches p
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from geocal.flags import Flag
-from geocal.mapping.decay import InstrumentValues
+from geocal.mapping.decay import InstrumentValues, align
 from geocal.mapping.folds import Fold
 from geocal.mapping.fusion.drift import DriftKriging
-from geocal.mapping.fusion.pooling import Comparison, drift_terms
+from geocal.mapping.fusion.peaks import LocalPeaks
+from geocal.mapping.fusion.pooling import Pool
 from geocal.mapping.fusion.statistics import FitStatistics
-from geocal.mapping.idw import Field, Softening, interpolate
-from geocal.mapping.method import Estimate, History, Method, Observations
-from geocal.mapping.points import Points, PointsLike, as_readings
+from geocal.mapping.fusion.trend import Trend, TrendModel
+from geocal.mapping.idw import Softening
+from geocal.mapping.intervals import NORMAL_QUANTILE, Transform
+from geocal.mapping.layers import PREFIX, layer_names
+from geocal.mapping.method import (
+    NO_SENSORS,
+    Estimate,
+    History,
+    Method,
+    Observations,
+    StationsRejected,
+)
+from geocal.mapping.points import Points, PointsLike, as_readings, concatenate
 from geocal.mapping.qc.buddy import BuddyCheck
 from geocal.mapping.qc.history import HistoryCheck, trace
+from geocal.mapping.qc.repairs import RepairList
 from geocal.mapping.qc.stations import StationCheck, is_local_site
-from geocal.mapping.summary import CalibrationSummary
+from geocal.mapping.summary import Attention, CalibrationSummary, GridSummary, list_attention
+from geocal.neighbours import nearest
 
 MODELS = ("raw", "stations_only", "global", "spatial")
+# What the buddy check adds to the sensors, and what names them.
+REMEMBERED = (
+    "flag",
+    "typical",
+    "departure",
+    "weight",
+    "local",
+    "clearance_m",
+    "key",
+    "id",
+    "source",
+)
+STATION_COLUMNS = (
+    "key",
+    "flag",
+    "keep",
+    "typical",
+    "collocated",
+    "usual",
+    "last",
+    "moved",
+)
+
+
+class Remembered(NamedTuple):
+    """An hour's fit with no memory, and the evidence for the trend with its stations' added."""
+
+    statistics: FitStatistics | None
+    evidence: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -34,18 +76,24 @@ class HourStatistics:
 
     Attributes
     ----------
-    sensors, stations : InstrumentValues
-        Their traces.
+    sensors, stations : Points
+        What screening found, and the level of the sensors around each station.
+    sensor_trace, station_trace : InstrumentValues
     pools : dict
         By sensor type, the usable stations beside the sensors pooled around them.
+    evidence : numpy.ndarray
+        What the sensors say about the trend.
     fits : dict
         By sensor type and hidden fold, filled in as they are asked for.
     """
 
-    sensors: InstrumentValues
-    stations: InstrumentValues
+    sensors: Points
+    stations: Points
+    sensor_trace: InstrumentValues
+    station_trace: InstrumentValues
     pools: dict[str, Points]
-    fits: dict[tuple[str, Fold], FitStatistics | None] = field(default_factory=dict)
+    evidence: np.ndarray
+    fits: dict[tuple[str, Fold], Remembered] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -56,12 +104,18 @@ class SensorFusion(Method):
     ----------
     bandwidth_m, covariates, idw_power, idw_neighbours, reach_m, history_hours
         As in the `[method]` table of a region file.
-    buddy_check, history_check, station_check
-        How instruments are screened.
+    transform : Transform
+        The scale of the fit. `map_hour` multiplies its offset by the pollutant's own scale.
+    buddy_check, history_check, station_check, repairs
+        How instruments are screened, and which are listed for a visit.
     softening : Softening
         How the pool's weights level off near a sensor.
+    trend : TrendModel
+        How terrain, a background and covariates are learnt.
     kriging : DriftKriging
         The regression, the covariance, the averaging of models and the interval.
+    peaks : LocalPeaks
+        How far a reading reaches that only its own place confirms.
 
     Examples
     --------
@@ -72,7 +126,7 @@ class SensorFusion(Method):
     array([20.])
     """
 
-    name, title = "auto", "geocal’s default (auto)"
+    name, title, fills_gaps, uses_grids = "auto", "geocal’s default (auto)", True, True
 
     bandwidth_m: float | None = None
     covariates: Sequence[str] = ()
@@ -80,127 +134,143 @@ class SensorFusion(Method):
     idw_neighbours: int = 30
     reach_m: float = 50_000
     history_hours: int = 72
+    transform: Transform = Transform()
     buddy_check: BuddyCheck = BuddyCheck()
     history_check: HistoryCheck = HistoryCheck()
     station_check: StationCheck = StationCheck()
+    repairs: RepairList = RepairList()
     softening: Softening = Softening()
+    trend: TrendModel = TrendModel()
     kriging: DriftKriging = field(default_factory=DriftKriging)
+    peaks: LocalPeaks = LocalPeaks()
 
     @property
     def window_hours(self) -> int:
         return self.history_hours
 
     def summarise(self, hour: Observations) -> HourStatistics | None:
-        if not hour.sensors.size:
+        if not (hour.sensors.size or hour.stations.size):
             return None
-        compared = Comparison.of(hour.sensors, self.buddy_check, self.kriging.transform)
-        sensors, unknown = self._weigh_alone(compared), np.full(hour.stations.size, np.nan)
-        # A station is stuck if it stays put while the sensors as a whole move.
-        levels = self.kriging.transform.log(sensors["value"][sensors.usable])
-        air = np.full(hour.stations.size, np.median(levels) if len(levels) else np.nan)
-        stations = hour.stations.rows(hour.stations.usable)
-        stations = self.station_check.add_collocated(stations, sensors)
+        sensors, evidence, trend = self._screen_alone(hour.sensors)
+        stations = self.station_check.add_collocated(hour.stations, sensors)
+        usable, groups = stations.usable, sensors.rows_by_type(sensors.usable & ~sensors["local"])
+        groups[NO_SENSORS] = np.empty(0, dtype=int)
+        own = self._station_columns(stations.rows(usable))
+        pools = {name: self._pool(sensors.rows(rows)).at(own) for name, rows in groups.items()}
+        # The most numerous type says what the air around a station is like.
+        stations.fill(usable, {"typical": self._typical(next(iter(pools.values())), trend)})
+        stations["departure"] = self.transform.log(stations.numbers("value")) - stations["typical"]
         return HourStatistics(
-            trace(sensors, compared.column("typical"), compared.column("departure")),
-            trace(hour.stations, air, unknown),
-            {
-                name: self._pool_around(stations, sensors.rows(rows))
-                for name, rows in sensors.rows_by_type(sensors.usable).items()
-            },
+            Points({name: sensors[name] for name in REMEMBERED if name in sensors}),
+            Points({name: stations[name] for name in ("typical", "collocated")}),
+            trace(sensors),
+            trace(stations),
+            pools,
+            evidence,
         )
 
     def screen(self, hour: Observations, history: History) -> Observations:
-        check, statistics = self.history_check, history.statistics
-        record = check.judge([each.sensors for each in statistics], history.ages)
-        compared = Comparison.of(hour.sensors, self.buddy_check, self.kriging.transform)
-        bias = check.gain_correction * compared.column("same_air", 0) * record.bias
-        sensors = compared.weigh(self.buddy_check, bias, record.trust, record.stuck).assign(
-            problem=record.problem, hours=record.hours, usual_gain=np.exp(record.bias)
-        )
-        stuck = check.judge([each.stations for each in statistics], history.ages).stuck
-        stations = hour.stations.flagged({Flag.STUCK: stuck})
-        return Observations(sensors, self.station_check.add_collocated(stations, sensors))
+        hours, ages, check = history.statistics, history.ages, self.history_check
+        sensors = hour.sensors.assign(**hours[0].sensors)
+        past = align(sensors["key"], [each.sensor_trace for each in hours])
+        sensors = check.screen_sensors(sensors, past, ages, self.transform)
+        sensors = self.repairs.judge(sensors, past, ages)
+        stations = hour.stations.assign(**hours[0].stations)
+        past = align(stations["key"], [each.station_trace for each in hours])
+        return Observations(sensors, check.screen_stations(stations, past, self.transform))
+
+    def attention(self, sensors: Points, history: History) -> list[Attention]:
+        hours = [hour.sensors for hour in history.statistics]
+        return list_attention(sensors) + self.repairs.find_silent(hours)
 
     def fit(
         self, sensors: PointsLike, stations: PointsLike, history: History | None = None
     ) -> Self:
         sensors, stations = as_readings(sensors), as_readings(stations)
         if history is None:
-            history, sensors = History(), self._screen_alone(sensors)
+            history, (sensors, evidence, _) = History(), self._screen_alone(sensors)
             stations = self.station_check.add_collocated(stations, sensors)
+            sensors = sensors.rows(sensors.usable)
+        else:
+            evidence = history.statistics[0].evidence
         self.sensors_, self.age_hours_, self.change_ = sensors, 0.0, 1.0
-        self.pools_ = self._pool_around(stations, sensors)
-        self.rejected_ = self.station_check.find_faulty(self.pools_, self.kriging.transform)
+        self.pool_ = sensors.derived("pool", lambda: self._pool(sensors.rows(~sensors["local"])))
+        self.stations_ = stations = self._check(self.pool_.at(self._station_columns(stations)))
+        if not (regional := stations.usable & ~stations["local"]).any():
+            raise StationsRejected(stations)
         hours = zip(history.ages, history.statistics, strict=True)
-        fits = {age: fit for age, hour in hours if (fit := self._fit_alone(hour, history))}
-        own = fits.pop(0, None)
-        self.kriging_ = self._new_kriging().fit(
-            self.pools_.rows(~self.rejected_), fits, own.log_likelihoods if own else None
-        )
+        earlier = {age: self._fit_alone(hour, history) for age, hour in hours if age}
+        fitted, evidence = stations.rows(regional), evidence + self._evidence(stations, regional)
+        past = {age: hour.evidence for age, hour in earlier.items()}
+        self.trend_ = self.trend.fit(layer_names(stations), evidence, past)
+        fits = {age: hour.statistics for age, hour in earlier.items() if hour.statistics}
+        self.kriging_ = self._krige(fitted, self.trend_, fits)
+        self.peaks_ = self._find_peaks(stations)
         return self
 
     def predict(self, targets: PointsLike) -> Estimate:
-        targets, kriging = Points.of(targets), self.kriging_
-        if "key" in targets:
-            pools = self._pool(self.sensors_, targets).assign(
-                factor=kriging.slope_factor(targets.xy)
-            )
-        else:
-            pools = self._pool(
-                self.sensors_, targets, factor=kriging.slope_factor(self.sensors_.xy)
-            )
-        root, width = kriging.predict(pools.assign(drift=pools["drift"] / self.change_))
-        width *= kriging.quantile.ageing(self.age_hours_)
-        ends = kriging.transform.interval(root * self.change_, width)
+        targets = Points.of(targets)
+        pools = self.pool_.at(_places(targets))
+        ends = self._predict(pools)
         return Estimate(
             **ends, raw=pools["raw"], weight=pools["weight"], nearest_m=pools["nearest_m"]
         )
 
-    def carry_over(self, sensors: Points, age_hours: float) -> Self:
+    def carry_over(self, sensors: Points, age_hours: float, rejected: Points | None = None) -> Self:
         """Slopes across space are shrunk, but a change of the whole network since is real.
 
         So that is taken out before the calibration, and put back in full.
         """
-        now, then = (
-            np.average(self._terms(table)["root"], weights=table["weight"])
-            for table in (sensors, self.sensors_)
-        )
         later = copy(self)
-        later.sensors_, later.age_hours_, later.change_ = sensors, age_hours, float(now / then)
+        later.sensors_, later.pool_ = sensors, self._pool(sensors.rows(~sensors["local"]))
+        later.age_hours_, later.change_ = age_hours, later.pool_.level / self.pool_.level
+        later.peaks_ = later._find_peaks(rejected or self.stations_.rows(np.empty(0, dtype=int)))
         return later
 
+    def count_conflicts(self) -> int:
+        return self.peaks_.size
+
+    def reaches_everywhere(self) -> bool:
+        return self.trend.reaches(self.trend_)
+
+    def describe_grids(self) -> list[GridSummary]:
+        return self.trend.describe(self.trend_)
+
     def sensor_table(self) -> Points:
-        sensors, kriging, transform = self.sensors_, self.kriging_, self.kriging.transform
-        drift = np.column_stack(list(self._terms(sensors).values()))
-        factor = kriging.slope_factor(sensors.xy)
-        own = sensors.assign(drift=drift / self.change_, factor=factor, spacing_m=0 * factor)
-        value = transform.inverse(kriging.predict(own)[0] * self.change_)
-        root_slope = kriging.weights_.raw + factor * kriging.slopes_[0]
-        slope = root_slope * transform.root(value) / drift[:, 0] / sensors["gain"]
+        sensors, kriging, transform = self.sensors_, self.kriging_, self.transform
+        if not sensors.size:
+            return Points()
+        drift = self.pool_.terms if not sensors["local"].any() else self._pool(sensors).terms
+        nothing = np.zeros(sensors.size)
+        own = _places(sensors).assign(drift=drift, spacing_m=nothing, spread=nothing)
+        own["pooled_terms"] = self.trend.terms(sensors)
+        value = self._predict(own, with_peaks=False)["mean"]
+        root_slope = kriging.weights_.raw + kriging.slope_factor(own.xy) * kriging.slopes_[0]
+        slope = root_slope * transform.root(value) / drift[:, 0]
         return Points(
             value=value,
             intercept=value - slope * sensors["value"],
             slope=slope,
-            global_value=transform.inverse(kriging.intercept_ + drift @ kriging.slopes_),
+            global_value=self._global_line(own),
         )
 
     def station_table(self) -> Points:
-        pools, kriging, transform = self.pools_, self.kriging_, self.kriging.transform
-        fitted = kriging.predict(pools.assign(factor=kriging.slope_factor(pools.xy)))[0]
+        pools, pooled = self.stations_, self.pool_.sensors
+        distance = nearest(pooled.xy, pools.xy)[0][:, 0] if pooled.size else pools["nearest_m"]
         columns = {
             "sensor_value": pools["raw"],
-            "sensor_distance_m": pools["nearest_m"],
-            "fitted_global": transform.inverse(
-                kriging.intercept_ + pools["drift"] @ kriging.slopes_
-            ),
-            "fitted_spatial": transform.inverse(fitted),
+            "sensor_distance_m": distance,
+            "fitted_global": self._global_line(pools),
+            "fitted_spatial": self._predict(pools)["mean"],
         }
-        paired = pools["nearest_m"] <= self.reach_m
+        paired = distance <= self.reach_m
         table = Points({name: np.where(paired, values, np.nan) for name, values in columns.items()})
-        return table.assign(rejected=self.rejected_)
+        return table.assign(flag=pools["flag"])
 
-    def describe(self) -> CalibrationSummary:
-        kriging, inverse = self.kriging_, self.kriging.transform.inverse
+    def describe(self) -> CalibrationSummary | None:
+        if not self.sensors_.size:
+            return None
+        kriging, inverse = self.kriging_, self.transform.inverse
         # The global line is straight on the root scale; this is its tangent at the mean pool.
         pool = kriging.stations_["drift"][:, 0].mean()
         root = kriging.intercept_ + kriging.slopes_[0] * pool
@@ -216,49 +286,104 @@ class SensorFusion(Method):
             "cv_curve": {"bandwidth_m": list(curve), "rmse": list(curve.values())},
         }
 
-    def _screen_alone(self, sensors: Points) -> Points:
-        screened = self._weigh_alone(
-            Comparison.of(sensors, self.buddy_check, self.kriging.transform)
+    def _predict(self, pools: Points, with_peaks: bool = True) -> dict[str, np.ndarray]:
+        kriging, change, trend = self.kriging_, self.change_, self.trend_
+        root, width = kriging.predict(self._levelled(pools, trend, change))
+        width *= kriging.quantile.ageing(self.age_hours_) * max(change, 1)
+        if trend.names:
+            terms = self.trend.terms(pools)
+            known = (
+                pools["pooled_terms"]
+                if self.sensors_.size
+                else self.trend.terms(self.stations_).mean(axis=0)
+            )
+            doubt = NORMAL_QUANTILE * root / 2 * np.sqrt((terms - known) ** 2 @ trend.variances)
+            root, width = trend.factor(terms) * [root, np.hypot(width, doubt)]
+        ends = self.transform.interval(root * change, width)
+        if with_peaks and self.peaks_.size:
+            self.peaks.apply(self.peaks_, pools, ends)
+        return {name: self.transform.inverse(end) for name, end in ends.items()}
+
+    def _levelled(self, pools: Points, trend: Trend, change: float = 1) -> Points:
+        """The pools with the trend taken out, and any `change` since the calibration."""
+        factor = change * trend.factor(pools["pooled_terms"])
+        return pools.assign(
+            drift=pools["drift"] / factor[:, None], spread=pools["spread"] / factor**2
         )
-        return screened.rows(screened.usable)
 
-    def _weigh_alone(self, compared: Comparison) -> Points:
-        nothing = np.zeros(compared.sensors.size)
-        return compared.weigh(self.buddy_check, nothing, nothing + 1, nothing > 0)
+    def _global_line(self, pools: Points) -> np.ndarray:
+        kriging, trend = self.kriging_, self.trend_
+        root = kriging.intercept_ + self._levelled(pools, trend)["drift"] @ kriging.slopes_
+        return self.transform.inverse(root * trend.factor(self.trend.terms(pools)))
 
-    def _terms(self, sensors: Points) -> dict[str, np.ndarray]:
-        return drift_terms(sensors, self.covariates, self.kriging.transform)
+    def _screen_alone(self, sensors: Points) -> tuple[Points, np.ndarray, Trend]:
+        """The buddy check, given the trend that this hour's most numerous sensors show."""
+        reading = sensors.usable & (sensors.numbers("value") > 0)
+        rows = next(iter(sensors.rows_by_type(reading).values()), reading)
+        evidence = self._evidence(sensors, rows)
+        trend = self.trend.fit(layer_names(sensors), evidence, {})
+        expected = self.trend.terms(sensors) @ trend.slopes
+        return self.buddy_check.screen(sensors, self.transform, expected), evidence, trend
 
-    def _pool(self, sensors: Points, targets: Points, **more: np.ndarray) -> Points:
-        """The targets with the weighted mean of the sensors' `drift` terms, `raw` and any more."""
-        terms = self._terms(sensors)
-        layers = terms | more | {"raw": np.maximum(sensors.numbers("raw"), 0)}
-        idw = self.idw_power, self.idw_neighbours, sensors["weight"], self.softening
-        found: Field = interpolate(sensors.tree, layers, targets.xy, *idw)
-        drift = np.column_stack([found.values.pop(name) for name in terms])
-        pooled = {
-            "weight": found.weight,
-            "nearest_m": found.nearest_m,
-            "spacing_m": found.spacing_m,
-        }
-        return targets.assign(drift=drift, **found.values, **pooled)
+    def _evidence(self, table: Points, rows: np.ndarray) -> np.ndarray:
+        level = self.transform.log(table.numbers("value")[rows])
+        return self.trend.evidence(_places(table).rows(rows), level)
 
-    def _pool_around(self, stations: Points, sensors: Points) -> Points:
-        kept = Points({name: stations[name] for name in ("key", "x", "y", "collocated")})
-        pools = self._pool(sensors, kept.assign(value=stations.numbers("value")))
-        pooled = self.kriging.transform.inverse(pools["drift"][:, 0])
-        return pools.assign(pooled=pooled, local_site=is_local_site(stations))
+    def _find_peaks(self, stations: Points) -> Points:
+        sensors = self.sensors_.rows(self.sensors_["local"])
+        stations = stations.rows(stations["local"] | (stations["flag"] == Flag.OUTLIER.value))
+        seen, read = (self.transform.root(table["value"]) for table in (sensors, stations))
+        return concatenate(
+            self.peaks.of(sensors, self.kriging_.scale_ * seen, self.peaks.sensor_radius_m),
+            self.peaks.of(stations, read, self.peaks.station_radius_m),
+        )
 
-    def _new_kriging(self) -> DriftKriging:
+    def _pool(self, sensors: Points) -> Pool:
+        idw = self.idw_power, self.idw_neighbours
+        return Pool.of(
+            sensors, self.trend.terms(sensors), self.covariates, self.transform, idw, self.softening
+        )
+
+    def _typical(self, pools: Points, trend: Trend | None = None) -> np.ndarray:
+        """The level of the sensors around some stations, if any are in reach."""
+        factor = trend.factor(self.trend.terms(pools) - pools["pooled_terms"]) if trend else 1
+        level = self.transform.log(self.transform.inverse(factor * pools["drift"][:, 0]))
+        return np.where(pools["nearest_m"] <= self.reach_m, level, np.nan)
+
+    def _station_columns(self, stations: Points) -> Points:
+        kept = Points({name: stations[name] for name in STATION_COLUMNS if name in stations})
+        return _places(stations).assign(
+            **kept, value=stations.numbers("value"), local_site=is_local_site(stations)
+        )
+
+    def _check(self, pools: Points) -> Points:
+        pools = pools if "typical" in pools else pools.assign(typical=self._typical(pools))
+        return self.station_check.screen(pools, self.transform)
+
+    def _krige(
+        self, stations: Points, trend: Trend, earlier: dict[int, FitStatistics]
+    ) -> DriftKriging:
+        root = self.transform.root(stations["value"]) / trend.factor(self.trend.terms(stations))
         bandwidths = (self.bandwidth_m,) if self.bandwidth_m else self.kriging.bandwidths_m
-        return replace(self.kriging, bandwidths_m=bandwidths)
+        levelled = self._levelled(stations, trend).assign(root=root)
+        return replace(self.kriging, bandwidths_m=bandwidths).fit(levelled, earlier, self.transform)
 
-    def _fit_alone(self, hour: HourStatistics, history: History) -> FitStatistics | None:
-        """An hour's statistics from a fit with no memory, and without the hidden stations."""
+    def _fit_alone(self, hour: HourStatistics, history: History) -> Remembered:
+        """Without the hidden stations."""
         key = history.sensor_type, history.hidden
         if key not in hour.fits:
-            pools, hour.fits[key] = hour.pools.get(history.sensor_type), None
+            pools, statistics, evidence = hour.pools.get(history.sensor_type), None, hour.evidence
             if pools and (shown := pools.rows(~history.hidden.hides(pools["key"]))).size:
-                sound = shown.rows(~self.station_check.find_faulty(shown, self.kriging.transform))
-                hour.fits[key] = self._new_kriging().fit(sound, {}).statistics_
+                shown = self._check(shown)
+                if (regional := shown.usable & ~shown["local"]).any():
+                    evidence = evidence + self._evidence(shown, regional)
+                    trend = self.trend.fit(layer_names(shown), evidence, {})
+                    statistics = self._krige(shown.rows(regional), trend, {}).statistics_
+            hour.fits[key] = Remembered(statistics, evidence)
         return hour.fits[key]
+
+
+def _places(table: Points) -> Points:
+    """Positions, with the gridded inputs there."""
+    names = "x", "y", *(PREFIX + name for name in layer_names(table))
+    return Points({name: table[name] for name in names})

@@ -1,72 +1,89 @@
-"""Screening and weighting the sensors, and their weighted mean around any place."""
+"""The sensors' weighted mean around any place, which is the kriging's external drift."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from geocal.flags import Flag
 from geocal.mapping.humidity import trusted_rh
+from geocal.mapping.idw import Softening, interpolate
 from geocal.mapping.intervals import Transform
 from geocal.mapping.points import Points
-from geocal.mapping.qc.buddy import Buddies, BuddyCheck, find_duplicates
 
-# For each covariate: the most that it counts as differing from the median, and its unit.
-COVARIATE_SCALES = {"rh": (25, 100), "temperature": (10, 40)}
-LEAST_COVERAGE = 0.05
+# For each kind of weather: the most that it counts as differing from the median, and its unit.
+WEATHER_SCALES = {"rh": (25, 100), "temperature": (10, 40)}
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """One hour's sensors beside their buddies of one type, with the plainest faults flagged."""
+class Pool:
+    """One type's sensors, ready to be interpolated.
+
+    Attributes
+    ----------
+    terms : numpy.ndarray
+        Shaped (sensors, terms): each reading's root, then that times each weather's excess.
+    trend_terms : numpy.ndarray
+        Shaped (sensors, layers). They are pooled too, so that any trend can be taken out later.
+    """
 
     sensors: Points
-    groups: list[tuple[np.ndarray, Buddies]]
+    terms: np.ndarray
+    trend_terms: np.ndarray
+    idw: tuple[float, int]
+    softening: Softening
 
     @classmethod
-    def of(cls, sensors: Points, check: BuddyCheck, transform: Transform) -> Self:
-        xy, value, usable = sensors.xy, sensors.numbers("value"), sensors.usable
-        repeated, dead = np.zeros((2, sensors.size), dtype=bool)
-        repeated[usable] = find_duplicates(sensors.rows(usable))
-        groups = []
-        for rows in sensors.rows_by_type(usable & ~repeated).values():
-            dead[rows] = check.find_dead(xy[rows], value[rows])
-            rows = rows[~dead[rows]]
-            groups.append((rows, check.compare(xy[rows], transform.log(value[rows]))))
-        return cls(sensors.flagged({Flag.DUPLICATE: repeated, Flag.DEAD: dead}), groups)
+    def of(
+        cls,
+        sensors: Points,
+        trend_terms: np.ndarray,
+        covariates: Sequence[str],
+        transform: Transform,
+        idw: tuple[float, int],
+        softening: Softening,
+    ) -> "Pool":
+        terms = [root := transform.root(sensors.numbers("value"))]
+        for name, (most, unit) in WEATHER_SCALES.items():
+            if name == "rh" or name in covariates:
+                values = sensors.numbers(name)
+                values = trusted_rh(values, sensors.xy) if name == "rh" else values
+                known = np.isfinite(values)
+                excess = np.where(
+                    known, values - (np.median(values[known]) if known.any() else 0), 0
+                )
+                terms.append(root * np.clip(excess, -most, most) / unit)
+        return cls(sensors, np.column_stack(terms), trend_terms, idw, softening)
 
-    def column(self, name: str, unknown: float = np.nan) -> np.ndarray:
-        """A field of `Buddies` for every sensor."""
-        values = np.full(self.sensors.size, unknown, dtype=float)
-        for rows, buddies in self.groups:
-            values[rows] = getattr(buddies, name)
-        return values
+    @property
+    def level(self) -> float:
+        return float(np.average(self.terms[:, 0], weights=self.sensors["weight"]))
 
-    def weigh(
-        self, check: BuddyCheck, bias: np.ndarray, trust: np.ndarray, stuck: np.ndarray
-    ) -> Points:
-        """The sensors with their `flag`, `gain`, `trust` and `weight`."""
-        score = np.zeros(self.sensors.size)
-        for rows, buddies in self.groups:
-            score[rows] = check.scores(buddies, bias[rows])
-        coverage = np.fmax(self.sensors.numbers("coverage"), LEAST_COVERAGE)
-        weight = self.column("declustering", 0) * trust * np.sqrt(coverage) / (1 + score**2)
-        flagged = self.sensors.flagged({Flag.STUCK: stuck, Flag.OUTLIER: score > 1})
-        return flagged.assign(gain=np.exp(bias), trust=trust, weight=weight)
+    def at(self, targets: Points) -> Points:
+        """The targets with the pooled `drift`, `raw`, `pooled_terms`, `spread` and distances.
 
-
-def drift_terms(
-    sensors: Points, covariates: Sequence[str], transform: Transform
-) -> dict[str, np.ndarray]:
-    """Each reading's root with its gain taken out; then that times each covariate's excess."""
-    offset = transform.offset
-    root = transform.root((sensors.numbers("value") + offset) / sensors["gain"] - offset)
-    terms = {"root": root}
-    for name, (most, unit) in COVARIATE_SCALES.items():
-        if name == "rh" or name in covariates:
-            values = trusted_rh(sensors.numbers(name)) if name == "rh" else sensors.numbers(name)
-            known = np.isfinite(values)
-            excess = np.where(known, values - (np.median(values[known]) if known.any() else 0), 0)
-            terms[name] = root * np.clip(excess, -most, most) / unit
-    return terms
+        With no sensors the drift is a constant, which kriging ignores.
+        """
+        if not self.sensors.size:
+            ones = np.ones(targets.size)
+            drift = np.outer(ones, np.arange(self.terms.shape[1]) == 0)
+            far = {"nearest_m": np.inf * ones, "spacing_m": np.inf * ones}
+            far["pooled_terms"] = np.zeros((targets.size, self.trend_terms.shape[1]))
+            return targets.assign(
+                drift=drift, raw=np.nan * ones, spread=0 * ones, weight=ones, **far
+            )
+        terms = {f"term {n}": term for n, term in enumerate([*self.terms.T, *self.trend_terms.T])}
+        raw = np.maximum(self.sensors.numbers("raw"), 0)
+        layers = terms | {"raw": raw, "square": self.terms[:, 0] ** 2}
+        weights = self.sensors["weight"], self.softening
+        found = interpolate(self.sensors.tree, layers, targets.position, *self.idw, *weights)
+        pooled = np.column_stack([found.values.pop(name) for name in terms])
+        drift, pooled_terms = np.split(pooled, [self.terms.shape[1]], axis=1)
+        return targets.assign(
+            drift=drift,
+            pooled_terms=pooled_terms,
+            spread=np.maximum(found.values.pop("square") - drift[:, 0] ** 2, 0),
+            weight=found.weight,
+            nearest_m=found.nearest_m,
+            spacing_m=found.spacing_m,
+            **found.values,
+        )

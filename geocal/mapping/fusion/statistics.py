@@ -79,7 +79,7 @@ class Memory:
     half_life_hours: float = 24
     worth_hours: float = 4
     station_prior_hours: float = 6
-    errors_for_a_quantile: float = 60
+    errors_for_a_quantile: float = 30
 
     def recall(self, earlier: Mapping[int, FitStatistics], keys: np.ndarray) -> Past:
         unknown = np.full(len(keys), np.nan)

@@ -9,7 +9,7 @@ from geocal.flags import Flag
 from geocal.mapping.method import Observations
 from geocal.mapping.points import Points, instrument_keys
 from geocal.mapping.window import Window
-from geocal.provenance import FEWEST_TO_CONCEAL
+from geocal.provenance import FEWEST_TO_CONCEAL, ROLES
 
 # A snapshot may lag its hour a little; a reading older than this describes other air.
 STALE_AFTER = pd.Timedelta(hours=2)
@@ -31,7 +31,10 @@ def locate(readings: pd.DataFrame, area: Area, reach_m: float = 50_000) -> pd.Da
 def observe(window: Window, age: int, area: Area, reach_m: float) -> Observations:
     """One of a window's hours as methods take it. A sensor's `value` is after its first step."""
     hour = window.hours[age]
-    sensors, stations = (_keyed(table, area, reach_m) for table in (hour.sensors, hour.stations))
+    roles = [source.role for source in window.sources]
+    sensors, stations = (
+        _keyed(getattr(hour, role), area, reach_m, roles.count(role) > 1) for role in ROLES
+    )
     raw, corrected = sensors.numbers("value"), sensors.numbers("corrected")
     value = np.where(np.isnan(corrected), raw, corrected)
     sensors = sensors.assign(raw=raw, value=value)
@@ -43,13 +46,13 @@ def observe(window: Window, age: int, area: Area, reach_m: float) -> Observation
     return Observations(sensors, stations)
 
 
-def _keyed(table: pd.DataFrame, area: Area, reach_m: float) -> Points:
+def _keyed(table: pd.DataFrame, area: Area, reach_m: float, several_sources: bool) -> Points:
     if not len(table):
         text = dict.fromkeys(("id", "source", "flag"), np.empty(0, dtype=object))
         numbers = dict.fromkeys(("lon", "lat", "x", "y", "value"), np.empty(0))
         return Points(text | numbers, key=np.empty(0, dtype=np.uint64))
     points = Points.of(table)
-    return _check(points.assign(key=instrument_keys(points)), area, reach_m)
+    return _check(points.assign(key=instrument_keys(points, several_sources)), area, reach_m)
 
 
 def _check(readings: Points, area: Area, reach_m: float) -> Points:

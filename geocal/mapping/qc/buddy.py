@@ -1,42 +1,16 @@
 """The buddy check: each sensor against those around it, within one hour."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from geocal.flags import Flag
+from geocal.mapping.intervals import Transform
 from geocal.mapping.points import Points
 from geocal.neighbours import nearest, nearest_others
 
 MAD_TO_SD = 1.4826
-
-
-class Buddies(NamedTuple):
-    """One hour's working sensors, each beside its nearest others.
-
-    Attributes
-    ----------
-    level : numpy.ndarray
-        The logarithm of each reading.
-    distance_m, index : numpy.ndarray
-        Its buddies, nearest first, shaped (sensors, buddies).
-    typical : numpy.ndarray
-        Their median level.
-    departure : numpy.ndarray
-        Its level less theirs, the closest counting most. NaN in a network too small to tell.
-    same_air : numpy.ndarray
-        0 to 1: how much of a lasting departure to blame on the sensor, not on its place.
-    declustering : numpy.ndarray
-        0 to 1: its part of the one weight that a cluster shares.
-    """
-
-    level: np.ndarray
-    distance_m: np.ndarray
-    index: np.ndarray  # type: ignore[assignment]
-    typical: np.ndarray
-    departure: np.ndarray
-    same_air: np.ndarray
-    declustering: np.ndarray
+LEAST_COVERAGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -57,10 +31,10 @@ class BuddyCheck:
         A neighbour counts as at most this far from their median.
     softening_m : float
         Neighbours closer than about this count alike. [m]
-    clean_air : float
-        A zero is dead when a third of its neighbours read more than this. [µg/m³]
-    cluster_m, same_air_m : float
-        Sensors within about these distances share one weight, and the same air. [m]
+    site_m : float
+        Sensors closer together than this are one witness. [m]
+    cluster_m : float
+        Sensors within about this distance share one weight, and can confirm each other. [m]
     alike : float
         Levels that differ by less than about this confirm each other.
     """
@@ -72,61 +46,93 @@ class BuddyCheck:
     relaxation_m: float = 30_000
     winsor_limit: float = 0.4
     softening_m: float = 500
-    clean_air: float = 6
+    site_m: float = 100
     cluster_m: float = 1500
-    same_air_m: float = 1500
     alike: float = 0.25
 
-    def find_dead(self, xy: np.ndarray, value: np.ndarray) -> np.ndarray:
-        """Zeros in air that the neighbours say is not clean."""
-        found = value <= 0
-        if found.any():
-            around = value[nearest(xy, xy[found], self.buddies + 1)[1]]
-            found[found] = (around > self.clean_air).mean(axis=1) > 1 / 3
-        return found
+    def screen(self, sensors: Points, transform: Transform, trend: np.ndarray) -> Points:
+        """The sensors, each compared with those of its type, with their flags and these columns.
 
-    def compare(self, xy: np.ndarray, level: np.ndarray) -> Buddies:
-        distance, index = nearest_others(xy, self.buddies)
+        `typical` is the median level of its buddies, and `departure` its own less theirs. `weight`
+        is its say in a pool. A `seconded` sensor is high, as a neighbour is too; one that is
+        `local` is high, and only its own place confirms it. `clearance_m` is how far away the nearest
+        sensor is that contradicts a high one. `trend` is the part of each level that is expected.
+        """
+        found = Points(
+            {name: np.full(sensors.size, np.nan) for name in ("typical", "departure", "score")},
+            weight=np.zeros(sensors.size),
+            clearance_m=np.zeros(sensors.size),
+            seconded=np.zeros(sensors.size, dtype=bool),
+            local=np.zeros(sensors.size, dtype=bool),
+        )
+        value, usable = sensors.numbers("value"), sensors.usable
+        repeated, dead = np.zeros((2, sensors.size), dtype=bool)
+        repeated[usable] = find_duplicates(sensors.rows(usable))
+        for rows in sensors.rows_by_type(usable & ~repeated).values():
+            position, level = sensors.position[rows], transform.log(value[rows])
+            if (zeros := value[rows] <= 0).any():
+                dead[rows[zeros]], around = self._judge_zeros(position, level, zeros, transform)
+            alive = ~dead[rows]
+            found.fill(rows[alive], self._compare(position[alive], (level - trend[rows])[alive]))
+            found["typical"][rows] += trend[rows]
+            if zeros.any():
+                found["typical"][rows[zeros]] = around
+        score = np.nan_to_num(found.pop("score"))
+        coverage = np.fmax(sensors.numbers("coverage"), LEAST_COVERAGE)
+        found["weight"] = np.fmax(found["weight"], 0.1) * np.sqrt(coverage) / (1 + score**2)
+        outlier = (score > 1) & ~found["local"]
+        faults = {Flag.DUPLICATE: repeated, Flag.DEAD: dead, Flag.OUTLIER: outlier}
+        return sensors.assign(**found).suspected(faults)
+
+    def _judge_zeros(
+        self, position: np.ndarray, level: np.ndarray, zeros: np.ndarray, transform: Transform
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which zeros are dead, and the level of the nearest sensors that read something.
+
+        Sensors often fail together, so zeros do not vouch for each other in air that is far
+        from clean.
+        """
+        if zeros.all():
+            return ~zeros, np.full(len(zeros), np.nan)
+        near = level[nearest(position, position[zeros], self.buddies + 1)[1]]
+        reading = level[~zeros][nearest(position[~zeros], position[zeros], self.buddies)[1]]
+        around = row_medians(reading)
+        outvoted = (near > transform.clean_level(1)).mean(axis=1) > 1 / 3
+        return outvoted | (around > transform.clean_level(2)), around
+
+    def _compare(self, position: np.ndarray, level: np.ndarray) -> dict[str, np.ndarray]:
+        distance, index = nearest_others(position, self.buddies)
         declustering = 1 / (1 + np.exp(-((distance / self.cluster_m) ** 2)).sum(axis=1))
         if index.shape[1] < self.quorum:
-            unknown = np.full(len(xy), np.nan)
-            return Buddies(level, distance, index, unknown, unknown, 0 * level, declustering)
+            return {"weight": declustering}
         typical = row_medians(level[index])
-        tamed = np.clip(level[index] - typical[:, None], -self.winsor_limit, self.winsor_limit)
+        own, theirs = level - typical, level[index] - typical[:, None]
+        tamed = np.clip(theirs, -self.winsor_limit, self.winsor_limit)
         closeness = 1 / (distance**2 + self.softening_m**2)
-        departure = level - (typical + (closeness * tamed).sum(axis=1) / closeness.sum(axis=1))
-        same_air = 1 / (1 + (distance[:, : self.quorum].mean(axis=1) / self.same_air_m) ** 2)
-        return Buddies(level, distance, index, typical, departure, same_air, declustering)
-
-    def scores(self, buddies: Buddies, bias: np.ndarray) -> np.ndarray:
-        """Each robust z-score, after its known `bias`, over the threshold. Above 1 is a fault."""
-        if buddies.index.shape[1] < self.quorum:
-            return np.zeros(len(bias))
-        level = buddies.level - bias
-        around = level[buddies.index]
-        typical = row_medians(around)
-        own, theirs = level - typical, around - typical[:, None]
         local, regional = row_medians(abs(theirs)), np.median(abs(own))
         scatter = np.maximum(MAD_TO_SD * np.sqrt((local**2 + regional**2) / 2), self.least_scatter)
-        spacing = buddies.distance_m[:, : self.quorum].mean(axis=1)
+        spacing = distance[:, : self.quorum].mean(axis=1)
         threshold = self.threshold * (1 + spacing / (spacing + self.relaxation_m))
         score = abs(own) / scatter / threshold
-        return np.where(self._in_plume(buddies, own, theirs), np.minimum(score, 0.5), score)
 
-    def _in_plume(self, buddies: Buddies, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        """High readings that neighbours confirm. Low ones get no such excuse: batches age together.
-
-        A core sensor is one that two of its three nearest agree with. A plume takes in those
-        that agree with a core, and close pairs that read alike.
-        """
-        # A copy of a faulty reading at the same spot confirms nothing.
-        least = np.minimum(own / 2, own - 0.8 * self.alike)
-        agrees = (buddies.distance_m > 0) & (theirs > least[:, None])
-        core = agrees[:, :3].sum(axis=1) >= 2
-        rim = (agrees & core[buddies.index])[:, :6].any(axis=1)
-        close = buddies.distance_m[:, 0] < self.same_air_m
-        pair = agrees[:, 0] & close & (abs(theirs[:, 0] - own) < self.alike)
-        return (own > 0) & (core | rim | pair)
+        # Low readings get no such excuse: batches age together. Nor does a copy of a reading.
+        agrees = (theirs > np.minimum(own / 2, own - 0.8 * self.alike)[:, None]) & (own > 0)[
+            :, None
+        ]
+        elsewhere = agrees & (distance > self.site_m)
+        core = elsewhere[:, :3].sum(axis=1) >= 2
+        in_plume = core | (elsewhere & core[index])[:, :6].any(axis=1)
+        beside = (distance > 0) & (distance < self.cluster_m)
+        confirmed = (agrees & beside & (abs(theirs - own[:, None]) < 2 * self.alike)).any(axis=1)
+        return {
+            "weight": declustering,
+            "typical": typical,
+            "departure": own - (closeness * tamed).sum(axis=1) / closeness.sum(axis=1),
+            "score": np.where(in_plume, np.minimum(score, 0.5), score),
+            "seconded": (in_plume | confirmed | elsewhere[:, :3].any(axis=1)) & (own > self.alike),
+            "local": confirmed & ~in_plume & (score > 1),
+            "clearance_m": np.where(agrees, np.inf, distance).min(axis=1),
+        }
 
 
 def row_medians(values: np.ndarray) -> np.ndarray:

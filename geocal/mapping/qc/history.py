@@ -1,129 +1,139 @@
-"""What an instrument's recent hours say about it: its gain, its trust, and whether it is stuck."""
+"""Each instrument against its own recent hours, which usually show who has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from geocal.flags import Flag
-from geocal.mapping.decay import InstrumentValues, align, decay
+from geocal.mapping.decay import InstrumentValues, decay, latest, median_over_hours
+from geocal.mapping.intervals import Transform
 from geocal.mapping.points import Points
+from geocal.mapping.qc.buddy import row_medians
+from geocal.neighbours import nearest
 
-NO_FAULT = Flag.OK, Flag.OUTSIDE_REGION, Flag.INDOOR, Flag.HIDDEN, Flag.WITHHELD
 FLAGS = np.array([flag.value for flag in Flag], dtype=object)
-_FLAG_CODES = {flag: code for code, flag in enumerate(FLAGS)}
+CODES = {flag: code for code, flag in enumerate(FLAGS)}
+Past = Mapping[str, np.ndarray]
 
 
-def trace(table: Points, typical: ArrayLike, departure: ArrayLike) -> InstrumentValues:
-    """What later hours remember of some instruments. The rest is as in `Buddies`."""
-    codes = [_FLAG_CODES.get(flag, _FLAG_CODES[Flag.INVALID]) for flag in table["flag"]]
-    return InstrumentValues(
-        table["key"], flag=codes, value=table["value"], typical=typical, departure=departure
-    )
-
-
-class TrackRecord(NamedTuple):
-    """One hour's instruments, judged by their past.
-
-    Attributes
-    ----------
-    stuck : numpy.ndarray
-        Unchanged for hours, while the air around it changed.
-    bias : numpy.ndarray
-        The usual departure from the neighbours before this hour: the logarithm of the gain.
-    trust : numpy.ndarray
-        0 to 1: falls as the departure gets larger or less steady.
-    problem, hours : numpy.ndarray
-        What an operator should know about it, or ""; and the hours in which it reported.
-    """
-
-    stuck: np.ndarray
-    bias: np.ndarray
-    trust: np.ndarray
-    problem: np.ndarray
-    hours: np.ndarray
+def trace(table: Points) -> InstrumentValues:
+    """What later hours remember of some instruments, which have a `typical` and a `departure`."""
+    codes = [CODES.get(flag, CODES[Flag.INVALID]) for flag in table["flag"].tolist()]
+    high = table.get("seconded", np.zeros(table.size))
+    numbers = {name: table[name] for name in ("value", "typical", "departure")}
+    return InstrumentValues(table["key"], flag=codes, seconded=high, **numbers)
 
 
 @dataclass(frozen=True)
 class HistoryCheck:
-    """Departures are logarithms of a reading over its neighbours'.
+    """A past holds the aligned traces, shaped (hours, instruments); this hour is the first.
 
     Attributes
     ----------
-    half_life_hours : float
-        How fast a sensor's record fades. [h]
-    prior_hours : float
-        A sensor starts as if it had agreed with its neighbours for this long. [h]
-    gain_correction : float
-        How much of its usual departure is taken out, where its neighbours share its air.
-    half_trust_scatter, bias_share : float
-        The scatter at which its trust is one half, and how much a steady bias adds to that.
     stuck_hours, stuck_change : float
         A reading is stuck if it repeats this often while the level around it changes this much.
         A longer run needs less.
-    notable : float
-        The departure that is worth an operator's visit: a factor of 1.5.
+    wet_rh, fog_factor : float
+        A sensor this humid [%] is in fog if it has risen this much more than dry ones.
+    sound_hours, contradicting_m : float
+        A lone high reading is believed if its sensor has this many sound hours behind it, and no
+        sensor within this distance [m] contradicts it.
+    agreement : float
+        A station within this of its usual departure from the sensors agrees with them.
     """
 
-    half_life_hours: float = 48
-    prior_hours: float = 3
-    gain_correction: float = 0.8
-    half_trust_scatter: float = 0.2
-    bias_share: float = 0.3
     stuck_hours: int = 6
     stuck_change: float = 0.25
-    notable: float = float(np.log(1.5))
+    wet_rh: float = 95
+    fog_factor: float = 1.8
+    sound_hours: int = 12
+    contradicting_m: float = 3000
+    agreement: float = 0.4
 
-    def judge(self, traces: Sequence[InstrumentValues], hours_ago: Sequence[int]) -> TrackRecord:
-        """The record of the instruments in the first trace, which is this hour's."""
-        past, ages = align(traces[0].keys, traces), np.array(hours_ago, dtype=float)
-        stuck = self._find_stuck(past["value"], past["typical"])
-        seen = np.isfinite(past["departure"])
-        departure = np.where(seen, np.clip(past["departure"], -1, 1), 0)
-        # This hour is left out, so that a sensor cannot excuse its own outlier.
-        weights = (decay(ages, self.half_life_hours) * (ages > 0)).astype(np.float32)
-        hours, total = weights @ seen, weights @ departure
-        squares = weights @ departure**2 - total**2 / np.maximum(hours, 1e-9)
-        bias = (total / (hours + self.prior_hours)).astype(float)
-        variance = np.maximum(squares, 0) / (hours + self.prior_hours)
-        trust = 1 / (1 + (variance + self.bias_share * bias**2) / self.half_trust_scatter**2)
+    def screen_sensors(
+        self, sensors: Points, past: Past, ages: Sequence[int], transform: Transform
+    ) -> Points:
+        """Flag what only the past shows, and clear a lone high reading that it vouches for."""
+        value, clean = sensors.numbers("value"), transform.clean_level
+        dropped = np.zeros(sensors.size, dtype=bool)
+        if (zeros := value <= 0).any():
+            before = past["value"][1:, zeros]
+            was_high = transform.log(latest(before, before > 0)) > clean(0.5)
+            dropped[zeros] = was_high & ~(sensors["typical"][zeros] < clean(1))
 
-        flags = past["flag"]
-        reported, repeats = np.isfinite(flags).sum(axis=0), (flags == flags[0]).sum(axis=0)
-        at_fault = ~np.isin(flags[0], [_FLAG_CODES[flag] for flag in NO_FAULT])
-        problems = [
-            (stuck, "stuck"),
-            (at_fault & (repeats >= np.maximum(3, reported / 2)), FLAGS[flags[0].astype(int)]),
-            (self._find_drift(departure, seen, ages), "drifting"),
-            (abs(bias) > self.notable, "biased"),
-            (trust < 0.25, "noisy"),
-        ]
-        found, words = zip(*problems, strict=True)
-        problem = np.select(found, words, "").astype(object)
-        return TrackRecord(stuck, bias, trust, problem, reported)
+        lone = (sensors["flag"] == Flag.OUTLIER.value) & (sensors["departure"] > 0)
+        lone &= sensors["clearance_m"] > self.contradicting_m
+        high = lone | sensors["local"]
+        reported, sound = np.zeros((2, sensors.size))
+        reported[high] = np.isfinite(flags := past["flag"][1:, high]).sum(axis=0)
+        sound[high] = ((flags == CODES[Flag.OK]) & ~(past["departure"][1:, high] > 1)).sum(axis=0)
+        lone &= (sound >= self.sound_hours) & (sound >= reported / 2)
+        # Smoke begins. A pair that has never read like its neighbours is faulty.
+        always = (reported >= 3) & (sound == 0)
+        sensors = sensors.assign(
+            flag=np.where(lone, Flag.OK.value, sensors["flag"]), local=sensors["local"] | lone
+        ).suspected({Flag.OUTLIER: always})
+        stuck = self.find_stuck(past, transform)
+        flagged = sensors.suspected({Flag.STUCK: stuck & (value > 0), Flag.DEAD: dropped | stuck})
+        fog = self._find_fog(flagged, past, ages, transform)
+        # Whatever else was made of a stuck or wet sensor, that is the cause.
+        cause = np.select([stuck & (value > 0), fog], [Flag.STUCK.value, Flag.FOG.value], "")
+        named = (cause != "") & (flagged["flag"] == Flag.OUTLIER.value)
+        flagged = flagged.assign(flag=np.where(named, cause.astype(object), flagged["flag"]))
+        return flagged.suspected({Flag.FOG: fog})
 
-    def _find_stuck(self, value: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    def screen_stations(self, stations: Points, past: Past, transform: Transform) -> Points:
+        """Flag stuck stations, and add what each one's own past says, for the station check.
+
+        `usual` is its median departure from the sensors, and `last` its last level above zero. It
+        has `moved` unless it is the sensors that have changed more since the two last agreed.
+        """
+        level, departure = transform.log(past["value"]), past["departure"]
+        sound = (past["value"] > 0) & (past["flag"] == CODES[Flag.OK])
+        sound[0] = False
+        usual = median_over_hours(np.where(sound, departure, np.nan))
+        agreed = sound & (abs(departure - usual) < self.agreement)
+        own, theirs = (now[0] - latest(now, agreed) for now in (level, past["typical"]))
+        stuck, zero = self.find_stuck(past, transform), stations.numbers("value") <= 0
+        known = stations.assign(
+            usual=usual, last=latest(level, sound), moved=~(abs(own) < abs(theirs))
+        )
+        return known.suspected({Flag.DEAD: stuck & zero, Flag.STUCK: stuck})
+
+    def find_stuck(self, past: Past, transform: Transform) -> np.ndarray:
+        value = past["value"]
+        stuck = (value[: 2 * self.stuck_hours] == value[0]).sum(axis=0) >= min(2, self.stuck_hours)
+        value, typical = value[:, stuck], past["typical"][:, stuck]
         unchanged = np.logical_and.accumulate((value == value[0]) | np.isnan(value), axis=0)
         repeats = (unchanged & (value == value[0])).sum(axis=0)
-        stuck = repeats >= self.stuck_hours
-        needed = self.stuck_change * (self.stuck_hours / repeats[stuck]) ** 2
-        around = np.where(unchanged[:, stuck], typical[:, stuck], np.nan)
-        change = np.fmax.reduce(around, axis=0) - np.fmin.reduce(around, axis=0)
-        # Air that stays clean can read zero for days: that is for the buddy check to judge.
-        stuck[stuck] = (change > needed) & (value[0, stuck] > 1)
+        around = np.where(unchanged, typical, np.nan)
+        highest, lowest = np.fmax.reduce(around, axis=0), np.fmin.reduce(around, axis=0)
+        changed = highest - lowest > self.stuck_change * (self.stuck_hours / repeats) ** 2
+        # Air that stays clean can read zero for days.
+        telling = (value[0] > 1) | (highest > transform.clean_level(2))
+        stuck[stuck] = (repeats >= self.stuck_hours) & changed & telling
         return stuck
 
-    def _find_drift(self, departure: np.ndarray, seen: np.ndarray, ages: np.ndarray) -> np.ndarray:
-        """A steady trend in the departure that ends far from where it began, and from zero."""
-        powers = np.array([ages**0, ages, ages**2], dtype=np.float32)
-        count, sum_t, sum_tt = powers @ seen
-        sum_d, sum_td = powers[:2] @ departure
-        count = np.maximum(count, 1)
-        var_t, cov = sum_tt - sum_t**2 / count, sum_td - sum_t * sum_d / count
-        var_d = (departure**2).sum(axis=0) - sum_d**2 / count
-        trend = cov / np.maximum(var_t, 1e-6)
-        span, now = np.sqrt(12 * np.maximum(var_t, 0) / count), (sum_d - trend * sum_t) / count
-        steady = (count >= 12) & (cov**2 > 0.6 * var_t * var_d)
-        return steady & (abs(trend) * span > self.notable) & (abs(now) > self.notable)
+    def _find_fog(
+        self, sensors: Points, past: Past, ages: Sequence[int], transform: Transform
+    ) -> np.ndarray:
+        """Wet sensors that have risen far more than dry ones, or than most if all are wet."""
+        heard = sensors.usable | (sensors["flag"] == Flag.OUTLIER.value)
+        wet = heard & (sensors.numbers("rh") >= self.wet_rh)
+        if not wet.any():
+            return wet
+        level = transform.log(past["value"])
+        sound = (past["flag"] == CODES[Flag.OK]) & (np.array(ages) > 0)[:, None]
+        network = median_over_hours(np.where(sound, level, np.nan).T)
+        weights = decay(ages, 12)[:, None] * sound
+        usual = (weights * np.nan_to_num(level - network[:, None])).sum(axis=0)
+        rise = level[0] - usual / (weights.sum(axis=0) + 1)
+        dry = sensors.usable & ~wet
+        if dry.sum() >= max(3, heard.sum() / 10):
+            position = sensors.position
+            expected = row_medians(rise[dry][nearest(position[dry], position[wet], 5)[1]])
+        else:
+            expected = np.quantile(rise[heard], 0.25)
+        wet[wet] = rise[wet] - expected > np.log(self.fog_factor)
+        return wet

@@ -1,4 +1,4 @@
-"""Regulatory stations fail too, and some speak only for their own street."""
+"""Regulatory stations fail too, and some speak only for their own surroundings."""
 
 import re
 from dataclasses import dataclass
@@ -11,43 +11,52 @@ from geocal.mapping.points import Points
 from geocal.mapping.qc.buddy import MAD_TO_SD
 from geocal.neighbours import nearest, nearest_others
 
-# Agencies' words for a roadside or industrial site.
+# Agencies' words for a roadside or industrial site, and for denying that.
 LOCAL_SITE = re.compile(
-    r"traffic|road|kerb|curb|street|industr|source|verkeer|straat|verkehr|trafic|tr[aá]fico"
+    r"traffic|(?<!b)road|kerb|curb|street|industr|source|verkeer|straat|verkehr|trafic|tr[aá]fico"
     r"|komunikac|przemys|交通|工業|工业|自排",
     re.IGNORECASE,
 )
+DENIED = re.compile(r"(\b(non?|not|off|niet|nicht|nie|sans|sin)[\s_-]+|\bnon|非)\w+", re.IGNORECASE)
 
 
 def is_local_site(stations: Points) -> np.ndarray:
     """Which stations are known to be roadside or industrial."""
-    kinds = stations.get("site_type", [None] * stations.size)
-    return np.array([bool(LOCAL_SITE.search(str(kind))) for kind in kinds], dtype=bool)
+    kinds = list(stations.get("site_type", [None] * stations.size))
+    local = {kind: bool(LOCAL_SITE.search(DENIED.sub("", str(kind)))) for kind in set(kinds)}
+    return np.array([local[kind] for kind in kinds], dtype=bool)
 
 
 @dataclass(frozen=True)
 class StationCheck:
-    """Each station against the sensors around it and the nearest other stations.
+    """Each station against what the sensors, its own past and the other stations suggest.
 
     Attributes
     ----------
     least_factor, small_network_factor : float
-        The least factor by which a faulty station differs: in a network large enough to learn
-        how stations usually differ from sensors, and in one of under `small_network` stations.
+        The least factor by which an outlier differs: in a network large enough to learn how
+        stations usually differ from sensors, and in one of under `small_network` stations.
     threshold : float
         The robust z-score that it must also pass.
-    relaxation_m : float
-        With sensors this far away the limit is 1.5 times as wide. [m]
+    own_factor : float
+        A station's past excuses at most this factor of its difference from the others.
     collocated_m : float
-        A sensor this close that agrees clears the station. [m]
+        A sensor this close can confirm or contradict a station. [m]
+    remote_m : float
+        A station this far from every other instrument speaks for its region. [m]
+    error_code, error_code_spread : float
+        Common monitors report a fault as a value near this. [µg/m³]
     """
 
     least_factor: float = 2.5
     small_network_factor: float = 3
     small_network: int = 8
-    threshold: float = 5
-    relaxation_m: float = 10_000
+    threshold: float = 4
+    own_factor: float = 2
     collocated_m: float = 2000
+    remote_m: float = 25_000
+    error_code: float = 985
+    error_code_spread: float = 15
 
     def add_collocated(self, stations: Points, sensors: Points) -> Points:
         """Add `collocated`: the reading of a sensor beside the station, even an outlier's.
@@ -57,28 +66,75 @@ class StationCheck:
         heard = sensors.usable | (sensors["flag"] == Flag.OUTLIER.value)
         collocated, placed = np.full(stations.size, np.nan), stations.usable
         if heard.any():
-            distance, index = nearest(sensors.xy[heard], stations.xy[placed])
+            distance, index = nearest(sensors.position[heard], stations.position[placed])
             beside = sensors["value"][heard][index[:, 0]]
             collocated[placed] = np.where(distance[:, 0] < self.collocated_m, beside, np.nan)
         return stations.assign(collocated=collocated)
 
-    def find_faulty(self, stations: Points, transform: Transform) -> np.ndarray:
-        """Of stations with `value`, `pooled`, `spacing_m` and `collocated`, those at fault."""
+    def screen(self, stations: Points, transform: Transform) -> Points:
+        """Flag the faulty stations, and mark as `local` those that see air of their own.
+
+        They have `typical`, the level of the sensors around them, `nearest_m` and `collocated`;
+        and perhaps what `HistoryCheck` adds. `clearance_m` is the distance to any other instrument.
+        """
+        value, own = stations["value"], transform.log(stations["value"])
+        usual, last = stations.numbers("usual"), stations.numbers("last")
+        remembered = np.isfinite(usual + stations["typical"])
+        centre = np.median(usual[remembered]) if remembered.any() else 0
+        excused = np.log(self.own_factor)
+        usual = centre + np.nan_to_num(np.clip(usual - centre, -excused, excused))
+        expected = np.where(np.isnan(stations["typical"]), last, stations["typical"] + usual)
+        if np.isnan(expected).any():
+            reading = own[value > 0]
+            expected = np.nan_to_num(expected, nan=np.median(reading) if len(reading) else 0)
+
+        # One monitor's noise can reach zero in fairly clean air, but not that of several.
+        zeros = value <= 0
+        not_clean = transform.clean_level(1 + 1.5 / max(zeros.sum(), 1))
+        dead = zeros & (expected > not_clean) & ~(last < transform.clean_level(1))
+        if dead.sum() > max(1, zeros.sum() / 2):
+            dead = zeros
+        coded = abs(value - self.error_code) < self.error_code_spread
+        coded &= own - expected > np.log(self.least_factor)
+        stations = stations.suspected({Flag.DEAD: dead, Flag.SENTINEL: coded})
+
+        found = Points(outlier=dead & False, local=dead & False, clearance_m=np.zeros(len(dead)))
+        if (rest := stations.usable).any():
+            judged = self._compare(stations.rows(rest), expected[rest], remembered.any(), transform)
+            found.fill(rest, judged)
+        stations = stations.suspected({Flag.OUTLIER: found["outlier"]})
+        local = found["local"] & ~(stations.numbers("keep") == 1)
+        return stations.assign(local=local, clearance_m=found["clearance_m"])
+
+    def _compare(
+        self, stations: Points, expected: np.ndarray, remembered: bool, transform: Transform
+    ) -> dict[str, np.ndarray]:
         own = transform.log(stations["value"])
-        ratio = own - transform.log(stations["pooled"])
-        # Two stations cannot outvote each other, so the sensors decide between them.
-        usual = np.median(ratio) if len(ratio) > 2 else ratio[np.argmin(abs(ratio))]
-        departure = ratio - usual
+        # Stations that jump together are right. With a past, the sensors have one vote too,
+        # until they are outvoted.
+        votes = np.sort(np.append(own - expected, 0) if remembered else own - expected)
+        middle = votes[(len(votes) - 1) // 2 : len(votes) // 2 + 1]
+        common = middle[np.argmin(abs(middle))]
+        if abs(common) > np.log(self.own_factor):
+            common = np.median(own - expected)
+        departure = own - expected - common
         if stations.size < self.small_network:
             limit = np.log(self.small_network_factor)
         else:
             scatter = MAD_TO_SD * np.median(abs(departure))
             limit = max(np.log(self.least_factor), self.threshold * scatter)
-        limits = limit * (1 + stations["spacing_m"] / (stations["spacing_m"] + self.relaxation_m))
-        cleared = abs(own - transform.log(stations["collocated"]) - usual) < limit
-        faulty = (abs(departure) > limits) & ~cleared
-        if faulty.any():
-            others = own[nearest_others(stations.xy, 3)[1]]
-            apart = (own[:, None] - others) * np.sign(departure)[:, None]
-            faulty &= (apart > 0.75 * limits[:, None]).all(axis=1)
-        return faulty & ~faulty.all()
+        suspect = (abs(departure) > limit) & (stations.numbers("moved") != 0)
+        if not suspect.any():
+            return {}
+
+        distance, index = nearest_others(stations.position, 3)
+        apart = (own[:, None] - own[index]) * np.sign(departure)[:, None]
+        agreeing = (apart < 0.75 * limit).sum(axis=1)
+        clearance = np.minimum(stations["nearest_m"], distance.min(axis=1, initial=np.inf))
+        beside = transform.log(stations["collocated"]) - stations["typical"]
+        contradicted = abs(departure - beside) > limit
+        return {
+            "outlier": suspect & contradicted & (agreeing < 2),
+            "local": suspect & ~contradicted & (agreeing == 0) & (clearance < self.remote_m),
+            "clearance_m": clearance,
+        }

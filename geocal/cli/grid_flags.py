@@ -1,0 +1,29 @@
+"""The flags for gridded inputs, which several commands take."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from geocal.errors import InputError
+
+Elevation = Annotated[str | None, Option(metavar="FILE", help="A raster of heights in metres.")]
+Background = Annotated[
+    str | None,
+    Option(metavar="FILE", help="A model or satellite field: a raster, NetCDF, or a pattern."),
+]
+Covariates = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=FILE", help="A raster of roads, people or land use. May be repeated."),
+]
+
+
+def grid_keywords(
+    elevation: str | None, background: str | None, covariates: list[str] | None
+) -> dict[str, Any]:
+    named: dict[str, str] = {}
+    for given in covariates or ():
+        name, _, path = given.partition("=")
+        if not path or name in named:
+            raise InputError(f"--covariate {given}: give NAME=FILE, with a name of its own.")
+        named[name] = path
+    return {"elevation": elevation, "background": background, "covariates": named or None}

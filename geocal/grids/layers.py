@@ -1,0 +1,149 @@
+"""A region's gridded inputs, hour by hour."""
+
+import hashlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from geocal import __version__
+from geocal.errors import InputError
+from geocal.grids.background import ALWAYS, read_background
+from geocal.grids.frames import Extent
+from geocal.grids.reading import Reader
+from geocal.grids.store import Store, Stored, loaded
+from geocal.mapping.intervals import Transform
+from geocal.mapping.layers import BACKGROUND, ELEVATION, Layer
+from geocal.pollutants import POLLUTANTS
+from geocal.settings import Region
+from geocal.times import HOUR, stamp
+
+# Fields up to this far apart are interpolated in time. Global models write every three hours.
+LONGEST_STEP = 3 * HOUR
+
+
+@dataclass(frozen=True)
+class Layers:
+    """With no arguments, a region that has none.
+
+    Attributes
+    ----------
+    static : mapping
+        Those that serve every hour, standardised, by name.
+    fields : mapping or None
+        An hourly background's, by the middle of their periods.
+    """
+
+    static: Mapping[str, Layer] = field(default_factory=dict)
+    fields: Mapping[pd.Timestamp, Stored | Layer] | None = None
+    places: np.ndarray | None = None
+    crs: str = ""
+    transform: Transform = Transform()
+
+    @classmethod
+    def read(
+        cls,
+        region: Region,
+        extent: Extent,
+        span: tuple[pd.Timestamp, pd.Timestamp],
+        archive: Path | None = None,
+        from_archive: bool = False,
+    ) -> Self:
+        """Read what the hours of `span` need from the files, and keep it in the `archive`."""
+        pollutant = POLLUTANTS[region.pollutant]
+        store, found = Store(archive), dict[str, Layer]()
+        named = {ELEVATION: region.elevation} if region.elevation else {}
+        for name, path in (named | dict(sorted(region.covariates.items()))).items():
+            reader = Reader(name, extent, pollutant)
+            if not ((from_archive and name in store) or store.holds(name, _mark(reader, path))):
+                with reader.open(path) as frames:
+                    store.put(name, _mark(reader, path), frames[0].read())
+            found[name] = loaded(store[name])
+        fields = None
+        if region.background:
+            store = Store(archive and archive / BACKGROUND)
+            first, last = stamp(span[0] - LONGEST_STEP), stamp(span[1] + HOUR + LONGEST_STEP)
+
+            def wanted(key: str) -> bool:
+                return key == ALWAYS or first <= key <= last
+
+            if not (from_archive and store):
+                reader = Reader(BACKGROUND, extent, pollutant, region.background)
+                read_background(reader, store, partial(_mark, reader), wanted)
+            if ALWAYS in store:
+                found[BACKGROUND] = loaded(store[ALWAYS])
+            else:
+                fields = {pd.Timestamp(key): store[key] for key in sorted(store) if wanted(key)}
+        layers = cls({}, fields, extent.places, extent.crs, Transform().scaled(pollutant))
+        return replace(layers, static={n: layers._standardised(n, v) for n, v in found.items()})
+
+    def of(self, hour: pd.Timestamp) -> Mapping[str, Layer | None]:
+        """An hour's layers. A background that has not arrived is None."""
+        if self.fields is None:
+            return self.static
+        if not (shares := self._shares(hour)):
+            return {**self.static, BACKGROUND: None}
+        layers = [loaded(self.fields[time]) for time in shares]
+        if len({(layer.values.shape, layer.transform) for layer in layers}) > 1:
+            mean = layers[int(np.argmax(list(shares.values())))]
+        else:
+            values = np.tensordot(list(shares.values()), [each.values for each in layers], 1)
+            mean = replace(layers[0], values=values)
+        return {**self.static, BACKGROUND: self._standardised(BACKGROUND, mean)}
+
+    def digest(self, first: pd.Timestamp, last: pd.Timestamp) -> str:
+        """Changes with the layers of any hour from `first` to `last`."""
+        static = [f"{name} {layer.digest}" for name, layer in self.static.items()]
+        if self.fields is None:
+            return repr(static)
+        ends = [time for hour in (first, last) for time in self._shares(hour)]
+        times = self._between(min([first, *ends]), max([last + HOUR / 2, *ends]))
+        return repr([*static, *(f"{t.value} {self.fields[t].digest}" for t in times), BACKGROUND])
+
+    def part(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
+        if self.fields is None:
+            return self
+        times = self._between(first - LONGEST_STEP, last + HOUR + LONGEST_STEP)
+        return replace(self, fields={time: self.fields[time] for time in times})
+
+    def _shares(self, hour: pd.Timestamp) -> dict[pd.Timestamp, float]:
+        """The fields whose weighted mean is the hour's: a line through its middle."""
+        middle = hour + HOUR / 2
+        before = self._between(middle - LONGEST_STEP, middle)[-1:]
+        after = self._between(middle, middle + LONGEST_STEP)[:1]
+        if before and after and before != after and after[0] - before[0] <= LONGEST_STEP:
+            share = (middle - before[0]) / (after[0] - before[0])
+            return {before[0]: 1 - share, after[0]: share}
+        return {time: 1 for time in before + after if abs(time - middle) <= HOUR / 2}
+
+    def _between(self, first: pd.Timestamp, last: pd.Timestamp) -> list[pd.Timestamp]:
+        return self._times[bisect_left(self._times, first) : bisect_right(self._times, last)]
+
+    @cached_property
+    def _times(self) -> list[pd.Timestamp]:
+        return list(self.fields or ())
+
+    def _standardised(self, name: str, layer: Layer) -> Layer:
+        assert self.places is not None
+        return layer.standardised(name, self.places, self.crs, self.transform)
+
+
+def drop_fields_before(archive: Path, time: pd.Timestamp) -> None:
+    store = Store(archive / BACKGROUND)
+    for key in [key for key in store if key < stamp(time - LONGEST_STEP)]:
+        store.drop(key)
+
+
+def _mark(reader: Reader, path: Path) -> str:
+    """Changes whenever reading the file again could give something else."""
+    if not path.is_file():
+        raise InputError(f"The {reader.name} grid {path} does not exist. Check the path.")
+    extent, status = reader.extent, path.stat()
+    file = str(path), status.st_size, status.st_mtime_ns
+    parts = __version__, file, reader.settings, extent.crs, extent.box.bounds, extent.pixels
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

@@ -1,0 +1,49 @@
+"""The gridded inputs of a region file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from geocal.settings.base import Settings
+
+
+class Background(Settings):
+    """A model or satellite field. A path alone stands for `files`.
+
+    Attributes
+    ----------
+    files : str
+        One file, a folder, or a pattern with `*` or with `%Y`, `%m`, `%d` and `%H`.
+    variable, unit : str or None
+        Needed only where the files leave them in doubt.
+    stamp : {"instant", "start", "end"} or None
+        What the times label. By default a time in a file is an instant, and one in a file's name
+        is the start of an hour's mean.
+    """
+
+    files: str = Field(min_length=1)
+    variable: str | None = None
+    unit: str | None = None
+    stamp: Literal["instant", "start", "end"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, given: Any) -> Any:
+        table = {"files": given} if isinstance(given, str | Path) else given
+        if isinstance(table, dict) and isinstance(table.get("files"), Path):
+            return table | {"files": str(table["files"])}
+        return table
+
+
+def _well_named(covariates: dict[str, Path]) -> dict[str, Path]:
+    for name in covariates:
+        if name in ("elevation", "background"):
+            raise ValueError(f"{name} is a setting of its own, not a covariate's name")
+        if not re.fullmatch(r"\w[\w -]{0,39}", name):
+            raise ValueError(f"{name!r} cannot be a name; use up to 40 letters and digits")
+    return covariates
+
+
+Covariates = Annotated[dict[str, Path], Field(max_length=12), AfterValidator(_well_named)]
