@@ -100,7 +100,8 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     def merit(place: int) -> float:
         # A title may list the pollutants as well, but not beside the time.
         cells = rows[place][:50]
-        return familiarity(cells) + 1.5 * any(names_any(cell, "time", "date") for cell in cells)
+        is_timed = filled[place] >= usual and any(names_any(c, "time", "date") for c in cells)
+        return familiarity(cells) + 2.5 * is_timed
 
     return max(undated or full[:1], key=merit, default=0)
 

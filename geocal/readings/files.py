@@ -18,17 +18,16 @@ from geocal.readings.error_context import (
     MissingColumn,
     naming_errors,
 )
-from geocal.readings.headers import best_named, find_column, has_column, listed, names_any
+from geocal.readings.headers import best_named, find_column, has_column, listed
 from geocal.readings.instruments import Instruments
 from geocal.readings.interpretation import (
     Interpretation,
     check_options_used,
 )
 from geocal.readings.layouts import lends_weather, with_layout
-from geocal.readings.lexicon import pollutant_in
 from geocal.readings.limits import CHUNK_ROWS
 from geocal.readings.positions import check_degrees, with_plain_marks
-from geocal.readings.quantities import ParameterAbsent, measured_columns
+from geocal.readings.quantities import ParameterAbsent, measured_columns, parameter_column
 from geocal.readings.record import Record
 from geocal.readings.sections import Titles, titles_of
 from geocal.readings.series import check_labels, check_repeats
@@ -44,7 +43,14 @@ from geocal.readings.time_columns import (
     with_joined_parts,
 )
 from geocal.readings.timestamps import UnknownDateOrder, shown_date_order
-from geocal.readings.titles import Facts, facts_in, with_facts, with_legend, with_title_unit
+from geocal.readings.titles import (
+    Facts,
+    facts_in,
+    other_pollutant_in,
+    with_facts,
+    with_legend,
+    with_title_unit,
+)
 from geocal.readings.vectors import VECTOR_SUFFIXES
 from geocal.readings.vocabulary import REQUIRED_COLUMNS, as_pollutant
 from geocal.readings.zones import ends_in_repeated_hour, to_utc
@@ -267,20 +273,11 @@ class _Reader:
             if not (best_named(table, "id") or has_column(table, options.columns.get("id", "id"))):
                 stacked = stack_blocks(table, titles, facts, self.instruments.ids)
                 table = table if stacked is None else stacked
+            table = with_facts(table, facts, "duration", named=options.columns.values())
             # A title's pollutant matters where the values are not named for their own.
-            about = {
-                pollutant_in(" ".join(c.values()))
-                for f, c in facts.items()
-                if names_any(f, "parameter")
-            }
-            is_other = about - {None} and self.pollutant.name not in about
-            table = with_facts(
-                table,
-                facts,
-                "duration",
-                *(["parameter"] if is_other else []),
-                named=options.columns.values(),
-            )
+            other = other_pollutant_in(titles, self.pollutant)
+            if other and not ("parameter" in options.columns or parameter_column(table, options)):
+                table = table.assign(**{"Parameter (from the title)": other})
         columns = {}
         for name, header in options.columns.items():
             listing = self.instruments.table

@@ -20,7 +20,7 @@ from geocal.readings.series import is_one_device
 from geocal.readings.shapes import Rows, stack_instruments
 from geocal.readings.tables import read_table
 from geocal.readings.time_columns import has_times
-from geocal.readings.titles import Facts, id_in, with_facts
+from geocal.readings.titles import Facts, id_in, is_about_instrument, with_facts
 from geocal.settings import FileOptions
 
 
@@ -31,6 +31,7 @@ class Instruments:
         self, files: list[Container], options: FileOptions, pollutant: Pollutant, role: Role | None
     ) -> None:
         self.files, self.options, self.pollutant, self.role = files, options, pollutant, role
+        self._first_titles: dict[Container, Titles] = {}
         self._spellings: dict[str, str] = {}
 
     @property
@@ -56,6 +57,9 @@ class Instruments:
             return Rows(table.assign(id=label, **marks), times, options), origin
 
         in_title = id_in(titles, self.ids)
+        # A file's name cannot stand for sections that are about different instruments.
+        about = [row for row in titles if is_about_instrument(row)]
+        stem = stem if self._first_titles.setdefault(file, about) == about else None
         if stem and stem in self.ids and not in_title:
             return named(stem, "the file's name")
         if len(self.ids) and (wide := self._stacked(Rows(table, times, options))):

@@ -31,6 +31,7 @@ _NAMES = {
     "day": ("day día dia jour tag dzień giorno 日",),
     "hour": ("hour hr hora heure stunde godzina ora 時 时",),
     "minute": ("minute minuto minuta 分",),
+    "second": ("second",),
     "duration": ("duration sampleduration aggtype aggregation averagingtime averagingperiod"
                " avgperiod averaginginterval",),
     "lon": (
@@ -48,11 +49,14 @@ _NAMES = {
     "pm25": ("pm25 pm2p5", "pm25conc pm25concentration pm25value pm2588101 pm25localconditions",
              "pm2588502 acceptablepm25aqispeciationmass", "pm25raw pm25atm pm25cf1"),
     "pm10": ("pm10 pm100", "pm10conc pm10concentration pm10value pm1081102 pm10total010umstp"),
-    "no2": ("no2 nitrogendioxide", "no2conc no2concentration no2value"),
-    "o3": ("o3 ozone", "o3conc o3concentration o3value"),
+    "no2": ("no2 nitrogendioxide", "no2conc no2concentration no2value",
+            "stickstoffdioxid dioxydedazote dióxidodenitrógeno biossidodiazoto stikstofdioxide"
+            " dwutlenekazotu 二氧化氮"),
+    "o3": ("o3 ozone", "o3conc o3concentration o3value", "ozon ozono 臭氧"),
     "value": ("value concentration conc samplemeasurement measurement reading result",),
     "parameter": ("parameter param parametername variable 測項",
-                  "pollutant formula valuetype species"),
+                  "pollutant formula valuetype species",
+                  "polluant schadstoff komponente contaminante magnitud inquinante poluente"),
     "unit": ("unit units unitsofmeasure itemunit",),
     "rh": ("rh relativehumidity rhum", "humidity hum humedad humidité umidità feuchte luftfeuchte"),
     "temperature": ("temperature temp temperatur temperatura température ambtemp"
@@ -64,9 +68,10 @@ _NAMES = {
     "hidden": ("hidden ishidden private isprivate",),
     # The first rank says whether a reading is good, the second whether it is flagged, and the
     # third may be about something else.
-    "flag": ("valid validity isvalid validflag validité validez valido válido validade gültig",
+    "flag": ("valid validity isvalid validflag datavalid datavalidity validité validez valido"
+             " válido validade gültig",
              "flag flags qc qa qaqc qcflag qaflag qccode qcname qcstatus qualityflag qualitycode"
-             " dataflag",
+             " dataflag invalid isinvalid",
              "status datastatus quality dataquality validation estado statut stato"),
 }  # fmt: skip
 NAMES = {name: [set(rank.split()) for rank in ranks] for name, ranks in _NAMES.items()}
@@ -106,7 +111,9 @@ _FILLERS = re.compile(
     r"(?:[ _](?:average|avg|mean))?|mass|conc|concentration|measured|principal|raw|ambient"
     r"|current|sample)(?![a-z])"
 )
-_WEATHER_FILLERS = re.compile(r"(?<![a-z])(air|out(door|side)|ext|avg|mean|percent|deg|a)(?![a-z])")
+_WEATHER_FILLERS = re.compile(
+    r"(?<![a-z])(air|out(door|side)|ext|avg|mean|percent|deg[cf]?|celsius|fahrenheit|a)(?![a-z])"
+)
 _LONG_PERIOD = re.compile(
     r"(?<![\d.,:])(?!0*1\D)\d+[ _-]?(?:h|hrs?|hours?|g)(?![a-z\d])|\d+[ _-]?(?:day|week)s?(?![a-z])"
     r"|(?<![a-z])(?:daily|weekly|monthly|yearly|annual|rolling|running|moving|nowcast)(?![a-z])"

@@ -112,7 +112,7 @@ def measured_columns(
             f"{value!r} is a mean over more than an hour ({period}), but maps need hours. If "
             'another column is hourly, name it with `columns={"value": HEADER}`.'
         )
-    found["flag"] = flag_column(headers, value or "", options)
+    found["flag"] = flag_column(table, value or "", options)
     return {name: header for name, header in found.items() if header is not None}
 
 
@@ -146,7 +146,9 @@ def weather(table: pd.DataFrame, options: FileOptions) -> pd.DataFrame:
     if header := recognise(table.columns, "rh", options):
         found["rh"] = numbers(table[header], options)
     if header := recognise(table.columns, "temperature", options):
-        found["temperature"] = air_temperature(numbers(table[header], options), header)
+        unit = own_column(table.columns, header, "unit")
+        label = str(next(iter(table[unit].dropna()), header)) if unit else header
+        found["temperature"] = air_temperature(numbers(table[header], options), label)
     return found
 
 
@@ -289,6 +291,7 @@ def _by_parameter(
             f"the column {parameter!r} holds {listed(distinct)}, but not "
             f"{options.parameter or pollutant.label}. Name the right one with `parameter`."
             + (f' To map its {other}, give `pollutant="{other}"`.' if other else "")
+            + ("" if distinct[1:] else ' To ignore it, give `columns={"parameter": ""}`.')
         )
 
     unit = headers.get("unit")

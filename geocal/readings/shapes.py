@@ -102,7 +102,7 @@ def stack_blocks(
     shared = {headers[place] or timed.get(place, ""): place for place in range(owners.index[0])}
     stacked = _stacked(table, found, shared)
     for label, said in facts.items():
-        if len(said) > 1 and not names_any(label, "id", "parameter"):
+        if len(said) > 1 and not names_any(label, "id"):
             stacked[label] = stacked["id"].map({owners.get(p): cell for p, cell in said.items()})
     # Ids that are neither listed nor labelled as such may be people's names.
     is_id = owners.isin(ids).any() or rank_of(row[0], "id") in range(len(NAMES["id"]))

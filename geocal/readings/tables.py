@@ -81,7 +81,7 @@ def side_by_side(
     header, ids = as_text(table[long[0]]), _any_ids(table, options)
     if unit := recognise(table.columns, "unit", options):
         header += (" (" + as_text(table[unit]) + ")").replace(" ()", "")
-    flags = flags_of(table, flag_column(table.columns, long[1], options), long[1], options)
+    flags = flags_of(table, flag_column(table, long[1], options), long[1], options)
     rows = pd.DataFrame(
         {
             "time": _on_one_clock(times, ids + header, options),

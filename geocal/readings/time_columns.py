@@ -28,7 +28,7 @@ from geocal.times import HOUR
 # A few garbled times are accidents. More are a form that we cannot read.
 MOST_GARBLED_SHARE = 0.01
 FEW_ROWS = 3
-TIME_PARTS = ("year", "month", "day", "hour", "minute")
+TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _BARE_DATE = r"\d+[-/.]\d+[-/.]\d+|\d{5}|\d{8}"
 _NOT_MIDNIGHT = r"[ T](?:(?:0?[1-9]|[12]\d)[:.]\d\d|0?0[:.](?:0[1-9]|[1-5]\d))"
 _DATE_AND_TIME = r"\d+[-/.]\d+[-/.]\d+[ T]+\d\d?:\d\d"
@@ -47,6 +47,8 @@ def time_columns(table: pd.DataFrame, options: FileOptions) -> list[str]:
         times = _holding_times(table)
     if "time" in options.columns and "date" in options.columns:
         return [*dates, *times]
+    # The day of the month is no date.
+    dates = {h: cells for h, cells in dates.items() if not cells.str.len().max() <= 2}
     samples = times | dates
     clocks = [header for header in times if times[header].str.fullmatch(CLOCK_ALONE).mean() > 0.5]
     days = [h for h in dates if h not in times and not dates[h].str.contains(_NOT_MIDNIGHT).any()]
@@ -73,7 +75,7 @@ def time_columns(table: pd.DataFrame, options: FileOptions) -> list[str]:
 def with_joined_parts(
     table: pd.DataFrame, options: FileOptions
 ) -> tuple[pd.DataFrame, FileOptions]:
-    """Columns of year, month and day become a date, and those of hour and minute a time."""
+    """Columns of year, month and day become a date, and those of hour and so on a time."""
     headers = {
         name: recognise(table.columns, name, options)
         for name in TIME_PARTS
@@ -101,7 +103,7 @@ def with_joined_parts(
     has_date = "date" in joined or "date" in columns or best_named(others, "date")
     # A whole time wins over parts that nobody named.
     is_asked = len(columns) < len(options.columns)
-    whole = "time" not in joined and not is_asked and _holds_whole_times(table, options)
+    whole = joined and not is_asked and _holds_whole_times(table, options)
     for name, (own, cells) in joined.items() if has_date and not whole else ():
         header = " ".join(own)
         table = table.drop(columns=own).assign(**{header: cells})
@@ -111,7 +113,10 @@ def with_joined_parts(
 
 def _holds_whole_times(table: pd.DataFrame, options: FileOptions) -> bool:
     samples = _candidates(table, options, "time").values()
-    return any(not cells.str.fullmatch(CLOCK_ALONE).all() for cells in samples)
+    dates = _candidates(table, options, "date").values()
+    return any(not cells.str.fullmatch(CLOCK_ALONE).all() for cells in samples) or any(
+        cells.str.contains(_NOT_MIDNIGHT).any() for cells in dates
+    )
 
 
 def long_periods(

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from itertools import pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
 import pandas as pd
 
-from geocal.pollutants import Pollutant, conversion
+from geocal.pollutants import POLLUTANTS, Pollutant, conversion
 from geocal.readings.cells import as_text
 from geocal.readings.headers import best_named, labels_end, labels_start, names_any, offset_in
 from geocal.readings.lexicon import UNITS, folded, name_and_unit, plain, pollutant_in
@@ -16,12 +17,16 @@ from geocal.settings import FileOptions
 
 # By label, the cells that follow it, by their column.
 Facts = dict[str, dict[int, str]]
-_LABELLED = ("id", "lon", "lat", "site_type", "indoor", "hidden", "parameter", "duration")
+_LABELLED = ("id", "lon", "lat", "site_type", "indoor", "hidden", "duration")
 _HOUR_ENDING = re.compile(
     r"(hour|time|period|interval)[ -]end(ing)?\b(?!\W*\d)"
     r"|end of (the |each )?(\w+ )?(hour|period|interval)"
 )
 _ZONE = re.compile(r"\b(?:utc|gmt)\b(?: ?[+-] ?\d\d?(?::?\d\d)?)?|\b(?:mez|aest|nzst|jst)\b")
+_TIME_AND_ZONE = re.compile(
+    r"(?i)(?<![+\d-])\d\d?:\d\d[:\d]* ?([ap]m )?\(?(utc|gmt|mez|aest|nzst|jst)"
+)
+_POSITION = re.compile(r"(?i) (?=(?:lat|lon|latitude|longitude) ?[:=])")
 _FIXED_ZONES = {"mez": "utc+1", "aest": "utc+10", "nzst": "utc+12", "jst": "utc+9"}
 
 
@@ -35,9 +40,17 @@ def facts_in(titles: Titles, options: FileOptions) -> Facts:
         return is_usual or plain(text) in named
 
     facts: Facts = {}
-    for row in titles:
+    for row, below in pairwise([*titles, []]):
+        if len(row) == len(below) > 1 and is_label(row[0]) and sum(map(is_label, row)) > 2:
+            # A small table of its own, with the values below the labels.
+            facts |= {
+                label: {0: c} for label, c in zip(row, below, strict=True) if c and is_label(label)
+            }
+            continue
         cells: dict[int, str] = {}
-        for place, cell in enumerate(row):
+        for place, cell in (
+            (n, part) for n, each in enumerate(row) for part in _POSITION.split(each)
+        ):
             label, _, rest = (part.strip("# ") for part in cell.replace("=", ":", 1).partition(":"))
             if is_label(label):
                 facts[label] = cells = {place: rest} if rest else {}
@@ -68,10 +81,30 @@ def id_in(titles: Titles, ids: Collection[str]) -> str | None:
     for row in reversed(titles):
         cells = {cell.rpartition(":")[2].strip() for cell in row} | set(row)
         # A bare number is as likely to count something.
-        is_about_id = names_any(row[0].partition(":")[0], "id")
+        if is_about_id := is_about_instrument(row):
+            cells.add(row[0].partition(" ")[2])
         if found := [c for c in cells if c in ids and (is_about_id or not c.isdigit())]:
             return found[0] if len(found) == 1 else None
     return None
+
+
+def is_about_instrument(row: list[str]) -> bool:
+    """Whether a title starts as `Site name:` or `Station 7` do."""
+    return any(names_any(row[0].partition(gap)[0], "id") for gap in ": ")
+
+
+def other_pollutant_in(titles: Titles, pollutant: Pollutant) -> str | None:
+    """The name of another pollutant, if the titles name it and do not mention this one."""
+    text = "\n".join(map(" ".join, titles))
+    words = re.findall(r"[\w.]+", text)
+    names = [*words, *map(" ".join, pairwise(words))]
+    if any(
+        names_any(name, pollutant.name) or pollutant_in(name) == pollutant.name for name in names
+    ):
+        return None
+    # "No. 2" is a number, so only names without digits may be of two words.
+    names = [name for name in names if " " not in name or not re.search(r"\d", name)]
+    return next((name for name in names if names_any(name, *POLLUTANTS, "so2", "nox")), None)
 
 
 def with_legend(table: pd.DataFrame, titles: Titles, options: FileOptions) -> pd.DataFrame:
@@ -109,12 +142,7 @@ def with_clock(options: FileOptions, columns: list[str], titles: Titles) -> File
         update["stamp"] = "end"
     own = name_and_unit(columns[-1])[1]
     # The zone of a time in a title, such as that of the download, need not be the table's.
-    zones = {
-        zone
-        for row in rows
-        if not re.search(r"(?<![+\d-])\d\d?:\d\d", row)
-        for zone in _zones_in(row)
-    }
+    zones = {zone for row in rows for zone in _zones_in(_TIME_AND_ZONE.sub("", row))}
     if len(zones) == 1 and own != "local":
         update["timezone"] = zones.pop()
     elif options.timezone and (own == "lst" or "local standard time" in said):

@@ -13,7 +13,7 @@ from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.readings.cells import MISSING_MARKERS, as_text
 from geocal.readings.headers import best_named, listed, rank_of, recognise
-from geocal.readings.lexicon import name_and_unit
+from geocal.readings.lexicon import name_and_unit, pollutant_in, weather_in
 from geocal.settings import FileOptions
 
 _OURS = {flag.value for flag in Flag}
@@ -35,13 +35,20 @@ def own_column(headers: pd.Index, value: str, name: str) -> str | None:
     return next((h for h in headers if h != value and _kind(h, value, name) is not None), None)
 
 
-def flag_column(headers: pd.Index, value: str, options: FileOptions) -> str | None:
+def flag_column(table: pd.DataFrame, value: str, options: FileOptions) -> str | None:
     """The header of the marks that go with the column `value`."""
+    headers = table.columns
     if "flag" in options.columns:
         return recognise(headers, "flag", options)
     free = [header for header in headers if header not in options.columns.values()]
-    # Of geocal's own flags and an agency's beside them, the first were made from the second.
-    return own_column(headers, value, "flag") or next(iter(best_named(free, "flag")), None)
+    if found := own_column(headers, value, "flag") or next(iter(best_named(free, "flag")), None):
+        return found
+    # Under any header that is about no other quantity, these two words show what a column is.
+    top = table.iloc[:100, :50].select_dtypes("str")
+    marked = top.columns[
+        top.isin(["valid", "Valid", "VALID", "invalid", "Invalid"]).any().to_numpy()
+    ]
+    return next((h for h in marked if h in free and not (pollutant_in(h) or weather_in(h))), None)
 
 
 def flags_of(

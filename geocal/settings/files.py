@@ -11,7 +11,7 @@ ColumnName = Literal[
     "id", "time", "date", "lon", "lat", "value", "parameter", "unit", "flag", "coverage",
     "rh", "temperature", "value_a", "value_b",
     "name", "site_type", "sensor_type", "indoor", "hidden", "observed_at",
-    "year", "month", "day", "hour", "minute", "position_id",
+    "year", "month", "day", "hour", "minute", "second", "position_id",
 ]  # fmt: skip
 
 

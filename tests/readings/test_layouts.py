@@ -98,6 +98,19 @@ READ = {
         "# Sensor ID: A / # Latitude = 47 / # Longitude = 8 / # Time zone: UTC+01:00 / "
         "time,pm25 / ~9,1 / ~10,3", {"positions": None}, ONE,
     ),
+    "a table of the site above": (
+        "Site,Latitude,Longitude / A,47,8 /  / time,pm25,no2,o3 / @8,1,7,7 / @9,3,7,7", {"positions": None}, ONE,
+    ),
+    "one line about the site": (
+        "Site: A Lat: 47 Lon: 8 / Made 10:30 by hand; times in GMT+1 / time,pm25,no2 / ~9,1,7 / ~10,3,7", {"positions": None}, ONE,
+    ),
+    "sections named in a sentence": (
+        "Station A / time,pm25 / @8,1 / @9,3 / Station B / time,pm25 / @8,2 / @9,4", {}, BOTH,
+    ),
+    "validity under a foreign header": ("id,time,pm25,Güte / A,@8,1,valid / A,@9,3,valid / A,@10,9,invalid", {}, ONE),
+    "parts beside a whole date and time": (
+        "Site,Date (LT),Year,Month,Day,Hour,pm25 / A,2025-03-13 08:00 AM,2025,3,13,8,1 / A,2025-03-13 09:00 AM,2025,3,13,9,3", UTC, ONE,
+    ),
     "a label that the user names": (
         "Messstelle,A / time,pm25,no2,o3,co / @8,1,7,7,7 / @9,3,7,7,7", {"columns": {"id": "Messstelle"}}, ONE,
     ),
@@ -169,9 +182,9 @@ def test_layouts(given, name):
 
 # Each is refused in these words, and is read once their advice is followed.
 ADVISED = {
-    "differ in 'MAGNITUD', which holds '8', '9'.*--columns parameter=MAGNITUD": (
-        "id,time,MAGNITUD,value / A,@8,8,50 / A,@8,9,1 / A,@9,8,60 / A,@9,9,3",
-        {}, {"columns": {"parameter": "MAGNITUD"}, "parameter": "9"}, ONE,
+    "differ in 'Kennzahl', which holds '8', '9'.*--columns parameter=Kennzahl": (
+        "id,time,Kennzahl,value / A,@8,8,50 / A,@8,9,1 / A,@9,8,60 / A,@9,9,3",
+        {}, {"columns": {"parameter": "Kennzahl"}, "parameter": "9"}, ONE,
     ),
     "differ in 'Standort'.*--columns id=Standort": (
         "location,Standort,time,pm25 / A,A,@8,1 / A,B,@8,2 / A,A,@9,3 / A,B,@9,4",
@@ -188,8 +201,11 @@ ADVISED = {
         "id,time,Inquinante,Valore / A,@8,NO2,1 / A,@9,NO2,3",
         {"columns": {"value": "Valore"}}, {"pollutant": "no2"}, ONE,
     ),
-    "'Parameter' holds 'NO2', but not PM2.5": (
-        "Parameter: NO2 / time,A,B / @8,1,2 / @9,3,4", {}, {"pollutant": "no2"}, BOTH,
+    "from the title.*holds 'Nitrogen dioxide', but not PM2.5": (
+        "Nitrogen dioxide, hourly / time,A,B / @8,1,2 / @9,3,4", {}, {"pollutant": "no2"}, BOTH,
+    ),
+    "To ignore it, give --columns parameter=": (
+        "NO2 and dust / id,time,value / A,@8,1 / A,@9,3", {}, {"columns": {"parameter": ""}}, ONE,
     ),
     "'QC' marks readings with '1', '4'.*--valid": (
         "id,time,pm25,QC / A,@8,1,1 / A,@9,3,1 / A,@10,9,4", {}, {"valid": "1"}, ONE,
@@ -277,6 +293,11 @@ def test_files_of_different_series_are_not_averaged(given):
         read(**files[0] | {"source": [each["source"] for each in files]})
 
 
+def test_a_files_name_does_not_join_the_stations_in_it(given):
+    with refusal("no column 'id'"):
+        read(**given("Station X / time,pm25 / @8,1 / Station Y / time,pm25 / @9,2", "A.csv"))
+
+
 def test_a_named_column_must_be_in_every_file(given):
     files = [given(f"id,time,pm25,{name} / A,@8,1,2", f"{name}.csv") for name in ("Dust", "z")]
     for order in files, files[::-1]:
@@ -314,6 +335,8 @@ def test_indoors_under_other_headers(given, tmp_path, header, outside, inside):
     [
         ("Temperature (°F) raw,Humidity (%) raw,Humidity (%) corrected", "50,40,45"),
         ("tempF,Ambient RH", "50,40"),
+        ("Temperature_degF,RH_pct", "50,40"),
+        ("Temp,Temp unit,RH", "50,F,40"),
         ("temperature,humidity", "283.15,40"),
         ("box_temp,Air Temp,rh_avg", "30,10,40"),
     ],
