@@ -49,17 +49,20 @@ class Periods:
         self.step = min(usual_step(table.dropna(how="all").index), DAY)
         padded = np.vstack([np.full(table.shape[1], np.nan), table])
         self._sums, self._counts = np.nancumsum(padded, axis=0), np.isfinite(padded).cumsum(axis=0)
+        self._ends = table.min().to_numpy(), table.max().to_numpy()
 
     def means(self, starts: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DataFrame:
         """One row for each start. A mean of under 75% of its period is NaN."""
+        return pd.DataFrame(self.values(starts, length), starts, self.table.columns)
+
+    def values(self, starts: pd.DatetimeIndex, length: pd.Timedelta) -> np.ndarray:
+        """The `means`, without the cost of a table."""
         first, last = (self.table.index.searchsorted(edge) for edge in (starts, starts + length))
         counts = self._counts[last] - self._counts[first]
         needed = COMPLETENESS * max(length // self.step, 1) if self.step else 1
         means = (self._sums[last] - self._sums[first]) / np.where(counts >= needed, counts, np.nan)
         # Running sums leave rounding noise, which would make a constant column vary.
-        return pd.DataFrame(means, starts, self.table.columns).clip(
-            self.table.min(), self.table.max(), axis="columns"
-        )
+        return np.clip(means, *self._ends)
 
     def starts(self, length: pd.Timedelta, phase: pd.Timedelta = NO_TIME) -> pd.DatetimeIndex:
         """The periods that have a row."""
@@ -166,12 +169,17 @@ def clock_offset(sensor: Periods, reference: Periods, unzoned: str | None = None
     starts = slower.starts(length, slower.phase())
     starts = starts[:: len(starts) // 5000 + 1]
 
-    def changes(periods: Periods, shift: pd.Timedelta) -> np.ndarray:
-        at = starts if periods is slower else starts + direction * shift
-        return periods.means(at + length, length).to_numpy() - periods.means(at, length).to_numpy()
+    def changes(periods: Periods, at: pd.DatetimeIndex) -> np.ndarray:
+        return periods.values(at + length, length) - periods.values(at, length)
+
+    fixed = changes(slower, starts)
 
     def explained(shift: pd.Timedelta) -> float:
-        table = np.c_[changes(sensor, shift), changes(reference, shift)[:, 0]]
+        own, truth = (
+            fixed if periods is slower else changes(periods, starts + direction * shift)
+            for periods in (sensor, reference)
+        )
+        table = np.c_[own, truth[:, 0]]
         table = table[np.isfinite(table).all(axis=1)]
         if len(table) < 2 * FEWEST_ROWS + 5 * table.shape[1]:
             return 0.0
