@@ -32,6 +32,7 @@ from geocal.readings.headers import best_named, only
 from geocal.readings.lexicon import unit_in
 from geocal.readings.shapes import hour_columns
 from geocal.readings.units import temperature_unit
+from geocal.readings.validity import flag_column, flags_of
 from geocal.settings import FileOptions
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,13 @@ class _File:
                 {name: parse_numbers(self.cells, h, self.options) for name, h in headers.items()}
             )
             return table.where(stated_flags(self.cells, self.options) == Flag.OK, axis="index")
+
+    def marked_bad(self, name: str, flag: str) -> pd.Series:
+        """Which readings of a column the provider's own marks reject."""
+        header = self.header(name, flag)
+        with naming_errors(self.origin):
+            marks = flag_column(self.cells.columns, header, self.options)
+            return flags_of(self.cells, marks, header, self.options) != Flag.OK
 
     def for_csv(self) -> pd.DataFrame:
         """The cells as they were written, except that decimal commas become points."""
@@ -322,14 +330,18 @@ def _joined(files: list[_File], names: Mapping[str, str], notes: list[str]) -> p
     _units(files, names)
     if undated := table[TIME].isna().sum():
         notes.append(f"Rows left out because their time cannot be read: {undated:,}.")
-    for name in names:
+    for name, flag in names.items():
+        bad = pd.concat([file.marked_bad(name, flag) for file in files], ignore_index=True)
+        if count := table[name][bad].count():
+            notes.append(f"Readings of {name} left out because they are marked as bad: {count:,}.")
+        table[name] = table[name].mask(bad)
         found = placeholders(table[name])
         if found.any():
             markers = ", ".join(f"{value:g}" for value in table[name][found].unique())
             notes.append(f"{markers} in {name} is taken as missing: {found.sum():,} in all.")
         table[name] = table[name].mask(found)
         if table[name].isna().all():
-            raise InputError(f"The column {name!r} holds no readings. Check {names[name]}.")
+            raise InputError(f"The column {name!r} holds no readings. Check {flag}.")
     return table.dropna(subset=TIME).drop_duplicates().sort_values(TIME, kind="stable")
 
 

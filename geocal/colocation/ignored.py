@@ -10,7 +10,7 @@ import pandas as pd
 from geocal.errors import InputError
 from geocal.readings import parse_times
 from geocal.readings.containers import Container
-from geocal.readings.headers import best_named
+from geocal.readings.validity import flag_column
 from geocal.settings import FileOptions
 
 # Columns that only maps read. A model's own are named with `inputs`, and described with `roles`.
@@ -37,7 +37,7 @@ def effects(
         sentence = (
             '`valid` has no effect: name the column of marks with `columns={"flag": HEADER}`.'
         )
-        found[sentence] = "flag" in options.columns or bool(best_named(cells.columns, "flag"))
+        found[sentence] = any(flag_column(cells.columns, h, options) for h in cells.columns[:100])
     if options.sheet is not None:
         is_text = {".csv", ".tsv", ".txt"} & {each.lower() for each in origin.name.suffixes}
         found[

@@ -140,3 +140,16 @@ def test_a_missing_zone_is_made_up_for_where_the_readings_leave_no_doubt(offset)
 def test_one_sides_files_must_all_have_a_zone_or_none():
     with refusal("have no zone, while those in"):
         read([FINE[:500], in_utc(FINE[500:])])
+
+
+def test_readings_that_the_provider_marks_as_bad_are_left_out():
+    marks = np.where(np.arange(50) < 7, "invalid", "valid")
+    campaign = read(FINE[:50].assign(no2_flag=marks))
+    assert campaign.complete.tolist() == list(range(7, 50))
+    assert "no2_ppb left out because they are marked as bad: 7" in campaign.notes[0]
+    coded = FINE[:50].assign(flag=np.where(np.arange(50) < 7, "X", "K"))
+    with refusal("--valid"):
+        read(coded)
+    for remedy, rows in ({"valid": "K"}, 43), ({"columns": {"flag": ""}}, 50):
+        campaign = read(coded, options=FileOptions(**remedy))
+        assert (len(campaign.complete), campaign.ignored) == (rows, set())
