@@ -42,7 +42,7 @@ CARRY_OVER_HOURS = 6
 # Columns that serve the method and the summary, and are not part of the result.
 WORKING_COLUMNS = (
     *("key", "keep", "weight", "typical", "departure", "local", "clearance_m", "problem", "hours"),
-    *("collocated", "usual", "last", "moved"),
+    *("collocated", "usual", "last", "moved", "elevation"),
 )
 NOTES: dict[Caveat, str] = {
     "no_sensors": "No sensor could be used, so this map is from the stations alone.",

@@ -5,12 +5,14 @@ leave no doubt count, unless the user has named the column. Privacy goes the oth
 is hidden, or indoors, unless its cell plainly says that it is not.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
 from geocal.flags import Flag
-from geocal.readings.cells import MISSING_MARKERS, as_text, is_missing
+from geocal.readings.cells import MISSING_MARKERS, as_text, is_missing, numbers
 from geocal.readings.headers import best_named, names_any, rank_of, recognise
 from geocal.readings.lexicon import NAMES, plain
 from geocal.readings.validity import flags_of
@@ -18,6 +20,8 @@ from geocal.settings import FileOptions
 from geocal.spreadsheet import unescaped
 
 _NO = (*MISSING_MARKERS, "false", "0", "0.0", "no", "n", "f")
+# A bare altitude is in feet at PurpleAir, and worked out from the pressure at Sensor.Community.
+_ELEVATION = re.compile("elev(ation)?|(elev|elevation|alt|altitude)(m|masl|metres|meters|ft|feet)")
 _INDOORS = ("indoor", "indoors", "inside")
 _OUTDOORS = ("outdoor", "outdoors", "outside")
 
@@ -67,6 +71,8 @@ def descriptions(table: pd.DataFrame, options: FileOptions, role: str | None) ->
     for name in "site_type", "sensor_type", *(["name"] if role == "stations" else []):
         if (text := _words(table, name, options)) is not None:
             found[name] = text.mask(text == "")
+    for heights, metres in _elevation_column(table, options).items():
+        found["elevation"] = metres * numbers(table[[heights]].iloc[:, 0], options)
     if "feed" in table:
         found["feed"] = as_text(table[["feed"]].iloc[:, 0]).replace("", None)
     for name, is_marked in ("indoor", is_indoor), ("hidden", is_hidden), ("id_is_name", is_hidden):
@@ -116,8 +122,18 @@ def description_columns(
     found |= {
         n: list(_candidates(table, n, options)) for n in ("indoor", "hidden", "id_is_name", "feed")
     }
+    found["elevation"] = list(_elevation_column(table, options))
     found["indoor"] += placement_columns(table, options)
     return {name: headers for name, headers in found.items() if headers}
+
+
+def _elevation_column(table: pd.DataFrame, options: FileOptions) -> dict[str, float]:
+    """Its header, if there is one, and the metres in its unit."""
+    if "elevation" in options.columns:
+        headers = list(_candidates(table, "elevation", options))
+    else:
+        headers = [header for header in table.columns if _ELEVATION.fullmatch(plain(header))]
+    return {h: 0.3048 if plain(h).endswith(("ft", "feet")) else 1 for h in headers[:1]}
 
 
 def _candidates(table: pd.DataFrame, name: str, options: FileOptions) -> pd.DataFrame:

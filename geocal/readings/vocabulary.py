@@ -18,6 +18,7 @@ MEASURED_COLUMNS = (
 DESCRIPTIVE_COLUMNS = (
     "name",  # a station's name; owners' names for their sensors are never read
     "site_type",  # a station's setting as the agency words it, such as "traffic"
+    "elevation",  # m above sea level
     "sensor_type",  # each type is calibrated separately
     "source",  # the name of the feed or file, set by geocal
     "indoor",  # bool

@@ -9,7 +9,7 @@ from geocal.settings.base import Settings, TimeZone
 
 ColumnName = Literal[
     "id", "time", "date", "lon", "lat", "value", "parameter", "unit", "flag", "coverage",
-    "rh", "temperature", "value_a", "value_b",
+    "rh", "temperature", "elevation", "value_a", "value_b",
     "name", "site_type", "sensor_type", "indoor", "hidden", "observed_at",
     "year", "month", "day", "hour", "minute", "second", "position_id",
 ]  # fmt: skip

@@ -55,8 +55,9 @@ class BuddyCheck:
 
         `typical` is the median level of its buddies, and `departure` its own less theirs. `weight`
         is its say in a pool. A `seconded` sensor is high, as a neighbour is too; one that is
-        `local` is high, and only its own place confirms it. `clearance_m` is how far away the nearest
-        sensor is that contradicts a high one. `trend` is the part of each level that is expected.
+        `local` is high, and only its own place confirms it. `clearance_m` is how far away the
+        nearest sensor is that contradicts a high one. `trend` is the part of each level that is
+        expected.
         """
         found = Points(
             {name: np.full(sensors.size, np.nan) for name in ("typical", "departure", "score")},
