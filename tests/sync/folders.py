@@ -1,11 +1,16 @@
 """Looking at folders, and stopping a copy midway."""
 
+import os
+import signal
+import sys
 from contextlib import contextmanager
 from itertools import count
 
 import pytest
 
+from geocal.cli import main
 from geocal.sync.store import Store
+from tests.runner.processes import python_process
 
 
 def shown(folder):
@@ -19,7 +24,7 @@ class Killed(BaseException):
 
 
 @contextmanager
-def killed_after(changes):
+def killed_after(changes, kill=lambda: None):
     """Let so many writes and deletions through. Yields a list that is not empty if one was not."""
     made, refused = count(), []
 
@@ -27,6 +32,7 @@ def killed_after(changes):
         def attempt(*arguments):
             if next(made) >= changes:
                 refused.append(arguments[1])
+                kill()
                 raise Killed
             return change(*arguments)
 
@@ -39,3 +45,14 @@ def killed_after(changes):
             yield refused
         except Killed:
             pass
+
+
+def sigkilled_after(changes, *words):
+    """Run a command that dies at once, with requests under way, after beginning so many changes."""
+    with python_process("tests.sync.folders", changes, *words) as process:
+        assert process.wait() == -signal.SIGKILL, process.communicate()
+
+
+if __name__ == "__main__":
+    with killed_after(int(sys.argv.pop(1)), lambda: os.kill(os.getpid(), signal.SIGKILL)):
+        main()

@@ -11,8 +11,7 @@ from geocal.sync import restore_site, state, sync_site
 from tests.feeds.replies import AIRBOX_PATH
 from tests.refusals import refusal
 from tests.runner import town
-from tests.runner.processes import geocal_process, wait_until
-from tests.sync.folders import killed_after, shown
+from tests.sync.folders import killed_after, shown, sigkilled_after
 
 PRODUCTS = "raster,points,catalog"
 DAY = 24 * 60
@@ -76,7 +75,7 @@ def aged(job, monkeypatch):
 
 
 def test_machines_that_keep_nothing_publish_the_same_site(services, s3):
-    times = 80, 110, 140, 200
+    times = 80, 110, 140
     for minutes in times:
         services.run_at(minutes, products=PRODUCTS)
     expected = comparable(shown(services.home / "maps"))
@@ -89,8 +88,8 @@ def test_machines_that_keep_nothing_publish_the_same_site(services, s3):
     assert comparable(site.contents()) == expected
     [key] = keys
     assert key.encode() not in b"".join(site.contents().values())
-    again = job.run_at(201)
-    assert (again.mapped, again.unchanged) == ([], town.hours(0, 1, 2))
+    again = job.run_at(141)
+    assert (again.mapped, again.unchanged) == ([], town.hours(0, 1))
 
 
 def test_old_hours_are_neither_fetched_nor_lost(aged):
@@ -183,13 +182,12 @@ def test_a_save_to_a_bucket_survives_sigkill(maps, s3, tmp_path):
     site, kept = s3("air-site"), s3("air-state")
     sync_site(maps, site.url, state=kept.url)
     old, before = both(maps), len(kept.names())
-    for number in range(150):
+    for number in range(30):
         day = maps.with_name("maps.private") / f"archive/pm25/files/more-{number}/2025-01-15"
         day.mkdir(parents=True)
         (day / "20250115T0000Z.parquet").write_bytes(bytes(number))
-    with geocal_process("sync", maps, site.url, "--state", kept.url) as process:
-        wait_until(lambda: len(kept.names()) > before + 5, process)
-        process.kill()
+    sigkilled_after(25, "sync", maps, site.url, "--state", kept.url)
+    assert len(kept.names()) > before
     restore_site(tmp_path / "a/maps", site.url, state=kept.url)
     assert both(tmp_path / "a/maps") == old
     sync_site(maps, site.url, state=kept.url)

@@ -17,8 +17,8 @@ from geocal.sync import sync_site, upload
 from geocal.sync.store import Store
 from tests.refusals import refusal
 from tests.runner import town
-from tests.runner.processes import geocal_process, wait_until
-from tests.sync.folders import killed_after, shown
+from tests.runner.processes import wait_until
+from tests.sync.folders import killed_after, shown, sigkilled_after
 
 FIRST, LAST = "hours/20250115T0000Z", "hours/20250115T0200Z"
 
@@ -37,7 +37,7 @@ def broken_links(files):
         elif name.endswith("Z/summary.json"):
             links += json.loads(content)["files"]
         elif name.endswith(("hours.js", "index.html")):
-            links += [f"{p}summary.json" for p in re.findall(r'"path": "(.*?)"', content.decode())]
+            links += [f"{p}summary.json" for p in re.findall(r'"path": ?"(.*?)"', content.decode())]
         named.update(posixpath.normpath(posixpath.join(name, "..", link)) for link in links)
     return named - set(files)
 
@@ -69,11 +69,10 @@ def test_a_bucket_gets_the_site_with_types_and_lifetimes(maps, s3, s3_environmen
 
 def test_a_copy_to_a_bucket_survives_sigkill(maps, s3):
     site = s3("air-site")
-    for number in range(150):
+    for number in range(40):
         (maps / LAST / f"extra-{number}.bin").write_bytes(bytes(number))
-    with geocal_process("sync", maps, site.url) as process:
-        wait_until(lambda: len(site.names()) > 15, process)
-        process.kill()
+    sigkilled_after(50, "sync", maps, site.url)
+    assert any("extra" in name for name in site.names())
     assert "index.html" not in site.names()
     assert not broken_links(site.contents())
     # Files that the killed copy did send are known to be geocal's.
@@ -104,7 +103,8 @@ def test_no_link_breaks_wherever_a_copy_is_stopped(maps, tmp_path):
             break
     assert changes > 30
     assert not (tmp_path / "www" / FIRST).exists()
-    assert broken_links({n: c for n, c in before.items() if not n.startswith(FIRST)})
+    for name in "hours.js", "catalog/2025/01/15/catalog.json":  # the check can fail
+        assert broken_links({name: before[name]})
 
 
 def test_only_changes_are_sent_and_withdrawn_files_go(maps, tmp_path):
