@@ -14,6 +14,9 @@ from typer.testing import CliRunner
 import geocal
 from geocal.cli import app
 from geocal.colocation import simulate_colocation
+from tests.onboarding.conftest import world  # noqa: F401
+from tests.onboarding.world import point_feeds_at, serve_sofia
+from tests.sync.conftest import s3, s3_environment  # noqa: F401
 
 TOP = Path(__file__).parents[1]
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
@@ -87,9 +90,18 @@ def test_commands_run(page, desk, tmp_path, monkeypatch, request):
             raw = request.getfixturevalue("shared") / "data/networks/taiwan/raw"
             shutil.copy(next(raw.glob("last-all-airbox*")), "last-all-airbox.json.gz")
             shutil.copy(next(raw.glob("last-all-epa*")), "last-all-epa.json")
+        if any(word.startswith("s3://") for word in words):
+            request.getfixturevalue("s3")
+        if words[0] == "init":
+            serve_sofia(server := request.getfixturevalue("world"))
         # Help comes after the flags are parsed, so a flag that does not exist still fails.
         done = CliRunner().invoke(app, words + ["--help"] * bool(ONLY_PARSED & set(words)))
         assert done.exit_code == 0, (words, done.output, done.exception)
+        if words[0] == "init":
+            point_feeds_at(server, Path(words[words.index("--out") + 1]))
+    if page.name == "tutorial.md":
+        site = request.getfixturevalue("s3")("air-site", "sofia")
+        assert "Sofia" in site.get("index.html")["Body"].read().decode()
 
 
 @pages_with(lambda page: True)
