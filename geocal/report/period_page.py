@@ -27,7 +27,7 @@ WORST_HOURS = 5
 # this much. [µg/m³]
 HARM_SHARE, HARM_LEAST = 0.2, 1
 CAVEATS = {
-    "no_sensors": "had no usable sensor, and rest on the stations alone",
+    "no_sensors": "had no usable sensor, so only the stations were mapped",
     "no_stations": "had no usable station to calibrate against",
     "stations_doubted": "had stations whose readings were in doubt",
     "conflict": "had sensors and stations that contradicted each other",
@@ -115,7 +115,7 @@ def _summary(period: PeriodView) -> list[Block]:
     caveats = [
         Notice(
             f"{hours:,} of the {counted(mapped, 'map')} {CAVEATS.get(word, f'noted {word}')}. "
-            "They count toward the means."
+            "Such hours count toward the means."
         )
         for word, hours in period.caveats.most_common()
     ]
