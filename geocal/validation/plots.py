@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from geocal.aggregate.cartography import INK, draw_outlines, draw_scale_bar
 from geocal.htmlreport import literal
 from geocal.mapping.intervals import COVERAGE
 from geocal.report import drawing
@@ -31,7 +31,7 @@ def plot_ratios(found: Validation) -> Figure:
     right = max(min(np.nanmax(ends), 1), ends[:, 0].max(), 0) + 0.08
     for axes, table in zip(panels, periods.values(), strict=True):
         places = np.arange(len(table))
-        axes.axvline(0, color=drawing.INK, lw=1)
+        axes.axvline(0, color=INK, lw=1)
         axes.hlines(places, table.ratio_low - 1, table.ratio_high - 1, color=drawing.HELD_OUT)
         axes.plot(table.ratio - 1, places, "o", color=drawing.HELD_OUT)
         axes.set_yticks(places, [title_of(name).replace(" of ", " of\n") for name in table.index])
@@ -56,7 +56,7 @@ def plot_agreement(found: Validation) -> Figure:
             axes.hexbin(x, y, gridsize=60, mincnt=1, extent=(*span, *span), **shades)
         else:
             axes.scatter(x, y, 12, drawing.HELD_OUT, alpha=0.55, linewidths=0)
-        axes.axline((0, 0), slope=1, color=drawing.INK, lw=0.8)
+        axes.axline((0, 0), slope=1, color=INK, lw=0.8)
         axes.set(xlim=span, ylim=span, xlabel=f"Hidden station ({unit})", ylabel=f"Map ({unit})")
     return figure
 
@@ -76,15 +76,16 @@ def plot_stations(found: Validation) -> Figure:
         (scores["bias"], "RdBu_r", Normalize(-widest, widest), f"Map minus station ({unit})"),
         (100 * scores["coverage"], "YlOrRd_r", Normalize(50, 100 * COVERAGE), "Readings held (%)"),
     )
-    rings = shapely.get_rings(shapely.get_parts(outline.simplify((east - west) / 1000)))
+    margin = max(east - west, north - south) / 25
     size = float(np.clip(2500 / len(stations), 16, 110))
     for axes, (values, colours, norm, label) in zip(panels, layers, strict=True):
-        for ring in rings:
-            axes.plot(*shapely.get_coordinates(ring).T, color=drawing.PLAIN, lw=0.6)
+        draw_outlines(axes, outline.simplify(margin / 40))
+        # With room below for the scale bar.
+        axes.update_datalim([(west, south - 2.5 * margin), (east, north)])
         style: dict[str, Any] = {
             "cmap": colours,
             "norm": norm,
-            "edgecolors": drawing.INK,
+            "edgecolors": INK,
             "linewidths": 0.5,
         }
         dots = axes.scatter(stations["x"], stations["y"], size, values, zorder=3, **style)
@@ -93,6 +94,7 @@ def plot_stations(found: Validation) -> Figure:
         bar.ax.tick_params(labelsize=9)
         axes.set_aspect("equal", adjustable="datalim")
         axes.set_axis_off()
+        draw_scale_bar(axes, area.metric_crs)
         if len(stations) <= MOST_LABELS:
             _name(axes, stations)
     return figure
@@ -129,7 +131,7 @@ def plot_days(found: Validation) -> Figure:
                 held.plot(days.index, days["coverage"], **style)
     error.set(ylabel=f"RMSE ({found.pollutant.unit})", ylim=(0, 1.4 * error.get_ylim()[1]))
     error.legend(fontsize=8, frameon=False, loc="upper left")
-    held.axhline(COVERAGE, color=drawing.INK, lw=0.8)
+    held.axhline(COVERAGE, color=INK, lw=0.8)
     held.set(ylabel="Readings held", ylim=(0, 1.04))
     held.yaxis.set_major_formatter(PercentFormatter(1))
     first, last = found.tested["day"].min(), found.tested["day"].max()
@@ -165,4 +167,4 @@ def _name(axes: Axes, stations: pd.DataFrame) -> None:
     for name, x, y in stations[["x", "y"]].itertuples():
         short = name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…"
         place: dict[str, Any] = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
-        axes.annotate(literal(short), (x, y), fontsize=7.5, color=drawing.INK, zorder=4, **place)
+        axes.annotate(literal(short), (x, y), fontsize=7.5, color=INK, zorder=4, **place)

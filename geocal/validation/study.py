@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from geocal.aggregate.limits import LIMITS
 from geocal.errors import InputError, NothingToMap
 from geocal.mapping.folds import FOLDS
 from geocal.runner.job import Track
@@ -19,7 +20,8 @@ from geocal.validation.readings import read_dataset
 from geocal.validation.result import Validation
 from geocal.validation.splits import KEY, assign_folds, station_hours
 
-WHO_DAILY = {"pm25": 15, "pm10": 45, "no2": 25, "o3": 100}
+# Ozone has no daily guideline. This is the WHO's for eight hours. [µg/m³]
+OZONE_THRESHOLD = 100
 
 
 def validate_inputs(
@@ -54,7 +56,9 @@ def validate_inputs(
         raise InputError(f"`folds` must be a whole number from 2 up, not {folds}.")
     if not isinstance(workers, int) or workers < 1:
         raise InputError(f"`workers` must be a whole number from 1 up, not {workers}.")
-    threshold = WHO_DAILY[inputs.pollutant.name] if threshold is None else threshold
+    if threshold is None:
+        guidelines = LIMITS["who"].get(inputs.pollutant.name)
+        threshold = guidelines[0].daily if guidelines else OZONE_THRESHOLD
     if not 0 < threshold < math.inf:
         raise InputError(f"`threshold` must be above 0 {inputs.pollutant.unit}, not {threshold}.")
     if out is not None:

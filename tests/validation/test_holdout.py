@@ -32,6 +32,7 @@ def moved(stations, name, lon, lat):
 def test_every_method_has_every_station_hour(tables, found):
     columns = ["method", "id", "time", "observed", "estimate", "low", "high"]
     assert list(found.predictions) == columns
+    assert found.threshold == 15
     assert list(found.predictions.method.unique()) == METHODS
     expected = tables[1].set_index(["id", "time"]).pm25.sort_index()
     for _, rows in found.predictions.groupby("method"):

@@ -4,7 +4,7 @@ import pytest
 from geocal.htmlreport import Plot
 from geocal.validation import plots
 from tests.printing import assert_prints_whole
-from tests.report.pages import dots, panels, words
+from tests.report.pages import panels, words
 from tests.validation.cases import made_up, noise
 
 SPREADS = {"auto": 5, "paper": 9, "kriging": 7, "idw": 8, "raw": 6}
@@ -34,4 +34,6 @@ def test_the_station_maps_show_each_score_at_its_station():
     shown = scores.rmse, scores.bias, 100 * scores.coverage
     for axes, values in zip(panels(figure), shown, strict=True):
         expected = np.column_stack([found.stations.x, found.stations.y, values])
-        assert sorted(map(tuple, dots(axes))) == sorted(map(tuple, expected))
+        dots = axes.collections[-1]
+        drawn = np.column_stack([dots.get_offsets(), dots.get_array()])
+        assert sorted(map(tuple, drawn)) == sorted(map(tuple, expected))
