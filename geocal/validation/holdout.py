@@ -18,16 +18,17 @@ from threadpoolctl import threadpool_limits
 from geocal.area import project
 from geocal.errors import GeocalError, NothingToMap
 from geocal.flags import Flag
+from geocal.mapping.calibration import Cache
 from geocal.mapping.fusion import SensorFusion
 from geocal.mapping.grid import Grid
-from geocal.mapping.hour import Cache, map_hour
+from geocal.mapping.hour import map_hour
 from geocal.mapping.method import Method
 from geocal.mapping.qc.basic import locate
 from geocal.mapping.window import HourReadings, Window
 from geocal.neighbours import nearest, positions
 from geocal.runner.workers import LONGEST_BLOCK_HOURS, WINDOWS_WORKERS, _follow_parent
 from geocal.sources.dataset import Dataset
-from geocal.validation.methods import RAW
+from geocal.validation.methods import RAW, STATIONS_ALONE
 from geocal.validation.splits import KEY
 
 LAYERS = ("estimate", "low", "high")
@@ -127,14 +128,13 @@ class _Fold:
         self._shown = {hour: self._shown.get(hour) or self._hide(hour) for hour in window.hours}
         window = replace(window, hours=tuple(self._shown[hour] for hour in window.hours))
         stations = _usable(self._trial, window.hours[0].stations)
-        latest = replace(window.hours[0], sensors=pd.DataFrame(), stations=stations)
-        alone = replace(window, hours=(latest,))
+        alone = replace(window, hours=(HourReadings(stations=stations),))
         lon, lat = targets["lon"].to_numpy(), targets["lat"].to_numpy()
 
         columns = {"station_m": _nearest_m(stations, targets)}
         for name, method in self._trial.methods.items():
             is_default = isinstance(method, SensorFusion)
-            given = window if method.uses_sensors or method.window_hours else alone
+            given = window if name not in STATIONS_ALONE else alone
             with suppress(NothingToMap):
                 # The others take their intervals from errors at the stations that they are shown.
                 result = map_hour(

@@ -38,6 +38,7 @@ def methods_of(inputs: Inputs) -> dict[str, Method]:
     with_sensors = (
         method_for(inputs.region.method.model_copy(update={"name": method.name}))
         for method in (SensorFusion, PaperMethod)
+        if inputs.region.sensors or method.fills_gaps
     )
     methods = {inputs.method.name: inputs.method}
     for method in *with_sensors, FarKriging(), FarIDW():

@@ -140,7 +140,12 @@ def _concentrations(found: Validation) -> list[Block]:
 def _distances(found: Validation) -> list[Block]:
     tested, cells = found.tested, found.grid.centres
     typical_m = np.median(nearest(positions(found.stations), cells[:: len(cells) // 10**5 + 1])[0])
-    columns = ["stations", *IN_GROUPS]
+    kinds = {"station": "To the nearest station shown", "sensor": "To the nearest usable sensor"}
+    tables = [
+        _table(bands, "Distance", ["stations", *IN_GROUPS], caption)
+        for kind, caption in kinds.items()
+        if len(bands := found.by(f"{kind}_distance"))
+    ]
     return [
         f"A hidden station was typically {tested['station_m'].median() / 1000:.1f} km from the "
         f"nearest station shown. A cell of the map is typically {typical_m / 1000:.1f} "
@@ -148,8 +153,7 @@ def _distances(found: Validation) -> list[Block]:
         Plot(
             plots.plot_distances(found), "Hourly error by the distance to the nearest instrument."
         ),
-        _table(found.by("station_distance"), "Distance", columns, "To the nearest station shown"),
-        _table(found.by("sensor_distance"), "Distance", columns, "To the nearest usable sensor"),
+        *tables,
     ]
 
 
@@ -184,6 +188,8 @@ def _protocol(found: Validation) -> list[Block]:
         "errors at one station, and errors on one day, go together. They speak for places like "
         "the stations’ and for weather like this period’s.",
     ]
+    if found.region.has_grids:
+        blocks.append("The default had the region’s gridded inputs. The other methods take none.")
     if absent := [title_of(name) for name, part in found.mapped.items() if not part]:
         blocks.append(f"Left out, with no value at any hidden station: {', '.join(absent)}.")
     if found.restricted:

@@ -102,8 +102,8 @@ def plot_stations(found: Validation) -> Figure:
 
 def plot_distances(found: Validation) -> Figure:
     """Error by the distance to the nearest station shown, and to the nearest sensor."""
-    kinds = {"station": "By distance to a station", "sensor": "By distance to a sensor"}
-    figure, panels = _panels(found, list(kinds.values()), 3.2)
+    kinds = ["station", "sensor"] if RAW in found.mapped else ["station"]
+    figure, panels = _panels(found, [f"By distance to a {kind}" for kind in kinds], 3.2)
     for axes, kind in zip(panels, kinds, strict=True):
         for name, style in _lines(found).items():
             if len(bands := found.by(f"{kind}_distance", name)):

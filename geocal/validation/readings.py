@@ -1,5 +1,6 @@
 """A region's readings, from its files or its archive, leaving its own folders as they are."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,13 +30,12 @@ def read_dataset(
     check_span(start, end, inputs.timezone)
     home = region.out or region.private
     folder = OutputFolder(home, region.private) if home else None
+    inputs = replace(inputs, archive=scratch / "archive")
     stored = {s.name for s in inputs.sources if s.is_feed or from_archive}
     sources = _archived(inputs, folder, stored, start, end) if stored else {}
 
     tables = {source.role: source.table for source in inputs.sources}
-    if files := [
-        s for s in sources_of(region, scratch / "archive", tables) if s.name not in stored
-    ]:
+    if files := [s for s in sources_of(region, inputs.archive, tables) if s.name not in stored]:
         read = inputs.read_files(files, start, end, None, scratch)
         sources |= {ingest.source.name: ingest.commit(Clock()) for ingest in read.ingests}
         timezone, grid = read.timezone, read.grid
@@ -47,11 +47,7 @@ def read_dataset(
     check_span(start, end, timezone)
 
     ordered = [sources[source.name] for source in inputs.sources]
-    # Only read: the archive is `geocal run`'s to write.
-    archived = replace(inputs, archive=folder.private / "archive") if folder else inputs
-    dataset = (archived if from_archive else inputs).dataset(
-        ordered, timezone, grid=grid, from_archive=from_archive
-    )
+    dataset = inputs.dataset(ordered, timezone, grid=grid, from_archive=from_archive)
     if files:
         warn_of_shift(dataset)
     if folder:
@@ -76,6 +72,10 @@ def _archived(
             f"There is no archive in {folder.private}. Fill it with geocal run first, or check "
             "`maps` and `private`."
         )
+    # Past fields of a background may exist only there. Reading can add to them, so they are copied.
+    grids = replace(inputs, archive=archive).grid_archive
+    if grids and grids.is_dir() and inputs.grid_archive:
+        shutil.copytree(grids, inputs.grid_archive)
     return {
         source.name: source.from_archive(start and start - inputs.reach_back, end)
         for source in sources_of(inputs.region, archive, {})

@@ -9,6 +9,7 @@ import pandas as pd
 
 from geocal.aggregate.limits import LIMITS
 from geocal.errors import InputError, NothingToMap
+from geocal.grids.layers import Layers
 from geocal.mapping.folds import FOLDS
 from geocal.runner.job import Track
 from geocal.sources.inputs import Inputs
@@ -72,7 +73,8 @@ def validate_inputs(
             raise InputError(
                 "No hour in that span has both sensors and stations. Check `start` and `end`."
             )
-        alone = replace(dataset, sources=tuple(s for s in dataset.sources if s.role == "stations"))
+        own = tuple(source for source in dataset.sources if source.role == "stations")
+        alone = replace(dataset, sources=own, layers=Layers())
         readings = station_hours((alone.readings(h).stations for h in hours), grid.area, reach_m)
         stations = assign_folds(readings, folds, blocks)
         targets = readings[readings["inside"]].merge(stations[[*KEY, "label", "site", "fold"]])
@@ -81,7 +83,8 @@ def validate_inputs(
         finished = zip(track(trial.hours), predict_hours(trial, workers), strict=True)
         predicted = targets.join(pd.concat(table for _, table in finished))
 
-    rows, mapped = _common_rows(predicted, [*methods, RAW], dataset.timezone)
+    names = [*methods, RAW] if inputs.region.sensors else [*methods]
+    rows, mapped = _common_rows(predicted, names, dataset.timezone)
     region, sources = inputs.region, dataset.provenance
     found = Validation(
         rows, stations, mapped, len(targets), region, grid, sources, float(threshold), blocks
@@ -98,12 +101,16 @@ def _common_rows(
     predicted = predicted.sort_values(["label", "time"], ignore_index=True)
     known = predicted.reindex(columns=[f"{name} estimate" for name in names]).notna()
     known = known.set_axis(names, axis="columns")
-    # A rival that has no map where the first has one is left out, and does not end the test.
+    # A rival with no value at all is left out. The last is the raw sensors, or with none a plain
+    # interpolation, and without that there is nothing to test.
     compared = [name for name in names if (known[name] & known[names[0]]).any()]
-    if RAW not in compared or (common := predicted[known[compared].all(axis="columns")]).empty:
+    if (
+        names[-1] not in compared
+        or (common := predicted[known[compared].all(axis="columns")]).empty
+    ):
         raise NothingToMap(
-            "With stations hidden, no hour could be mapped from the sensors. Run geocal check on "
-            "these readings, and add any stations that are near the boundary."
+            "With stations hidden, no hour could be mapped from all of the inputs. Run geocal "
+            "check on them, and add any stations that are near the boundary."
         )
     shared = common[["time", "site", "station_m", "sensor_m"]].assign(
         id=common["label"],

@@ -84,7 +84,7 @@ def _rivals(found: Validation) -> dict[str, str]:
         found.method not in STATIONS_ALONE
         and (alone := others.index.intersection(STATIONS_ALONE)).size
     ):
-        rivals["the stations alone"] = max(
+        rivals["the stations alone" if RAW in found.mapped else "a plain interpolation"] = max(
             alone, key=lambda name: (outcome(_ratio(others.loc[name])).value, others.ratio[name])
         )
     if RAW in others.index:
@@ -170,7 +170,7 @@ def _limits(found: Validation) -> list[str]:
             f"some method had no value for the rest. The map had one for "
             f"{found.mapped[found.method]:.0%}."
         )
-    if RAW not in found.overall().index:
+    if RAW in found.mapped and RAW not in found.overall().index:
         limits.append(
             "The raw sensors’ scores are withheld: they would reveal restricted readings."
         )

@@ -3,12 +3,15 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from typer.testing import CliRunner
 
 from geocal.cli import app
 from geocal.errors import InputError
+from geocal.mapping.hour import map_hour
 from geocal.spreadsheet import read_csv
 from tests.report.pages import words
 from tests.towns import BOX, town
@@ -114,6 +117,28 @@ def test_the_archive_gives_the_same_and_is_left_as_it_was(desk):
     validate("region.toml", "--from-archive", out="archive")
     assert read_csv("files/predictions.csv").equals(read_csv("archive/predictions.csv"))
     assert contents(desk / "maps") | contents(desk / "maps.private") == before
+
+
+def test_gridded_inputs_reach_the_default_from_files_or_the_archive(desk, monkeypatch):
+    cells = {"width": 30, "height": 20, "transform": rasterio.Affine(0.05, 0, 9.6, 0, -0.05, 50.7)}
+    with rasterio.open("hills.tif", "w", count=1, dtype="float32", crs=4326, **cells) as raster:
+        raster.write(np.random.default_rng(0).uniform(5, 900, (1, 20, 30)))
+    flags = "--elevation=hills.tif", "--background=hills.tif", "--covariate=roads=hills.tif"
+    given = {}
+
+    def watched(window, grid, method, *more, **options):
+        given[method.name] = set(window.hours[0].layers)
+        return map_hour(window, grid, method, *more, **options)
+
+    monkeypatch.setattr("geocal.validation.holdout.map_hour", watched)
+    validate("region.toml", *flags, out="files")
+    assert (given["auto"], given["kriging"]) == ({"elevation", "background", "roads"}, set())
+    geocal("run", "region.toml", *flags)
+    before = contents(desk / "maps.private")
+    (desk / "hills.tif").unlink()
+    validate("region.toml", *flags, "--from-archive", out="archive")
+    assert read_csv("files/predictions.csv").equals(read_csv("archive/predictions.csv"))
+    assert contents(desk / "maps.private") == before
 
 
 def test_a_restriction_that_the_maps_remember_withholds_the_raw_sensors(desk):

@@ -108,6 +108,19 @@ def test_a_remote_station_stays_in_the_test():
     assert found.by("station_distance", "kriging").n["over 50 km"] == 1
 
 
+def test_readings_that_the_operator_excludes_are_not_scored(tables):
+    excluded = {"id": "r003", "start": "2025-03-01T01:00Z"}
+    found = validated(*tables, {"stations": tables[1], "station_exclude": [excluded]}, folds=2)
+    assert found.by("station").n.to_dict() == {f"r00{n}": 1 if n == 3 else 3 for n in range(8)}
+
+
+def test_a_region_with_no_sensors_is_judged_against_plain_interpolation(tables, tmp_path):
+    found = validated(None, tables[1], folds=2, end=START + HOUR, out=tmp_path)
+    assert list(found.overall().index) == ["auto", "kriging", "idw"]
+    assert "a plain interpolation" in found.verdict[0]
+    assert "sensors" not in " ".join(found.verdict)
+
+
 def test_the_regions_own_method_is_the_one_judged(tables):
     found = validated(*tables, {"method": "paper"}, folds=2, end=START + HOUR)
     assert found.method == "paper"
