@@ -96,14 +96,12 @@ class Layers:
             mean = replace(layers[0], values=values)
         return {**self.static, BACKGROUND: self._standardised(BACKGROUND, mean)}
 
-    def digest(self, first: pd.Timestamp, last: pd.Timestamp) -> str:
-        """Changes with the layers of any hour from `first` to `last`."""
+    def digest(self, hour: pd.Timestamp) -> str:
+        """Changes with an hour's layers, and loads none."""
         static = [f"{name} {layer.digest}" for name, layer in self.static.items()]
         if self.fields is None:
             return repr(static)
-        ends = [time for hour in (first, last) for time in self._shares(hour)]
-        times = self._between(min([first, *ends]), max([last + HOUR / 2, *ends]))
-        return repr([*static, *(f"{t.value} {self.fields[t].digest}" for t in times), BACKGROUND])
+        return repr((static, [(self.fields[t].digest, s) for t, s in self._shares(hour).items()]))
 
     def part(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
         if self.fields is None:

@@ -1,5 +1,6 @@
 """Screening any hour of a window, and fitting a method to each of its sensor types."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,12 +16,12 @@ from geocal.mapping.qc.basic import observe
 from geocal.mapping.stations_only import StationIDW
 from geocal.mapping.summary import tally
 from geocal.mapping.validation import cross_validate
-from geocal.mapping.window import HourReadings, Window
+from geocal.mapping.window import Window
 from geocal.neighbours import nearest
 from geocal.settings import MethodSettings
 
 # Each hour's statistics, for one grid and one method. It changes only the speed.
-Cache: TypeAlias = dict[HourReadings, Any]
+Cache: TypeAlias = dict[Hashable, Any]
 
 
 class Fit(NamedTuple):
@@ -76,7 +77,7 @@ class Hours:
     ) -> None:
         self.window, self.area, self.method, self.scored = window, area, method, scored
         self._cache = {} if cache is None else cache
-        for old in self._cache.keys() - set(window.hours):
+        for old in self._cache.keys() - set(window.keys):
             del self._cache[old]
         self._observed: dict[int, Observations] = {}
         self._screened: dict[int, tuple[Observations, History]] = {}
@@ -101,15 +102,14 @@ class Hours:
     def screen(self, age: int) -> tuple[Observations, History]:
         """An hour with the method's flags, and its history."""
         if age not in self._screened:
-            hour, found = self.observe(age), {}
-            for lag, readings in enumerate(
-                self.window.hours[age : age + self.method.window_hours + 1]
-            ):
-                if readings not in self._cache:
+            hour = self.observe(age)
+            keys = self.window.keys[age : age + self.method.window_hours + 1]
+            # Oldest first, which is the order that readers are quick in.
+            for lag, key in reversed(list(enumerate(keys))):
+                if key not in self._cache:
                     earlier = self._observe(age + lag) if lag else hour
-                    self._cache[readings] = self.method.summarise(earlier)
-                if self._cache[readings] is not None:
-                    found[lag] = self._cache[readings]
+                    self._cache[key] = self.method.summarise(earlier)
+            found = {lag: self._cache[key] for lag, key in enumerate(keys) if self._cache[key]}
             history = History(tuple(found), tuple(found.values()))
             self._screened[age] = self.method.screen(hour, history), history
         return self._screened[age]

@@ -22,7 +22,7 @@ SEARCH_STEPS = 20
 FITS = np.array(["local", "singular", "remote", "few_pairs"], dtype=object)
 
 
-def gaussian_weights(squared_distance: np.ndarray, bandwidth_m: float) -> np.ndarray:
+def gaussian_weights(squared_distance: np.ndarray, bandwidth_m: float | np.ndarray) -> np.ndarray:
     """exp(-d²/b²).
 
     >>> gaussian_weights(np.array([0, 5000.0**2]), bandwidth_m=5000).round(3)

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocal.neighbours import compact_groups, squared_distances
+from geocal.neighbours import chunks, compact_groups, squared_distances
 
 # Larger networks are judged in patches of at most this many stations, which is much faster.
-PATCH_STATIONS = 160
-# Beyond this many ranges a station's correlation is under a thousandth.
-FADED_RANGES = 7
+PATCH_STATIONS = 80
 # In a local variance, the whole network counts as this share of a station at the spot.
 NETWORK_WEIGHT = 0.3
 
@@ -20,6 +18,18 @@ class Covariance(NamedTuple):
 
     range_m: float
     nugget: float
+
+
+class Kriged(NamedTuple):
+    """Layers at some targets, shaped (layers, targets), and how sure they are.
+
+    `variance` rises from near the nugget among many stations to 1 far from all; it approximates
+    the kriging variance at a fraction of its cost. `spread` is a residual's variance nearby.
+    """
+
+    values: np.ndarray
+    variance: np.ndarray
+    spread: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,7 @@ class Kriging:
     precision : numpy.ndarray
         The inverse covariance with the unknown mean projected out.
     variance : numpy.ndarray
-        At each station, from the others alone: see `predict`.
+        At each station, from the others alone: see `Kriged`.
     """
 
     def __init__(
@@ -89,37 +99,30 @@ class Kriging:
         self.precision = inverse - np.outer(totals, self._mean_weights)
         self.variance = self._variance((correlation**2).sum(axis=1) - 1)
 
+    def weigh(self, values: np.ndarray) -> np.ndarray:
+        """Station values, shaped (..., stations), times the `precision`."""
+        return values @ self.precision
+
     def leave_one_out(self, values: np.ndarray) -> np.ndarray:
         """Each station's value less what the others predict there. Zero for a lone station."""
-        return values @ self.precision / np.maximum(np.diag(self.precision), 1e-6)
+        return self.weigh(values) / np.maximum(np.diag(self.precision), 1e-6)
 
-    def predict(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Spread layers of station values, shaped (layers, stations), over the targets.
-
-        Also gives each target's variance, which rises from near the nugget among many stations
-        to 1 far from all. It approximates the kriging variance at a fraction of its cost.
-        """
-        return self.predict_with_spread(values, values[0], targets)[:2]
-
-    def predict_with_spread(
-        self, values: np.ndarray, residual: np.ndarray, targets: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `predict`; and the variance of `residual` among the stations around each target."""
-        dual_weights = (1 - self.covariance.nugget) * values @ self.precision
+    def predict(
+        self, values: np.ndarray, targets: np.ndarray, residual: np.ndarray | None = None
+    ) -> Kriged:
+        """Spread layers of station values, shaped (layers, stations), over the targets."""
+        dual_weights = (1 - self.covariance.nugget) * self.weigh(values)
+        residual = values[0] if residual is None else residual
         moments = (residual - residual.mean()) ** np.arange(3)[:, None]
         kriged, sums = np.empty((len(values), len(targets))), np.empty((3, len(targets)))
-        margin = FADED_RANGES * self.covariance.range_m
-        for tile in compact_groups(targets, 1000):
-            here = targets[tile]
-            near = (self.xy > here.min(axis=0) - margin) & (self.xy < here.max(axis=0) + margin)
-            near = near.all(axis=1)
-            correlation = self._correlation(here, self.xy[near])
-            kriged[:, tile] = dual_weights[:, near] @ correlation.T
-            sums[:, tile] = moments[:, near] @ np.square(correlation, out=correlation).T
+        for rows in chunks(len(targets), len(self.xy)):
+            correlation = self._correlation(targets[rows], self.xy)
+            kriged[:, rows] = dual_weights @ correlation.T
+            sums[:, rows] = moments @ np.square(correlation, out=correlation).T
         kriged += (values @ self._mean_weights)[:, None]
         weight, total, squares = sums + NETWORK_WEIGHT * moments.mean(axis=1)[:, None]
         spread = np.maximum(squares / weight - (total / weight) ** 2, 0)
-        return kriged, self._variance(sums[0]), spread
+        return Kriged(kriged, self._variance(sums[0]), spread)
 
     def _correlation(self, targets: np.ndarray, points: np.ndarray) -> np.ndarray:
         work = squared_distances(targets, points)

@@ -40,6 +40,9 @@ class Points(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         raise InputError(f"The table has no column {name!r}, only {', '.join(self)}.")
 
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return Points, (dict(self),)
+
     @property
     def size(self) -> int:
         return len(next(iter(self.values()), ()))

@@ -7,7 +7,8 @@ import numpy as np
 
 from geocal.mapping.idw import idw
 from geocal.mapping.intervals import Transform
-from geocal.mapping.kriging import CovarianceModels, Kriging
+from geocal.mapping.kriging import CovarianceModels
+from geocal.mapping.local_kriging import kriging_of
 from geocal.mapping.method import Estimate, History, Method
 from geocal.mapping.points import Points, PointsLike, as_readings
 
@@ -48,9 +49,9 @@ class OrdinaryKriging(Method):
         stations = as_readings(stations)
         self.values_ = self.transform.root(stations.numbers("value"))
         likelihoods = self.covariances.log_likelihoods(stations.xy, self.values_)
-        self.kriging_ = Kriging(stations.xy, self.covariances.average(likelihoods))
+        self.kriging_ = kriging_of(stations.xy, self.covariances.average(likelihoods))
         return self
 
     def predict(self, targets: PointsLike) -> Estimate:
-        [root], _ = self.kriging_.predict(self.values_[None], Points.of(targets).xy)
+        [root] = self.kriging_.predict(self.values_[None], Points.of(targets).xy).values
         return Estimate.of(self.transform.inverse(root))

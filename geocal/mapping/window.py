@@ -1,8 +1,8 @@
 """All that an hour's map depends on, besides the grid and the method."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -22,12 +22,27 @@ class HourReadings:
 
 
 @dataclass(frozen=True, eq=False)
+class DeferredHours(Sequence[HourReadings]):
+    """Hours that are `read` by age only if needed: one whose digest is in a cache is not."""
+
+    digests: Sequence[str]
+    read: Callable[[int], HourReadings]
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def __getitem__(self, age: Any) -> Any:
+        ages = range(len(self))[age]
+        return self.read(ages) if isinstance(ages, int) else tuple(map(self.read, ages))
+
+
+@dataclass(frozen=True, eq=False)
 class Window:
     """An hour's readings and those of the hours before it.
 
     Attributes
     ----------
-    hours : tuple of HourReadings
+    hours : sequence of HourReadings
         By age: the first is the hour that begins at `start`.
     sources : tuple of Provenance
     notes : tuple of str
@@ -39,13 +54,18 @@ class Window:
     """
 
     start: pd.Timestamp
-    hours: tuple[HourReadings, ...]
+    hours: Sequence[HourReadings]
     pollutant: Pollutant = PM25
     sources: tuple[Provenance, ...] = ()
     notes: tuple[str, ...] = ()
     snapshots: Mapping[str, pd.Timestamp] = field(default_factory=dict)
     simulated: bool = False
     digest: str = ""
+
+    @property
+    def keys(self) -> Sequence[Hashable]:
+        """What a cache knows each hour by."""
+        return self.hours.digests if isinstance(self.hours, DeferredHours) else self.hours
 
     @classmethod
     def of(

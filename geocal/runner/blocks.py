@@ -13,16 +13,16 @@ from threadpoolctl import threadpool_limits
 
 from geocal.errors import GeocalError, InputError, NothingToMap
 from geocal.feeds import Stopped
-from geocal.mapping.calibration import Cache
 from geocal.mapping.grid import Grid
 from geocal.mapping.hour import inputs_digest, map_hour
 from geocal.mapping.method import Method
 from geocal.mapping.summary import Counts, HeldOutScores, Summary
 from geocal.publish import OutputFolder
 from geocal.publish.writer import Writer
+from geocal.runner.statistics import StatisticsCache
 from geocal.sources.dataset import Dataset
 from geocal.storage import write_text
-from geocal.times import iso
+from geocal.times import HOUR, iso
 
 # After one of these no other hour could be written either.
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
@@ -52,6 +52,7 @@ class Block:
     """Some hours, in order, and all that a process needs to map them, given the shared folders.
 
     `lease` is a folder that exists while the run wants this work. Workers stop when it goes.
+    `newest` is the run's last hour, whose window's statistics are kept for the next run.
     """
 
     hours: list[pd.Timestamp]
@@ -60,6 +61,7 @@ class Block:
     method: Method
     writer: Writer
     lease: Path
+    newest: pd.Timestamp | None = None
 
     def digest(self, hour: pd.Timestamp, provisional: bool = False) -> str:
         """What the hour's result would have for its own."""
@@ -75,7 +77,8 @@ class Block:
 
 def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
     """Map and write each hour. One that goes wrong is reported and does not stop the others."""
-    cache: Cache = {}
+    folder = block.writer.folder.private / "cache/statistics" / block.dataset.pollutant.name
+    cache, window = StatisticsCache(folder, block.grid, block.method), None
     # Threads change the order of sums, and so the last digits. One thread is the same everywhere.
     with threadpool_limits(1):
         for hour in block.hours:
@@ -87,8 +90,12 @@ def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
                 yield Done.published(hour, "mapped", summary)
                 continue
             try:
-                window = block.dataset.window(hour, provisional)
-                result = map_hour(window, block.grid, block.method, cache, provisional)
+                earlier, window = window, block.dataset.window(hour, provisional)
+                if earlier is None or hour - earlier.start > HOUR:
+                    cache.load(window)
+                result = map_hour(window, block.grid, block.method, cache.hours, provisional)
+                if hour == block.newest or provisional:
+                    cache.save(window)
                 block.writer.write(result)
                 done = Done.published(hour, "mapped", result.summary)
             except NothingToMap as gap:

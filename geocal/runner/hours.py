@@ -75,7 +75,12 @@ def publish_hours(
         else:
             due.append(hour)
     try:
-        work = map_hours(replace(block, hours=due), job.workers, job.scheduler, job.clock)
+        work = map_hours(
+            replace(block, hours=due, newest=max(due, default=None)),
+            job.workers,
+            job.scheduler,
+            job.clock,
+        )
         with closing(work) as finished:
             # The bar comes first, so that it is drawn while the first hour is under way.
             for _, done in zip(job.track(due), finished, strict=True):

@@ -1,11 +1,9 @@
 """A region's readings, frozen, and the window of them that each hour depends on."""
 
 import hashlib
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +11,7 @@ import pandas as pd
 
 from geocal.grids.layers import Layers
 from geocal.mapping.hour import CARRY_OVER_HOURS
-from geocal.mapping.window import HourReadings, Window
+from geocal.mapping.window import DeferredHours, HourReadings, Window
 from geocal.pollutants import Pollutant
 from geocal.provenance import ROLES, Provenance, Role
 from geocal.sources.archive import PartitionKey
@@ -46,6 +44,7 @@ class Dataset:
     cache: Path | None = None
     layers: Layers = field(default_factory=Layers)
     _recent: dict[int, HourReadings] = field(default_factory=dict, init=False, repr=False)
+    _hour_digests: dict[int, str] = field(default_factory=dict, init=False, repr=False)
 
     def hours(self, role: Role) -> set[pd.Timestamp]:
         return hours_held(self.sources, role)
@@ -74,14 +73,10 @@ class Dataset:
 
     def window(self, hour: pd.Timestamp, provisional: bool = False) -> Window:
         """All that an hour's map depends on. A `provisional` map may look further back."""
-        ages = range(self._reach(provisional), -1, -1)
-        starts = [int(hour.timestamp()) - 3600 * age for age in ages]
-        recent = {
-            start: self._recent.get(start) or self.readings(pd.Timestamp(start, unit="s", tz="UTC"))
-            for start in starts
-        }
-        self._recent.clear()
-        self._recent.update(recent)
+        starts = [int(hour.timestamp()) - 3600 * age for age in range(self._reach(provisional) + 1)]
+        for old in self._recent.keys() - set(starts):
+            del self._recent[old]
+        hours = DeferredHours([*map(self._hour_digest, starts)], partial(self._read, starts))
         stand_ins = (s for s in self.sources if PartitionKey(hour, True) in s.partitions)
         made = {s.name: time for s in stand_ins if (time := hour_rows(hour, s.partitions)[1])}
         notes = [
@@ -92,7 +87,7 @@ class Dataset:
         notes += [f"In all of {s.name}: {note}" for s in self.sources for note in s.notes]
         return Window(
             hour,
-            tuple(reversed(recent.values())),
+            hours,
             self.pollutant,
             self.provenance,
             tuple(notes),
@@ -103,12 +98,9 @@ class Dataset:
 
     def digest(self, hour: pd.Timestamp, provisional: bool = False) -> str:
         """Changes whenever an hour's window would, and reads nothing."""
-        hours, digests = self._digests
-        first = hour - (self._reach(provisional) + self._lookback_hours) * HOUR
-        held = digests[bisect_left(hours, first) : bisect_right(hours, hour)]
-        recipes = [f"{means.recipe}{means.ruled(first, hour)}" for means in self._means]
-        recipes.append(self.layers.digest(first, hour))
-        return hashlib.sha256("\n".join([iso(hour), *recipes, *held]).encode()).hexdigest()
+        start = int(hour.timestamp())
+        hours = (self._hour_digest(start - 3600 * n) for n in range(self._reach(provisional) + 1))
+        return hashlib.sha256("".join(hours).encode()).hexdigest()
 
     def under(self, provenance: tuple[Provenance, ...]) -> Self:
         """The same readings under a folder's terms."""
@@ -119,8 +111,8 @@ class Dataset:
         start, end = first - (self.history_hours + self._lookback_hours) * HOUR, last + HOUR
 
         def cut(source: Source) -> Source:
-            kept = {key: p for key, p in source.partitions.items() if within(key.hour, start, end)}
-            return replace(source, partitions=kept, table=None, devices={})
+            kept = {key: p for key, p in source.held.items() if within(key.hour, start, end)}
+            return replace(source, partitions=kept, history={}, table=None, devices={})
 
         provenance = tuple(replace(each, devices={}) for each in self.provenance)
         sources, layers = tuple(map(cut, self.sources)), self.layers.part(start, last)
@@ -141,15 +133,18 @@ class Dataset:
             for s in self.sources
         ]
 
-    @cached_property
-    def _digests(self) -> tuple[list[pd.Timestamp], list[str]]:
-        """The hours that have readings, in order, and a line for each."""
-        found = defaultdict(list)
-        for source in self.sources:
-            for key, partition in source.partitions.items():
-                found[key.hour].append(f"{source.name} {key.snapshot} {partition.digest}")
-        hours = sorted(found)
-        return hours, [f"{iso(hour)} {sorted(found[hour])}" for hour in hours]
+    def _read(self, starts: list[int], age: int) -> HourReadings:
+        if (start := starts[age]) not in self._recent:
+            self._recent[start] = self.readings(pd.Timestamp(start, unit="s", tz="UTC"))
+        return self._recent[start]
+
+    def _hour_digest(self, start: int) -> str:
+        """Changes whenever the `readings` of the hour that begins at this Unix time would."""
+        if start not in self._hour_digests:
+            hour = pd.Timestamp(start, unit="s", tz="UTC")
+            parts = str(start), self.layers.digest(hour), *(m.digest(hour) for m in self._means)
+            self._hour_digests[start] = hashlib.sha256("\n".join(parts).encode()).hexdigest()
+        return self._hour_digests[start]
 
 
 def hours_held(sources: Iterable[Source], role: Role) -> set[pd.Timestamp]:

@@ -21,7 +21,7 @@ from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.provenance import ROLES, Role
 from geocal.readings import check_shared_area, check_shared_hours, read_boundary, shift_warning
 from geocal.settings import Region
-from geocal.sources.dataset import Dataset, hours_held
+from geocal.sources.dataset import Dataset
 from geocal.sources.first_steps import saved_model
 from geocal.sources.ingest import Ingest, clock_of
 from geocal.sources.source import Source, sources_of
@@ -135,10 +135,10 @@ class Inputs:
         from_archive: bool = False,
     ) -> Dataset:
         """With the gridded inputs around `grid`, which a region with no boundary must give."""
-        sources, hours = tuple(sources), self.method.window_hours
+        hours = self.method.window_hours
+        sources = tuple(s.with_history((hours + self.lookback_hours) * HOUR) for s in sources)
         provenance = tuple(source.provenance() for source in sources)
-        held = hours_held(sources, "sensors") | hours_held(sources, "stations")
-        layers = self.layers(grid, held, from_archive)
+        layers = self.layers(grid, {key.hour for s in sources for key in s.held}, from_archive)
         simulated = self.region.simulated
         return Dataset(
             sources, provenance, self.pollutant, timezone, hours, simulated, cache, layers

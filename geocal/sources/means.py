@@ -39,6 +39,11 @@ def _periods(rulings: Iterable[Ruling], timezone: str | None) -> list[Period]:
     return sorted((name, start or always[0], end or always[1]) for name, start, end in spans)
 
 
+def _ruled(periods: list[Period], hour: pd.Timestamp) -> list[str]:
+    """The ids whose periods touch an hour."""
+    return [name for name, start, end in periods if start < hour + HOUR and end > hour]
+
+
 def join_means(found: Iterable[pd.DataFrame | None]) -> pd.DataFrame:
     """One hour's means from several sources, some of which may have none."""
     tables = [table for table in found if table is not None]
@@ -86,24 +91,21 @@ class SourceMeans:
         means = self._kept.get(hour)
         if means is None:
             return None
-        exclude, keep = self.ruled(hour, hour)
-        if exclude:
-            ruled_out = means["id"].isin([each[0] for each in exclude])
+        if exclude := _ruled(self.exclude, hour):
+            ruled_out = means["id"].isin(exclude)
             means = means.assign(flag=means["flag"].mask(ruled_out, Flag.EXCLUDED.value))
-        return means.assign(keep=means["id"].isin([each[0] for each in keep])) if keep else means
+        keep = _ruled(self.keep, hour)
+        return means.assign(keep=means["id"].isin(keep)) if keep else means
 
-    def ruled(self, first: pd.Timestamp, last: pd.Timestamp) -> tuple[list[Period], list[Period]]:
-        """The rulings to exclude, and to keep, that touch the hours from `first` to `last`."""
-
-        def touching(periods: list[Period]) -> list[Period]:
-            return [p for p in periods if p[1] < last + HOUR and p[2] > first]
-
-        return touching(self.exclude), touching(self.keep)
+    def digest(self, hour: pd.Timestamp) -> str:
+        """Changes whenever an hour's means would, and reads nothing."""
+        hours = [hour, *(hour - age * HOUR for age in range(1, self.lookback_hours + 1))]
+        parts = (self.source.held.get(PartitionKey(h, s)) for h in hours for s in (False, True))
+        rulings = _ruled(self.exclude, hour), _ruled(self.keep, hour)
+        return repr((self.recipe, [part and (part.digest, part.polled) for part in parts], rulings))
 
     def _rows_held(self, hour: pd.Timestamp) -> int:
-        parts = (
-            self.source.partitions.get(PartitionKey(hour, snapshot)) for snapshot in (False, True)
-        )
+        parts = (self.source.held.get(PartitionKey(hour, snapshot)) for snapshot in (False, True))
         return sum(part.rows for part in parts if part)
 
     def _make_room(self) -> None:
@@ -112,13 +114,7 @@ class SourceMeans:
 
     def _cached(self, hour: pd.Timestamp) -> Iterable[tuple[pd.Timestamp, pd.DataFrame]]:
         assert self.cache is not None
-        hours = [hour - age * HOUR for age in range(self.lookback_hours + 1)]
-        parts = [
-            self.source.partitions.get(PartitionKey(h, kind))
-            for h in hours
-            for kind in (False, True)
-        ]
-        key = hashlib.sha256(repr((self.recipe, parts)).encode()).hexdigest()
+        key = hashlib.sha256(self.digest(hour).encode()).hexdigest()
         path = self.cache / f"{stamp(hour)}.parquet"
         with suppress(OSError, ValueError):
             footer, file = checked_parquet(path)
@@ -154,7 +150,7 @@ class SourceMeans:
                 yield hour, self._corrected(means.iloc[begin:end])
 
     def _rows(self, hour: pd.Timestamp) -> pa.Table | None:
-        return hour_rows(hour, self.source.partitions)[0]
+        return hour_rows(hour, self.source.held)[0]
 
     def _labelled(self, means: pd.DataFrame) -> pd.DataFrame:
         settings = self.source.settings

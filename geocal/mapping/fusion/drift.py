@@ -22,7 +22,8 @@ from geocal.mapping.estimator import Estimator
 from geocal.mapping.fusion.regression import LocalSlopes, SlopePriors
 from geocal.mapping.fusion.statistics import FitStatistics, Memory
 from geocal.mapping.intervals import NORMAL_QUANTILE, ErrorQuantile, Transform
-from geocal.mapping.kriging import CovarianceModels, Kriging
+from geocal.mapping.kriging import CovarianceModels
+from geocal.mapping.local_kriging import kriging_of
 from geocal.mapping.points import Points
 from geocal.neighbours import nearest, nearest_others
 
@@ -118,9 +119,9 @@ class DriftKriging(Estimator):
             covariance.nugget * past.noisiness**self.noisiness
             + self.local_site_nugget * stations["local_site"]
         )
-        self.kriging_ = Kriging(stations.position, covariance, nuggets)
+        self.kriging_ = kriging_of(stations.position, covariance, nuggets)
 
-        gls = self.priors.fit(drift, y, self.kriging_.precision, prior, usual)
+        gls = self.priors.fit(drift, y, self.kriging_.weigh, prior, usual)
         self.slopes_, trend = self.scale_ * gls.slopes, drift @ gls.slopes
         self.residual_ = y - trend
         self.intercept_ = float(self.residual_.mean())
@@ -143,8 +144,8 @@ class DriftKriging(Estimator):
     def predict(self, targets: Points) -> tuple[np.ndarray, np.ndarray]:
         """The estimate and half its interval's width, given `drift`, `spread`, `spacing_m`."""
         weights, x = self.weights_, targets["drift"][:, 0]
-        (kriged, kriged_trend, kriged_x), variance, spread = self.kriging_.predict_with_spread(
-            self.kriged_, self.residual_, targets.position
+        (kriged, kriged_trend, kriged_x), variance, spread = self.kriging_.predict(
+            self.kriged_, targets.position, self.residual_
         )
         innovation = self.slope_factor(targets.xy) * (
             targets["drift"] @ self.slopes_ - kriged_trend

@@ -21,6 +21,7 @@ from geocal.mapping.fusion.statistics import FitStatistics
 from geocal.mapping.fusion.trend import Trend, TrendModel
 from geocal.mapping.idw import Softening
 from geocal.mapping.intervals import NORMAL_QUANTILE, Transform
+from geocal.mapping.lattice import on_lattice
 from geocal.mapping.layers import PREFIX, layer_names
 from geocal.mapping.method import (
     NO_SENSORS,
@@ -32,25 +33,15 @@ from geocal.mapping.method import (
 )
 from geocal.mapping.points import Points, PointsLike, as_readings, concatenate
 from geocal.mapping.qc.buddy import BuddyCheck
-from geocal.mapping.qc.history import HistoryCheck, trace
-from geocal.mapping.qc.repairs import RepairList
+from geocal.mapping.qc.history import HistoryCheck, flags_in, trace
+from geocal.mapping.qc.repairs import RepairList, pack_names
 from geocal.mapping.qc.stations import StationCheck, is_local_site
 from geocal.mapping.summary import Attention, CalibrationSummary, GridSummary, list_attention
 from geocal.neighbours import nearest
 
 MODELS = ("raw", "stations_only", "global", "spatial")
-# What the buddy check adds to the sensors, and what names them.
-REMEMBERED = (
-    "flag",
-    "typical",
-    "departure",
-    "weight",
-    "local",
-    "clearance_m",
-    "key",
-    "id",
-    "source",
-)
+# What the buddy check adds to the sensors, besides their flags.
+REMEMBERED = ("typical", "departure", "weight", "local", "clearance_m")
 STATION_COLUMNS = (
     "key",
     "flag",
@@ -78,6 +69,8 @@ class HourStatistics:
     ----------
     sensors, stations : Points
         What screening found, and the level of the sensors around each station.
+    sensor_names : bytes
+        For the repair list: see `pack_names`.
     sensor_trace, station_trace : InstrumentValues
     pools : dict
         By sensor type, the usable stations beside the sensors pooled around them.
@@ -89,6 +82,7 @@ class HourStatistics:
 
     sensors: Points
     stations: Points
+    sensor_names: bytes
     sensor_trace: InstrumentValues
     station_trace: InstrumentValues
     pools: dict[str, Points]
@@ -161,8 +155,9 @@ class SensorFusion(Method):
         stations.fill(usable, {"typical": self._typical(next(iter(pools.values())), trend)})
         stations["departure"] = self.transform.log(stations.numbers("value")) - stations["typical"]
         return HourStatistics(
-            Points({name: sensors[name] for name in REMEMBERED if name in sensors}),
+            Points({name: sensors[name] for name in REMEMBERED}),
             Points({name: stations[name] for name in ("typical", "collocated")}),
+            pack_names(sensors),
             trace(sensors),
             trace(stations),
             pools,
@@ -171,7 +166,7 @@ class SensorFusion(Method):
 
     def screen(self, hour: Observations, history: History) -> Observations:
         hours, ages, check = history.statistics, history.ages, self.history_check
-        sensors = hour.sensors.assign(**hours[0].sensors)
+        sensors = hour.sensors.assign(**hours[0].sensors, flag=flags_in(hours[0].sensor_trace))
         past = align(sensors["key"], [each.sensor_trace for each in hours])
         sensors = check.screen_sensors(sensors, past, ages, self.transform)
         sensors = self.repairs.judge(sensors, past, ages)
@@ -180,7 +175,7 @@ class SensorFusion(Method):
         return Observations(sensors, check.screen_stations(stations, past, self.transform))
 
     def attention(self, sensors: Points, history: History) -> list[Attention]:
-        hours = [hour.sensors for hour in history.statistics]
+        hours = [(hour.sensor_trace, hour.sensor_names) for hour in history.statistics]
         return list_attention(sensors) + self.repairs.find_silent(hours)
 
     def fit(
@@ -209,11 +204,11 @@ class SensorFusion(Method):
         return self
 
     def predict(self, targets: PointsLike) -> Estimate:
-        targets = Points.of(targets)
-        pools = self.pool_.at(_places(targets))
-        ends = self._predict(pools)
+        places = _places(Points.of(targets))
+        # Gridded inputs vary from cell to cell.
+        exact = bool(self.trend_.names)
         return Estimate(
-            **ends, raw=pools["raw"], weight=pools["weight"], nearest_m=pools["nearest_m"]
+            **self._map(places) if exact else on_lattice(self._map, self._scale, places)
         )
 
     def carry_over(self, sensors: Points, age_hours: float, rejected: Points | None = None) -> Self:
@@ -285,6 +280,21 @@ class SensorFusion(Method):
             "anchoring": kriging.kriging_.covariance._asdict(),
             "cv_curve": {"bandwidth_m": list(curve), "rmse": list(curve.values())},
         }
+
+    def _map(self, places: Points) -> Points:
+        pools = self.pool_.at(places)
+        return Points(self._predict(pools), **{n: pools[n] for n in ("raw", "weight", "nearest_m")})
+
+    def _scale(self, places: Points) -> np.ndarray:
+        """The pool bends within the sensors' spacing; the rest, near stations and peaks."""
+        scale = nearest(self.stations_.xy, places.xy)[0][:, 0]
+        if self.peaks_.size:
+            scale = np.minimum(
+                scale, nearest(self.peaks_.xy, places.xy)[0][:, 0] - self.peaks.reach_m
+            )
+        if (sensors := self.pool_.sensors).size:
+            scale = np.minimum(scale, nearest(sensors.tree, places.xy, 4)[0].mean(axis=1))
+        return scale
 
     def _predict(self, pools: Points, with_peaks: bool = True) -> dict[str, np.ndarray]:
         kriging, change, trend = self.kriging_, self.change_, self.trend_

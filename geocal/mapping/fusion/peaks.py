@@ -30,6 +30,11 @@ class LocalPeaks:
     doubt_radii: float = 1.6
     margin: float = 0.15
 
+    @property
+    def reach_m(self) -> float:
+        """Beyond this no peak has an effect."""
+        return 2 * self.doubt_radii * self.station_radius_m[1]
+
     def of(self, table: Points, root: np.ndarray, radius_m: tuple[float, float]) -> Points:
         """Peaks at some instruments. One that is flagged only widens the interval."""
         radius = np.clip(self.clearance_share * table["clearance_m"], *radius_m)
@@ -38,7 +43,7 @@ class LocalPeaks:
     def apply(self, peaks: Points, targets: Points, ends: dict[str, np.ndarray]) -> None:
         """Change `mean`, `low` and `high`, on the root scale. The interval covers both stories."""
         distance, index = nearest(peaks.tree, targets.xy, 4)
-        near = np.flatnonzero(distance[:, 0] < 3 * self.doubt_radii * peaks["radius_m"].max())
+        near = np.flatnonzero(distance[:, 0] < self.reach_m)
         index, regional = index[near], ends["mean"][near, None]
         radii, root = distance[near] / peaks["radius_m"][index], peaks["root"][index]
         step = np.exp(-np.minimum(radii**6, 50)) * peaks["believed"][index] * (root - regional)

@@ -4,13 +4,18 @@ Everything here is on the root scale. The pools are first scaled to the stations
 make of sensor that reads double is treated like any other.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from geocal.mapping.gwr import gaussian_weights
-from geocal.neighbours import chunks, squared_distances
+from geocal.mapping.local_kriging import WHOLE_STATIONS
+from geocal.neighbours import chunks, compact_groups, nearest, squared_distances, tree_of
+
+# A large network's stations enter the kernel in groups of at most so many, the nearest few groups.
+GROUP_STATIONS, NEAREST_GROUPS = 10, 32
 
 
 class GlsFit(NamedTuple):
@@ -54,14 +59,14 @@ class SlopePriors:
         self,
         drift: np.ndarray,
         y: np.ndarray,
-        precision: np.ndarray,
+        weigh: Callable[[np.ndarray], np.ndarray],
         prior: np.ndarray,
         usual: float,
     ) -> GlsFit:
-        """Generalised least squares, pulled toward `prior`. `usual` is a typical residual."""
+        """Generalised least squares, pulled toward `prior`. `weigh` multiplies by the precision."""
         residual = y - drift @ prior
-        variance = float(residual @ precision @ residual + usual**2) / (len(y) + 1)
-        equations = drift.T @ precision @ np.column_stack([drift, y]) / variance
+        variance = float(max(weigh(residual) @ residual, 0) + usual**2) / (len(y) + 1)
+        equations = weigh(drift.T) @ np.column_stack([drift, y]) / variance
         return GlsFit(
             _ridge(equations, prior, np.full(len(prior), self.hourly_sd)), equations, variance
         )
@@ -83,27 +88,46 @@ class LocalSlopes:
         self, xy: np.ndarray, x: np.ndarray, y: np.ndarray, variance: float, priors: SlopePriors
     ) -> None:
         x, residual = x - x.mean(), y - x - np.mean(y - x)
-        self._xy, self._ridge, self._largest = (
-            xy,
-            variance / priors.local_sd**2,
-            priors.largest_local,
-        )
+        self._xy, self._ridge = xy, variance / priors.local_sd**2
+        self._largest = priors.largest_local
         self._moments = np.column_stack([np.ones(len(x)), x, x * x, residual, x * residual])
+        if len(xy) > WHOLE_STATIONS:
+            groups = compact_groups(xy, GROUP_STATIONS)
+            order, sizes = np.concatenate(groups), list(map(len, groups))
+            self._group = np.repeat(np.arange(len(groups)), sizes)[np.argsort(order)]
+            both = np.column_stack([xy, self._moments])[order]
+            sums = np.add.reduceat(both, np.cumsum(sizes) - sizes)
+            self._groups, self._group_moments = tree_of(sums[:, :2] / sums[:, 2:3]), sums[:, 2:]
 
     def predict(self, targets: np.ndarray, bandwidth_m: float) -> np.ndarray:
         """The factor at each target."""
         factors = np.empty(len(targets))
-        for rows in chunks(len(targets), len(self._xy)):
-            factors[rows] = self._solve(squared_distances(targets[rows], self._xy), bandwidth_m)
+        for rows in chunks(len(targets), min(len(self._xy), WHOLE_STATIONS)):
+            [factors[rows]] = self._solve(targets[rows], (bandwidth_m,), False)
         return factors
 
     def leave_one_out(self, bandwidths_m: tuple[float, ...]) -> np.ndarray:
         """The factor at each station from the others alone, shaped (bandwidths, stations)."""
-        squared = squared_distances(self._xy, self._xy)
-        np.fill_diagonal(squared, np.inf)
-        return np.array([self._solve(squared, bandwidth) for bandwidth in bandwidths_m])
+        return self._solve(self._xy, bandwidths_m, True)
 
-    def _solve(self, squared_distance: np.ndarray, bandwidth_m: float) -> np.ndarray:
-        weight, x, xx, r, xr = (gaussian_weights(squared_distance, bandwidth_m) @ self._moments).T
+    def _solve(
+        self, targets: np.ndarray, bandwidths_m: tuple[float, ...], without_own: bool
+    ) -> np.ndarray:
+        widths = np.array(bandwidths_m)
+        if len(self._xy) <= WHOLE_STATIONS:
+            squared = squared_distances(targets, self._xy)
+            if without_own:
+                np.fill_diagonal(squared, np.inf)
+            sums = gaussian_weights(squared, widths[:, None, None]) @ self._moments
+        else:
+            distance, index = nearest(self._groups, targets, NEAREST_GROUPS)
+            moments = self._group_moments[index]
+            if without_own:
+                station, place = np.nonzero(index == self._group[:, None])
+                moments[station, place] -= self._moments[station]
+            weights = gaussian_weights(distance[:, None] ** 2, widths[:, None])
+            # Tapered, so that the factor does not jump where the nearest groups change.
+            sums = ((weights - 0.999 * weights[..., -1:]) @ moments).swapaxes(0, 1)
+        weight, x, xx, r, xr = sums.transpose(2, 0, 1)
         factors = 1 + (xr - x * r / weight) / (xx - x * x / weight + self._ridge)
         return np.clip(factors, 0, self._largest)

@@ -25,6 +25,10 @@ def trace(table: Points) -> InstrumentValues:
     return InstrumentValues(table["key"], flag=codes, seconded=high, **numbers)
 
 
+def flags_in(trace: InstrumentValues) -> np.ndarray:
+    return FLAGS[trace.values[trace.names.index("flag")].astype(int)]
+
+
 @dataclass(frozen=True)
 class HistoryCheck:
     """A past holds the aligned traces, shaped (hours, instruments); this hour is the first.

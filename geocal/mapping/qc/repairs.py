@@ -1,19 +1,27 @@
 """Which sensors an operator should visit. Nothing here changes the map."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from geocal.flags import Flag
-from geocal.mapping.decay import decay
+from geocal.mapping.decay import InstrumentValues, decay
 from geocal.mapping.points import Points
-from geocal.mapping.qc.history import Past
+from geocal.mapping.qc.history import Past, flags_in
 from geocal.mapping.summary import Attention
 
 PRIVATE = Flag.INDOOR, Flag.HIDDEN
 NO_FAULT = Flag.OK, Flag.OUTSIDE_REGION, Flag.WITHHELD, Flag.FOG, Flag.EXCLUDED, *PRIVATE
+
+
+def pack_names(sensors: Points) -> bytes:
+    """Their ids and sources, in a form that costs nothing to keep until one falls silent."""
+    sources = sensors.get("source", np.full(sensors.size, None))
+    return json.dumps([sensors["id"].tolist(), sources.tolist()]).encode()
 
 
 @dataclass(frozen=True)
@@ -72,31 +80,30 @@ class RepairList:
         problem = np.select(found, words, "").astype(object)
         return sensors.assign(gain=np.exp(bias), trust=trust, problem=problem, hours=reported)
 
-    def find_silent(self, hours: Sequence[Points]) -> list[Attention]:
-        """Those that have stopped sending. `hours` have `key`, `id` and `flag`, newest first."""
-        hours = [hour for hour in hours if hour.size]
+    def find_silent(self, hours: Sequence[tuple[InstrumentValues, bytes]]) -> list[Attention]:
+        """Those that have stopped sending, given each hour's trace and names, newest first."""
+        hours = [hour for hour in hours if len(hour[0].keys)]
         if len(hours) <= self.silent_hours:
             return []
-        codes, _ = pd.factorize(np.concatenate([hour["key"] for hour in hours]))
-        ends = np.cumsum([hour.size for hour in hours])
+        codes, _ = pd.factorize(np.concatenate([trace.keys for trace, _ in hours]))
+        ends = np.cumsum([len(trace.keys) for trace, _ in hours])
         # Codes count up in the order of first appearance, which is the newest.
         newest = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
         counts, silent = np.bincount(codes), list[Attention]()
+        unpacked = cache(lambda age: (flags_in(hours[age][0]), *json.loads(hours[age][1])))
         for code in np.flatnonzero((newest >= ends[self.silent_hours - 1]) & (counts >= 3)):
             age = int(np.searchsorted(ends, newest[code], side="right"))
-            hour, row = hours[age], newest[code] - ends[age - 1]
-            if hour["flag"][row] not in (*PRIVATE, Flag.OUTSIDE_REGION, Flag.EXCLUDED):
-                source = hour["source"][row] if "source" in hour else None
-                silent.append(
-                    Attention(
-                        id=hour["id"][row],
-                        source=source,
-                        problem="silent",
-                        gain=None,
-                        trust=None,
-                        hours=int(counts[code]),
-                    )
+            flag, name, source = (column[newest[code] - ends[age - 1]] for column in unpacked(age))
+            if flag not in (*PRIVATE, Flag.OUTSIDE_REGION, Flag.EXCLUDED):
+                facts = Attention(
+                    id=name,
+                    source=source,
+                    problem="silent",
+                    gain=None,
+                    trust=None,
+                    hours=int(counts[code]),
                 )
+                silent.append(facts)
         return silent
 
     def _find_drift(self, departure: np.ndarray, seen: np.ndarray, ages: np.ndarray) -> np.ndarray:

@@ -1,0 +1,90 @@
+"""Each hour's statistics, kept between runs so that a window is not worked out again."""
+
+import hashlib
+import io
+import pickle
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from geocal.mapping.calibration import Cache
+from geocal.mapping.fusion.model import HourStatistics
+from geocal.mapping.grid import Grid
+from geocal.mapping.hour import inputs_digest
+from geocal.mapping.method import Method
+from geocal.mapping.window import DeferredHours, Window
+from geocal.storage import write_bytes
+from geocal.times import HOUR, stamp
+
+# Hours stay this long after leaving the window, for runs that redo an hour whose readings are late.
+SPARE = 12 * HOUR
+# All that a file may name. Loading one can therefore run no other code.
+ALLOWED = {
+    "numpy": {"dtype", "ndarray"},
+    "numpy._core.multiarray": {"_reconstruct"},
+    "numpy._core.numeric": {"_frombuffer"},
+    "geocal.mapping.decay": {"InstrumentValues"},
+    "geocal.mapping.folds": {"Fold"},
+    "geocal.mapping.points": {"Points"},
+    "geocal.mapping.fusion.model": {"HourStatistics", "Remembered"},
+    "geocal.mapping.fusion.statistics": {"FitStatistics"},
+}
+
+
+class StatisticsCache:
+    """A `Cache` for `map_hour`, backed by a file for each hour in `folder`, if there is one.
+
+    A file is named by all that it depends on, so a stale one is never read. Any may be deleted.
+    """
+
+    def __init__(self, folder: Path | None, grid: Grid, method: Method) -> None:
+        self.folder, self.grid, self.method = folder, grid, method
+        self.hours: Cache = {}
+        self._fits_stored: dict[str, int] = {}
+
+    def load(self, window: Window) -> None:
+        for digest, path in self._paths(window).items():
+            if digest in self.hours:
+                continue
+            with suppress(OSError, pickle.UnpicklingError):
+                content = memoryview(path.read_bytes())
+                if content[:4] == zlib.crc32(content[4:]).to_bytes(4):
+                    self.hours[digest] = hour = _Unpickler(io.BytesIO(content[4:])).load()
+                    self._fits_stored[digest] = len(hour.fits)
+
+    def save(self, window: Window) -> None:
+        """Keep the newest window that has been mapped."""
+        if not (self.folder and (paths := self._paths(window))):
+            return
+        held = sorted(self.folder.glob("*.statistics"))
+        if held and held[-1].name > stamp(window.start + SPARE):
+            return
+        for digest, path in paths.items():
+            hour = self.hours.get(digest)
+            if isinstance(hour, HourStatistics) and self._fits_stored.get(digest) != len(hour.fits):
+                content = pickle.dumps(hour, 5)
+                write_bytes(path, zlib.crc32(content).to_bytes(4) + content)
+        current = {path.name.partition("-")[0]: path for path in paths.values()}
+        oldest = stamp(window.start - len(paths) * HOUR - SPARE)
+        for path in held:
+            if path.name < oldest or current.get(path.name.partition("-")[0], path) != path:
+                path.unlink(missing_ok=True)
+
+    def _paths(self, window: Window) -> dict[str, Path]:
+        if not (self.folder and self.method.window_hours):
+            return {}
+        assert isinstance(window.hours, DeferredHours)
+        shared = inputs_digest("", window.sources, self.grid, self.method)
+        return {
+            digest: self.folder / f"{stamp(window.start - age * HOUR)}-{name[:24]}.statistics"
+            for age, digest in enumerate(window.hours.digests)
+            for name in [hashlib.sha256(f"{shared}{digest}".encode()).hexdigest()]
+        }
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name not in ALLOWED.get(module, ()):
+            raise pickle.UnpicklingError(f"{module}.{name}")
+        return super().find_class(module, name)
