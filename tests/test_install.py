@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from geocal.cli import app
 
-EXTRAS = "distributed", "dask", "xarray", "netCDF4", "pystac", "openpyxl"
+EXTRAS = "distributed", "dask", "xarray", "netCDF4", "pystac", "openpyxl", "fsspec", "s3fs", "tzfpy"
 
 
 def test_the_demo_runs_from_a_wheel(tmp_path, command):

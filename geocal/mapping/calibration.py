@@ -10,6 +10,7 @@ from geocal.area import Area
 from geocal.errors import NothingToMap, TooFewPairs
 from geocal.flags import Flag
 from geocal.mapping.layers import with_layers
+from geocal.mapping.local_kriging import check_station_count
 from geocal.mapping.method import NO_SENSORS, Estimate, History, Method, Observations
 from geocal.mapping.points import Points
 from geocal.mapping.qc.basic import observe
@@ -121,7 +122,7 @@ class Hours:
         # Asked first, so that a gap does not pay for its history.
         if needs_sensors:
             _require(self.observe(age).sensors, "sensor")
-        _require(self.observe(age).stations, "station")
+        check_station_count(_require(self.observe(age).stations, "station").sum())
         (sensors, stations), history = self.screen(age)
         shown = stations.rows(_require(stations, "station"))
 

@@ -2,15 +2,26 @@
 
 import numpy as np
 
+from geocal.errors import InputError
 from geocal.mapping.kriging import Covariance, Kriged, Kriging
 from geocal.neighbours import compact_groups, nearest, tree_of
 
+# About twice as many as the world has.
+MOST_STATIONS = 40_000
 # A network of more than this many stations is split into patches of at most so many.
 WHOLE_STATIONS, PATCH_STATIONS = 250, 64
 # A patch is solved together with this many of the nearest neighbours of each of its stations.
 OVERLAP = 16
 # A target blends the patches of this many nearest stations.
 BLENDED = 5
+
+
+def check_station_count(count: int) -> None:
+    if count > MOST_STATIONS:
+        raise InputError(
+            f"There are over {MOST_STATIONS:,} stations, which is the limit. Check that they are "
+            "not the sensors, and that their id column names instruments."
+        )
 
 
 def kriging_of(

@@ -85,6 +85,8 @@ def _areas(features: Features) -> np.ndarray:
     shapes = shapely.force_2d(features.geometries)
     if len(shapely.get_coordinates(shapes)) == 0:
         raise InputError("it is empty. Give a file with a polygon.")
+    if not np.isfinite(shapely.get_coordinates(shapes)).all():
+        raise InputError("some of its coordinates are not numbers. Save it again from a GIS.")
     west, south, east, north = shapely.total_bounds(shapes)
     if features.crs is not None:
         if max(abs(west), abs(east), abs(south), abs(north)) > 360:

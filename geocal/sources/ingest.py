@@ -16,10 +16,11 @@ import pyarrow.compute as pc
 from geocal.area import is_placed, on_globe
 from geocal.errors import InputError
 from geocal.feeds import Batch, Clock, all_feeds, iter_saved_reply
+from geocal.mapping.local_kriging import check_station_count
 from geocal.neighbours import nearest
 from geocal.pollutants import Pollutant
 from geocal.provenance import Sighting
-from geocal.readings import containers, iter_readings
+from geocal.readings import Interpretation, containers, iter_readings
 from geocal.readings.spans import Span
 from geocal.settings import FileSource
 from geocal.sources.archive import Partition, PartitionKey, partition
@@ -77,7 +78,10 @@ class Ingest:
         self._rows: Counter[pd.Timestamp] = Counter()
         self.future_rows = 0
         self.columns: set[str] = set()
-        self._pieces = file_readings(source, pollutant, self._notes, self._spans)
+        self.interpretation = Interpretation()
+        self._pieces = file_readings(
+            source, pollutant, self._notes, self._spans, self.interpretation
+        )
         self.first, self._first_reply = next(self._pieces)
         self.hours: set[pd.Timestamp] = set()
         self.places = _places(self.first)
@@ -189,6 +193,8 @@ class Ingest:
                     f"{name} has over {MOST_ROWS_IN_AN_HOUR:,} rows in the hour from {iso(hour)}, "
                     "which is the limit. Check its times, or average it to minutes first."
                 )
+        if self.source.role == "stations":
+            check_station_count(len(self._devices))
         if len(self._devices) > MOST_INSTRUMENTS:
             raise InputError(
                 f"{name} has over {MOST_INSTRUMENTS:,} ids, which is the limit. Check that its id "
@@ -266,6 +272,7 @@ def file_readings(
     pollutant: Pollutant,
     notes: list[str] | None = None,
     spans: list[Span] | None = None,
+    interpretation: Interpretation | None = None,
 ) -> Iterator[tuple[pd.DataFrame, Batch | None]]:
     """A source's tidy readings in pieces, each with the saved reply that it is, if any."""
     options = source.settings
@@ -291,7 +298,13 @@ def file_readings(
             spans += own
     if tables:
         for chunk in iter_readings(
-            tables, options, pollutant, role=source.role, notes=notes, spans=spans
+            tables,
+            options,
+            pollutant,
+            role=source.role,
+            notes=notes,
+            spans=spans,
+            interpretation=interpretation,
         ):
             yield chunk, None
     elif not found:

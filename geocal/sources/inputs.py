@@ -19,8 +19,14 @@ from geocal.mapping.method import Method
 from geocal.mapping.methods import method_for
 from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.provenance import ROLES, Role
-from geocal.readings import check_shared_area, check_shared_hours, read_boundary, shift_warning
-from geocal.settings import Region
+from geocal.readings import (
+    check_options_used,
+    check_shared_area,
+    check_shared_hours,
+    read_boundary,
+    shift_warning,
+)
+from geocal.settings import FileSource, Region
 from geocal.sources.dataset import Dataset
 from geocal.sources.first_steps import saved_model
 from geocal.sources.ingest import Ingest, clock_of
@@ -174,6 +180,8 @@ class Inputs:
         first_grid = grid or self._first_grid(ingests)
         for ingest in ingests:
             ingest.read(timezone, start and start - self.reach_back, end, scratch, clock or Clock())
+        stated = ((each.source.settings, each.interpretation) for each in ingests)
+        check_options_used((s, read) for s, read in stated if isinstance(s, FileSource))
         if future := sum(ingest.future_rows for ingest in ingests):
             log.warning("Left out %s dated in the future.", counted(future, "row"))
         if not self.region.has_feeds:
