@@ -75,7 +75,7 @@ class _File:
         """Which readings of a column the provider's own marks reject."""
         header = self.header(name, flag)
         with naming_errors(self.origin):
-            marks = flag_column(self.cells.columns, header, self.options)
+            marks = flag_column(self.cells, header, self.options)
             return flags_of(self.cells, marks, header, self.options) != Flag.OK
 
     def for_csv(self) -> pd.DataFrame:

@@ -37,7 +37,7 @@ def effects(
         sentence = (
             '`valid` has no effect: name the column of marks with `columns={"flag": HEADER}`.'
         )
-        found[sentence] = any(flag_column(cells.columns, h, options) for h in cells.columns[:100])
+        found[sentence] = any(flag_column(cells, h, options) for h in cells.columns[:100])
     if options.sheet is not None:
         is_text = {".csv", ".tsv", ".txt"} & {each.lower() for each in origin.name.suffixes}
         found[
