@@ -127,7 +127,7 @@ function surfaceLayer(overlay) {
     ["lines", { fill: false, color: "#52626e", weight: 0.8 }],
   ]) {
     const renderer = L.svg({ pane, padding: 0.5 });
-    L.polygon(settings.outline, { renderer, interactive: false, ...style }).addTo(map);
+    L.polygon(settings.outline, { renderer, interactive: false, smoothFactor: 0.3, ...style }).addTo(map);
   }
   overlay.remove().options.pane = "surface";
   overlay.addTo(map);
