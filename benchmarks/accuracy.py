@@ -26,8 +26,10 @@ from geocal import Area, Grid, NothingToMap, SensorFusion, hourly_means, idw
 from geocal.grids.frames import Extent
 from geocal.grids.layers import Layers
 from geocal.settings import Region
-from geocal.mapping.fusion.drift import DriftKriging, ModelWeights
+from geocal.mapping.fusion.drift import DriftKriging, ErrorShares, ModelWeights
 from geocal.mapping.fusion.regression import SlopePriors
+from geocal.mapping.fusion.statistics import Memory
+from geocal.mapping.qc.history import HistoryCheck
 from geocal.mapping.hour import map_hour
 from geocal.mapping.kriging import CovarianceModels
 from geocal.mapping.paper import PaperMethod
@@ -88,6 +90,11 @@ INGREDIENTS = {
     "no raw model": with_kriging(prior_weights=ModelWeights(0, 0.3, 0.5, 1)),
     "no sensors": with_kriging(prior_weights=ModelWeights(0, 1, 0, 0)),
     "no kriging": with_kriging(covariances=CovarianceModels(nuggets=(1,)), station_range_m=1e-3),
+    "no steadying": with_kriging(own_smoothing=0, common_smoothing=0),
+    "no station noisiness": with_kriging(memory=Memory(station_prior_hours=1e9)),
+    "no floor to the interval": with_kriging(least_width=0),
+    "no local spread in the interval": with_kriging(error_shares=ErrorShares(1, 0, 0)),
+    "no fog check": SensorFusion(history_check=HistoryCheck(wet_rh=np.inf)),
     "no memory": SensorFusion(history_hours=0),
 }
 

@@ -7,7 +7,7 @@ __version__ = "0.2.0.dev1"
 
 if TYPE_CHECKING:
     from geocal.aggregate.lazy import open_maps
-    from geocal.api import MappedHour, run_hour, run_hours, run_region
+    from geocal.api import MappedHour, run_hour, run_hours, run_region, validate
     from geocal.area import Area
     from geocal.errors import GeocalError, InputError, NothingToMap, TooFewPairs
     from geocal.mapping.fusion import SensorFusion
@@ -48,11 +48,12 @@ __all__ = [
     "run_region",
     "scores",
     "simulate",
+    "validate",
 ]
 
 _HOMES = {
     "aggregate.lazy": "open_maps",
-    "api": "MappedHour run_hour run_hours run_region",
+    "api": "MappedHour run_hour run_hours run_region validate",
     "area": "Area",
     "errors": "GeocalError InputError NothingToMap TooFewPairs",
     "mapping.fusion": "SensorFusion",

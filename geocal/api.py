@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -24,6 +24,9 @@ from geocal.runner.outcome import SCORED, Outcome
 from geocal.settings.keywords import region_from
 from geocal.sources.inputs import Inputs
 from geocal.times import HOUR, parse_time
+
+if TYPE_CHECKING:
+    from geocal.validation import Validation
 
 Table: TypeAlias = pd.DataFrame | str | Path
 Time = str | datetime
@@ -141,6 +144,26 @@ def run_region(
     """
     job = open_job(path, **settings)
     return run_job(job, *parse_span(hour, start, end, job.inputs.region.timezone), from_archive)
+
+
+def validate(
+    path: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    maps: str | Path | None = None,
+    hour: Time | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
+    **settings: Any,
+) -> "Validation":
+    """Do what `geocal validate` does, with its flags as keywords. Only `out` is written to."""
+    from geocal.validation import validate_inputs
+
+    own = "folds", "blocks", "threshold", "from_archive", "workers"
+    options = {name: settings.pop(name) for name in own if name in settings}
+    inputs = open_inputs(path, settings | {"out": maps})
+    span = parse_span(hour, start, end, inputs.region.timezone)
+    return validate_inputs(inputs, out, *span, **options)
 
 
 def open_job(

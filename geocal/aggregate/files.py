@@ -16,6 +16,7 @@ from geocal.aggregate.limits import limits_for
 from geocal.aggregate.maps import HourlyMaps
 from geocal.aggregate.places import points_on
 from geocal.aggregate.population import Population
+from geocal.aggregate.qgis import write_qgis_layers
 from geocal.aggregate.rasters import Aggregates, Rasters
 from geocal.aggregate.series import Step, place_tables, span
 from geocal.aggregate.totals import MIN_COVERAGE, checked_threshold
@@ -44,6 +45,7 @@ def write_aggregates(
     picture: bool = False,
     animation: bool = False,
     netcdf: bool = False,
+    qgis: bool = False,
     name_column: str | None = None,
     layer: str | None = None,
     population_unit: str | None = None,
@@ -56,7 +58,7 @@ def write_aggregates(
     may be public and the points may be people's homes. `options` say how to read `points`; the
     rest are the flags of `geocal aggregate`.
     """
-    switches = daily, mean, nowcast, netcdf, sensors, picture, animation
+    switches = daily, mean, nowcast, netcdf, sensors, picture, animation, qgis
     others = above, days_above, districts, points, population
     if not any(switches) and all(other is None for other in others):
         daily = mean = True
@@ -82,6 +84,8 @@ def write_aggregates(
     outlines = zones.outlines if zones else None
 
     rasters = Rasters(maps, done, min_coverage, people)
+    if qgis:
+        done.files.append(write_qgis_layers(maps, done.folder / f"{rasters.name()}.qlr"))
     if sensors:
         _write_sensors(maps, done)
     if nowcast:

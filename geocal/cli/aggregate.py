@@ -81,6 +81,9 @@ def aggregate(
         bool, Option("--sensors", help="Each sensor's raw and calibrated series, and its uptime.")
     ] = False,
     picture: Annotated[bool, Option("--picture", help="A titled PNG of the mean.")] = False,
+    qgis: Annotated[
+        bool, Option("--qgis", help="A layer file that steps through the hours in QGIS.")
+    ] = False,
     animation: Annotated[bool, Option("--animation", help="A GIF of the hours or days.")] = False,
     netcdf: Annotated[bool, Option("--netcdf", help="All the hours in one NetCDF file.")] = False,
     *,
@@ -111,6 +114,7 @@ def aggregate(
         sensors=sensors,
         picture=picture,
         animation=animation,
+        qgis=qgis,
         points=points,
         options=files.options(),
         netcdf=netcdf,

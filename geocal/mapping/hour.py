@@ -188,7 +188,8 @@ def _choose_basis(hours: Hours, provisional: bool) -> _Basis:
 def _within_reach(
     estimate: Estimate, cells: Points, instruments: list[Points], reach_m: float
 ) -> Estimate:
-    far = np.flatnonzero(estimate.nearest_m > reach_m)
+    # With a margin, since a method may have interpolated its distances.
+    far = np.flatnonzero(estimate.nearest_m > 0.85 * reach_m)
     for table in instruments:
         if table.size and len(far):
             far = far[nearest(table.xy, cells.xy[far])[0][:, 0] > reach_m]

@@ -1,8 +1,6 @@
 """The sentences and tables that the hour's page and the period's have in common."""
 
-import json
 from collections.abc import Callable, Mapping
-from importlib.resources import files
 from typing import Any
 
 import pandas as pd
@@ -15,6 +13,7 @@ from geocal.pollutants import POLLUTANTS
 from geocal.publish.summary import StoredSummary
 from geocal.report.period import ESTIMATES, pooled
 from geocal.report.view import NotAvailable
+from geocal.settings.webmap import shipped_phrases
 from geocal.words import counted
 
 # On screen, further rows are folded away.
@@ -148,11 +147,11 @@ def score_table(hours: pd.DataFrame, unit: str) -> Table:
 
 def flag_table(counts: Mapping[str, Any]) -> Table:
     """Readings by flag, explained in the public map's own words."""
-    words = json.loads(files("geocal.publish.web").joinpath("assets/words.json").read_bytes())
+    words = shipped_phrases("en")
     rows = pd.DataFrame({kind.title(): dict(counts[kind]) for kind in ("sensors", "stations")})
     rows = rows.fillna(0).astype(int).sort_values(["Sensors", "Stations"], ascending=False)
     reasons = [
-        "Used" if flag == Flag.OK else f"Left out ({flag}): {words[f'flag_{flag}']['en']}"
+        "Used" if flag == Flag.OK else f"Left out ({flag}): {words[f'flag_{flag}']}"
         for flag in rows.index
     ]
     rows.insert(0, "Outcome", reasons)

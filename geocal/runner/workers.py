@@ -131,7 +131,7 @@ def _processes(count: int) -> Iterator[_Pool]:
     from multiprocessing import get_context
 
     # A fork would inherit the lock, and the threads of Arrow and GDAL in an unknown state.
-    with ProcessPoolExecutor(count, get_context("spawn"), _follow_parent) as executor:
+    with ProcessPoolExecutor(count, get_context("spawn"), follow_parent) as executor:
         yield _Pool(
             lambda block: executor.submit(_work, block, __version__),
             lambda: count,
@@ -139,7 +139,7 @@ def _processes(count: int) -> Iterator[_Pool]:
         )
 
 
-def _follow_parent() -> None:
+def follow_parent() -> None:
     """Leave Ctrl-C to the parent, and never outlive it: the next run would meet our writes."""
     from multiprocessing import parent_process
 

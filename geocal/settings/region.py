@@ -19,7 +19,7 @@ from geocal.settings.sources import (
     SensorSources,
     StationSources,
 )
-from geocal.settings.webmap import MapSettings
+from geocal.settings.webmap import MapSettings, anchor_map_paths
 
 Product = Literal["raster", "points", "map", "catalog", "polygons", "coefficients"]
 
@@ -160,6 +160,8 @@ def region_values(path: Path) -> dict[str, Any]:
             listed = values[role] if isinstance(values[role], list) else [values[role]]
             tables = ({"files": each} if isinstance(each, str) else each for each in listed)
             values[role] = [_anchored(t, home) if isinstance(t, dict) else t for t in tables]
+    if "map" in values:
+        values["map"] = anchor_map_paths(values["map"], home)
     return _anchored(values, home)
 
 

@@ -26,7 +26,7 @@ from geocal.mapping.method import Method
 from geocal.mapping.qc.basic import locate
 from geocal.mapping.window import HourReadings, Window
 from geocal.neighbours import nearest, positions
-from geocal.runner.workers import LONGEST_BLOCK_HOURS, WINDOWS_WORKERS, _follow_parent
+from geocal.runner.workers import LONGEST_BLOCK_HOURS, WINDOWS_WORKERS, follow_parent
 from geocal.sources.dataset import Dataset
 from geocal.validation.methods import RAW, STATIONS_ALONE
 from geocal.validation.splits import KEY
@@ -82,7 +82,7 @@ def predict_hours(trial: Trial, workers: int) -> Iterator[pd.DataFrame]:
         yield from _predict(trial)
         return
     parts = trial.split(workers * math.ceil(hours / workers / LONGEST_BLOCK_HOURS))
-    with ProcessPoolExecutor(workers, get_context("spawn"), _follow_parent) as pool:
+    with ProcessPoolExecutor(workers, get_context("spawn"), follow_parent) as pool:
         try:
             for tables in pool.map(_work, parts):
                 yield from tables

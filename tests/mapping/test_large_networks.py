@@ -30,8 +30,8 @@ def test_patches_agree_with_kriging_the_whole(field):
 def test_patches_leave_no_seam(field):
     _, values, whole, local = field
     line = np.linspace([-100_000, 50_000], [700_000, 550_000], 20_000)
-    steps = [abs(np.diff(each.predict(values[None], line).values)).max() for each in (whole, local)]
-    assert steps[1] < 1.5 * steps[0]
+    exact, blended = (each.predict(values[None], line).values for each in (whole, local))
+    assert abs(np.diff(blended - exact)).max() < abs(blended - exact).max() / 20
 
 
 def test_a_large_network_on_a_fine_grid_is_mapped_as_the_exact_forms_would(monkeypatch):

@@ -88,7 +88,6 @@ class DriftKriging(Estimator):
     least_width: float = 1.4
     error_shares: ErrorShares = ErrorShares(0.6, 0.35, 0.25)
     error_shares_alone: ErrorShares = ErrorShares(0.8, 0, 0.3)
-    noisiness: float = 1
     sensor_range_m: float = 10_000
     station_range_m: float = 2000
     street_range_m: float = 800
@@ -116,8 +115,7 @@ class DriftKriging(Estimator):
         log_likelihoods = self.covariances.log_likelihoods(stations.position, y - drift @ prior)
         covariance = self.covariances.average(log_likelihoods + past.log_likelihoods)
         nuggets = (
-            covariance.nugget * past.noisiness**self.noisiness
-            + self.local_site_nugget * stations["local_site"]
+            covariance.nugget * past.noisiness + self.local_site_nugget * stations["local_site"]
         )
         self.kriging_ = kriging_of(stations.position, covariance, nuggets)
 

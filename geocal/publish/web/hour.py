@@ -3,24 +3,26 @@
 import json
 from functools import lru_cache
 from pathlib import Path
-
-import folium
+from typing import TYPE_CHECKING
 
 from geocal.mapping.result import HourResult
 from geocal.publish.names import hour_files
 from geocal.publish.privacy import PublicHour, public
 from geocal.publish.summary import is_simulated
 from geocal.publish.web.frame import Frame, frame_of
-from geocal.publish.web.page import Look, folium_map, rendered
+from geocal.publish.web.page import Look, make_page
 from geocal.publish.web.parts import ENTRY, PARTS_FOLDER, HourParts, hour_parts, list_script
 from geocal.settings import Region
 
+if TYPE_CHECKING:
+    import folium
+
 # What changes from hour to hour goes where these stand. No user's text can hold them.
-_IMAGE_SLOT, _DATA_SLOT = '"data:image/png;base64,slot",\n', "<slot>"
+_IMAGE_SLOT, _DATA_SLOT = '("data:image/png;base64,slot",', "<slot>"
 _DOWNLOADS = ("estimate", "interval", "sensors", "stations", "points", "categories")
 
 
-def hour_map(result: HourResult, region: Region | None = None) -> folium.Map:
+def hour_map(result: HourResult, region: Region | None = None) -> "folium.Map":
     """One hour as a Folium map, to show in a notebook, add layers to or save.
 
     Parameters
@@ -30,18 +32,21 @@ def hour_map(result: HourResult, region: Region | None = None) -> folium.Map:
     region : Region, optional
         Gives the name, the time zone and the `map` settings.
     """
+    from geocal.publish.web.folium_page import folium_map
+
     look, frame = _look(result, region or Region()), frame_of(result)
     parts = hour_parts(public(result), frame, look.scale, files={})
     # No site stands behind it, so it carries every language.
     languages = look.settings.offered
-    return folium_map("hour", look, frame.outline, _data(parts), parts.image, frame, languages)
+    page = make_page("hour", look, frame.outline, _data(parts), parts.image, frame, languages)
+    return folium_map(page, look.pollutant.label)
 
 
 def write_hour_map(result: PublicHour, path: Path, region: Region) -> None:
     """Write `map.html` into an hour's folder, and the parts that `index.html` loads."""
     look, frame = _look(result, region), frame_of(result)
     parts = hour_parts(result, frame, look.scale, _downloads(result, path))
-    page = _blank_page(look, frame).replace(_IMAGE_SLOT, f'"{parts.image}",\n')
+    page = _blank_page(look, frame).replace(_IMAGE_SLOT, f'("{parts.image}",')
     (path / "map.html").write_text(page.replace(_DATA_SLOT, _data(parts)), encoding="utf-8")
     (path / PARTS_FOLDER).mkdir(exist_ok=True)
     (path / ENTRY).write_text(json.dumps(parts.entry), encoding="utf-8")
@@ -67,6 +72,6 @@ def _data(parts: HourParts) -> str:
 
 @lru_cache(maxsize=4)
 def _blank_page(look: Look, frame: Frame) -> str:
-    """Folium takes longer to render a page than an hour takes to encode, so it does so once."""
-    image = _IMAGE_SLOT.strip('",\n')
-    return rendered(folium_map("hour", look, frame.outline, _DATA_SLOT, image, frame))
+    """A page takes longer to pack than an hour takes to encode, so that is done once."""
+    image = _IMAGE_SLOT.strip('(",')
+    return make_page("hour", look, frame.outline, _DATA_SLOT, image, frame).render()

@@ -18,7 +18,7 @@ from geocal.publish.ownership import check_own
 from geocal.publish.stored import newest_summary, summary_if_any
 from geocal.publish.summary import StoredSummary
 from geocal.publish.web.frame import Outline
-from geocal.publish.web.page import Look, folium_map, outline_in, rendered
+from geocal.publish.web.page import Look, make_page, outline_in
 from geocal.publish.web.parts import ENTRY, list_script
 from geocal.publish.web.places import write_places
 from geocal.publish.web.words import phrases, words_script
@@ -40,7 +40,7 @@ class _Site:
 
     def page(self, listed: str, **extra: Any) -> str:
         data = f"<script>{listed}</script>"
-        return rendered(folium_map("site", self.look, self.outline, data, **extra))
+        return make_page("site", self.look, self.outline, data, **extra).render()
 
     def words(self) -> dict[str, str]:
         settings, scale = self.look.settings, self.look.scale

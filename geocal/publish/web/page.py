@@ -1,4 +1,4 @@
-"""What both pages are made of: Folium's map, and geocal's panels, styles and script."""
+"""What both pages are made of: a Leaflet map, and geocal's panels, styles and script."""
 
 import html
 import json
@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal, cast
+from string import Template
+from typing import Any, Literal, NamedTuple
 
-import folium
 import numpy as np
 from rcssmin import cssmin
 from rjsmin import jsmin
@@ -35,6 +35,12 @@ SCRIPTS = {
 }
 _STYLES = {"hour": ("map",), "site": ("map", "site")}
 _NO_IMAGE = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+
+# The script follows the map's size itself, to keep the chosen place in view.
+MAP_OPTIONS = {"zoomControl": False, "zoomSnap": 0.25, "trackResize": False}
+
+# In place of Folium's random one, which would make each run's page differ from the last.
+MAP_ID = "0" * 32
 
 # Widths of the 90% range at which the uncertainty layer darkens, for PM2.5. [µg/m³]
 _RANGE_WIDTHS = np.array([5, 10, 15, 25, 50])
@@ -76,7 +82,32 @@ class Look:
         }
 
 
-def folium_map(
+class Page(NamedTuple):
+    """A page's parts. `layers` has the arguments of Leaflet's image overlay and tile layer."""
+
+    header: str
+    body: str
+    leaflet_url: str
+    layers: dict[str, list[Any]]
+
+    def render(self) -> str:
+        """Without Folium, whose import would take a fifth of an hourly run."""
+        makers = {"surface": "imageOverlay", "tiles": "tileLayer"}
+        layers = ", ".join(
+            f"{name}: L.{makers[name]}({inline_json(arguments)[1:-1]})"
+            for name, arguments in self.layers.items()
+        )
+        return Template(_asset("page.html")).substitute(
+            leaflet=html.escape(self.leaflet_url),
+            map=f"map_{MAP_ID}",
+            header=self.header,
+            body=self.body,
+            options=inline_json(MAP_OPTIONS),
+            layers=layers,
+        )
+
+
+def make_page(
     kind: Kind,
     look: Look,
     outline: Outline,
@@ -85,41 +116,19 @@ def folium_map(
     frame: Frame | None = None,
     languages: Iterable[str] = (),
     **extra: Any,
-) -> folium.Map:
+) -> Page:
     """A page with its `data` scripts, and the `image` that covers a `frame` until it redraws.
 
     It carries English, the region's language and `languages`. `extra` goes to its script.
     """
     settings = look.settings
-    page = folium.Map(tiles=None, zoom_control=False, zoom_snap=0.25, min_zoom=1, max_zoom=17)
-    # The script follows the map's size itself, to keep the chosen place in view.
-    page.options["track_resize"] = False
-    page.default_js = [("leaflet", f"{settings.leaflet_url}/leaflet.js")]
-    page.default_css = [("leaflet_css", f"{settings.leaflet_url}/leaflet.css")]
-    layers: dict[str, Any] = {
-        "surface": folium.raster_layers.ImageOverlay(
-            image,
-            frame.bounds if frame else [[0, 0]] * 2,
-            pixelated=False,
-            name=look.pollutant.label,
-        )
-    }
+    layers: dict[str, list[Any]] = {"surface": [image, frame.bounds if frame else [[0, 0]] * 2]}
     if settings.tiles != "none":
-        layers["tiles"] = folium.TileLayer(
+        policy = "strict-origin-when-cross-origin"
+        layers["tiles"] = [
             settings.tiles,
-            attr=_credit(settings),
-            name="Base map",
-            show=False,
-            referrer_policy="strict-origin-when-cross-origin",
-        )
-    # Folium's random names would make each run's page differ from the last.
-    page._id = "0" * 32
-    for layer in layers.values():
-        layer._id = page._id
-        layer.add_to(page)
-    handles = ", ".join(
-        f"{key}: {item.get_name()}" for key, item in ({"map": page} | layers).items()
-    )
+            {"attribution": _credit(settings), "referrerPolicy": policy},
+        ]
     home = home_language(settings, look.timezone)
     words = "".join(
         words_script(tag, _needed(phrases(tag, settings, look.scale), kind))
@@ -134,20 +143,13 @@ def folium_map(
         style = ""
     else:
         body = f"{markup}<script>{_script(kind)}({given});{words}"
-    sections = {
-        "header": f"<title>{title}</title>{_markup('head', kind)}{style}",
-        "html": f'<p id="waiting">{html.escape(waiting)}</p>{body}</script>{data}'
+    return Page(
+        f"<title>{title}</title>{_markup('head', kind)}{style}",
+        f'<p id="waiting">{html.escape(waiting)}</p>{body}</script>{data}'
         "<script>geocal.greet();</script>",
-        "script": f"geocal.start({{{handles}}});",
-    }
-    _Interface(sections).add_to(page)
-    return page
-
-
-def rendered(page: folium.Map) -> str:
-    """A page that nobody will add markers to, so without the 10 kB of Folium's icons."""
-    text = page.get_root().render()
-    return re.sub(r"<style>/\*\s+\* Glyphicons.*?</style>", "", text, count=1, flags=re.DOTALL)
+        settings.leaflet_url,
+        layers,
+    )
 
 
 def outline_in(page: str) -> Outline:
@@ -230,32 +232,3 @@ def _describe(scale: Scale) -> dict[str, Any]:
 
 def _asset(name: str) -> str:
     return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
-
-
-class _Verbatim(folium.Element):
-    """Text that Folium must not read as a template, because names in it come from users."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.text = text
-
-    def render(self, **kwargs: Any) -> str:
-        return self.text
-
-
-class _Interface(folium.Element):
-    """geocal's panels, styles and script, each added to its section of Folium's page."""
-
-    def __init__(self, sections: dict[str, str]) -> None:
-        super().__init__()
-        self.sections = sections
-
-    def render(self, **kwargs: Any) -> str:
-        # Folium's viewport forbids enlarging the page.
-        assert self._parent
-        header, name = cast(folium.Figure, self.get_root()).header, self._parent.get_name()
-        own = re.sub(r'<meta name="viewport"[^>]*>', "", header._children[name].render())
-        header.add_child(_Verbatim(own), name=name)
-        for section, text in self.sections.items():
-            getattr(self.get_root(), section).add_child(_Verbatim(text), name="geocal")
-        return ""

@@ -182,6 +182,7 @@ async function start({ map: made, surface, tiles }) {
   byId("waiting").remove();
   byId("side").before(map.getContainer());
   document.body.classList.add("started");
+  surface.addTo(made);
   // OpenStreetMap answers a page on disk, which can send no referrer, with error tiles.
   tilesLeftOut = tiles && settings.tiles_need_referrer && location.protocol === "file:";
   const layers = [surfaceLayer(surface), instrumentLayer()];
