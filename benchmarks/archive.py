@@ -17,6 +17,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -97,16 +98,24 @@ def serve(path, table, hour, stamp, field):
     path.write_text(json.dumps({"feeds": rows.to_dict("records")}))
 
 
-def measure(network, days, home, url):
+@contextmanager
+def serving(home):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=home)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def measure(network, days, home, url, step="5min"):
     # The stations' last hour is held back for the hourly run.
     new = pd.Timestamp.now("UTC").floor("h") - HOUR
     start = new - days * 24 * HOUR
-    polls = pd.date_range(start, new + HOUR, freq="5min", inclusive="left")
+    polls = pd.date_range(start, new + HOUR, freq=step, inclusive="left")
     save(home / "sensors.csv", network.sensors, polls, noise=0.05)
-    save(home / "stations.csv", network.stations, polls[::12][:-1], noise=0)
-    size = f"{len(polls) * SENSORS:,} rows, {(home / 'sensors.csv').stat().st_size / 1e6:,.0f} MB"
+    save(home / "stations.csv", network.stations, polls.floor("h").unique()[:-1], noise=0)
+    size = f"{len(polls) * network.sensors.id.nunique():,} rows, {(home / 'sensors.csv').stat().st_size / 1e6:,.0f} MB"
     files = "--sensors", "sensors.csv", "--stations", "stations.csv"
-    (home / "region.toml").write_text(REGION.format(box=list(BOX), url=url))
+    (home / "region.toml").write_text(REGION.format(box=list(network.boundary.bounds), url=url))
     yield f"backfill of {size}: {run(home, 'region.toml', *files, '--products', 'raster')}"
 
     archive = home / "maps.private/archive/pm25"
@@ -129,15 +138,9 @@ def main():
     parser.add_argument("days", nargs="*", type=int, default=[1, 14, 90])
     network = geocal.simulate(SENSORS, STATIONS, CYCLE_HOURS, boundary=shapely.box(*BOX))
     for days in parser.parse_args().days:
-        with (
-            tempfile.TemporaryDirectory() as home,
-            ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=home)) as server,
-        ):
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            url = f"http://127.0.0.1:{server.server_port}"
+        with tempfile.TemporaryDirectory() as home, serving(home) as url:
             for line in measure(network, days, Path(home), url):
                 print(f"{days} days, {line}", flush=True)
-            server.shutdown()
 
 
 if __name__ == "__main__":

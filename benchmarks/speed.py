@@ -17,6 +17,7 @@ import timeit
 from pathlib import Path
 from typing import NamedTuple
 
+import archive
 import by_hand
 import pandas as pd
 import shapely
@@ -28,6 +29,7 @@ from geocal.neighbours import positions
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 TAIWAN_HOUR = "2020-09-25T00:00:00Z"
 CONTINENT = shapely.box(-118, 29, -78, 49.5)
+COUNTRY = shapely.box(0, 44, 14, 53)
 # Started fresh, so that the peak is the command's own and not inherited from this process.
 MEASURE = """
 import os, sys
@@ -104,9 +106,49 @@ def backfill():
     yield f"Each further hour of a simulated day: {a:.3f} s; by hand {b:.2f} s; {b / a:.1f}×"
 
 
-def window():
-    found = ours(simulated(hours=73), "--hour", "2025-01-18T00:00Z", repeats=2)
-    yield f"One simulated Taiwan hour after 72 hours of history, whole process: {found}"
+def hourly(files, *flags):
+    """A run whose last hour is new, after the runs of the hours before it."""
+    out = scratch() / "maps"
+    times = pd.date_range("2025-01-18T00:00Z", periods=4, freq="h")
+    cold, *warm = (ours(files, "--hour", time.isoformat(), *flags, out=out) for time in times)
+    return cold, min(warm)
+
+
+def job():
+    (cold, a), b = hourly(simulated(hours=76)), theirs(simulated(hours=1), repeats=3)
+    yield f"The hourly job, from 76 hours of CSV: {a}; by hand {b}; {b.seconds / a.seconds:.1f}×"
+    yield f"The same with nothing kept from earlier runs: {cold}"
+
+
+def live():
+    network, home = geocal.simulate(hours=archive.CYCLE_HOURS), scratch()
+    with archive.serving(home) as url:
+        *_, said = archive.measure(network, 4, home, url, "1h")
+    yield f"From feeds on loopback, {said}"
+
+
+def stations():
+    for count in 1000, 10_000:
+        files = simulated(stations=count, hours=76, boundary=COUNTRY)
+        cold, warm = hourly(files, "--resolution", 8000)
+        yield f"The hourly job with {count:,} stations: {warm}; with nothing kept, {cold}"
+
+
+def grids():
+    network = geocal.simulate(hours=76, mountains=True)
+    heights = network.write_elevation(scratch() / "heights.tif")
+    files = saved(network.sensors, network.stations, network.boundary)
+    _, found = hourly(files, "--elevation", heights, "--covariate", f"roads={heights}")
+    yield f"The hourly job with terrain and a covariate: {found}"
+
+
+def loop():
+    network, seconds = geocal.simulate(hours=76), []
+    for hour in network.stations["time"].unique()[-4:]:
+        started = time.perf_counter()
+        geocal.run_hour(network.sensors, network.stations, hour, boundary=network.boundary)
+        seconds.append(time.perf_counter() - started)
+    yield f"run_hour in a loop, on 76 hours: {seconds[0]:.2f} s, then {min(seconds):.2f} s a call"
 
 
 def regression():
@@ -150,7 +192,7 @@ def krakow():
 
 
 PARTS = {
-    part.__name__: part for part in (hour, backfill, window, regression, continent, scaling, krakow)
+    part.__name__: part for part in (job, live, hour, backfill, stations, grids, loop, regression, continent, scaling, krakow)
 }
 
 

@@ -21,6 +21,7 @@ from geocal.publish import OutputFolder, refresh_site, write_hour
 from geocal.runner.job import Job, Track
 from geocal.runner.live import run_job
 from geocal.runner.outcome import SCORED, Outcome
+from geocal.runner.statistics import recent_cache
 from geocal.settings.keywords import region_from
 from geocal.sources.inputs import Inputs
 from geocal.times import HOUR, parse_time
@@ -43,7 +44,9 @@ class MappedHour(HourResult):
     def of(cls, inputs: Inputs, window: Window, grid: Grid) -> Self:
         # As in a run, so that the last digits agree.
         with threadpool_limits(1):
-            result = map_hour(window, grid, inputs.method)
+            result = map_hour(
+                window, grid, inputs.method, recent_cache(window, grid, inputs.method)
+            )
         tables = {role: _with_geometry(getattr(result, role)) for role in ROLES}
         return cls(**vars(result) | tables, inputs=inputs, window=window)
 

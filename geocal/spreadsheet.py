@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -113,14 +114,22 @@ def _cells(column: pd.Series) -> pa.Array:
         ending = r"\1T\2Z" if zoned else r"\1T\2"
         return pc.replace_substring_regex(text, r"^(\S+) (\S+?)(?:\.0+)?$", ending)
     text = pc.cast(pa.array(column.astype("str"), from_pandas=True), pa.string())
-    risky = pc.and_not(
-        pc.match_substring_regex(text, "^" + FORMULA),
-        pc.match_substring_regex(text, NEGATIVE_NUMBER),
-    )
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    if _characters(text).isdisjoint(b"\t\r=+-@"):
+        return text
+    risky = pc.match_substring_regex(text, "^" + FORMULA)
+    if not risky.true_count:
+        return text
+    risky = pc.and_not(risky, pc.match_substring_regex(text, NEGATIVE_NUMBER))
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 
 def _needs_quotes(cells: pa.Array) -> bool:
     # Spreadsheets in many countries split at semicolons, which would start a new cell.
-    is_text = cells.type == pa.string()
-    return is_text and bool(pc.any(pc.match_substring_regex(cells, r'[",;\t\r\n]')).as_py())
+    return cells.type == pa.string() and not _characters(cells).isdisjoint(b'",;\t\r\n')
+
+
+def _characters(text: pa.Array) -> set[int]:
+    """The bytes that occur in some text, which is far quicker to learn than to search each cell."""
+    content = np.frombuffer(text.buffers()[2] or b"", np.uint8)
+    return set(np.flatnonzero(np.bincount(content)).tolist())

@@ -136,7 +136,8 @@ class Hours:
         fits = {
             name: fit(name, own)
             for name, own in types.items()
-            if method.uses_sensors and nearest(own.xy, shown.xy)[0].min() <= self.setting("reach_m")
+            if method.uses_sensors
+            and nearest(own.flat_tree, shown.xy)[0].min() <= self.setting("reach_m")
         }
         if not fits and needs_sensors:
             raise TooFewPairs.none_in_reach()

@@ -192,7 +192,7 @@ def _within_reach(
     far = np.flatnonzero(estimate.nearest_m > 0.85 * reach_m)
     for table in instruments:
         if table.size and len(far):
-            far = far[nearest(table.xy, cells.xy[far])[0][:, 0] > reach_m]
+            far = far[nearest(table.flat_tree, cells.xy[far])[0][:, 0] > reach_m]
     for layer in estimate.mean, estimate.low, estimate.high, estimate.raw:
         layer[far] = np.nan
     return estimate

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from geocal.mapping.points import Points
+from geocal.neighbours import chunks
 
 # From this many targets on, a lattice this many times coarser than they are is tried first.
 MANY_TARGETS, COARSER = 40_000, 4
@@ -13,16 +14,19 @@ SMOOTH_STEPS = 1.25
 
 
 def on_lattice(
-    evaluate: Callable[[Points], Points], scale_m: Callable[[Points], np.ndarray], targets: Points
+    evaluate: Callable[[Points], Points],
+    scale_m: Callable[[Points], np.ndarray],
+    targets: Points,
+    step_m: float | None = None,
 ) -> Points:
     """`evaluate` at the targets, bilinearly from a lattice wherever that is as good.
 
-    `scale_m` gives, for some evaluated points, the distance over which the map can bend there.
+    `scale_m` gives, for some points, the distance over which the map can bend there.
     """
     if targets.size < MANY_TARGETS:
         return evaluate(targets)
     x, y = targets["x"], targets["y"]
-    step = COARSER * np.median(np.hypot(np.diff(x[:1000]), np.diff(y[:1000])))
+    step = step_m or COARSER * np.median(np.hypot(np.diff(x[:1000]), np.diff(y[:1000])))
     if not step or (np.ptp(x) / step + 2) * (np.ptp(y) / step + 2) > targets.size:
         return evaluate(targets)
     across, up = (x - x.min()) / step, (y - y.min()) / step
@@ -36,17 +40,18 @@ def on_lattice(
     places = Points(x=x.min() + step * node_column, y=y.min() + step * node_row)
     nodes, number = evaluate(places), np.cumsum(needed) - 1
     smooth = np.zeros(len(needed), dtype=bool)
-    around = scale_m(places.assign(**nodes))[number[np.add.outer(used, corners)]]
+    around = scale_m(places)[number[np.add.outer(used, corners)]]
     smooth[used] = around.min(axis=1) >= SMOOTH_STEPS * step
 
-    right, top = (across - column).astype(np.float32), (up - row).astype(np.float32)
-    shares = (1 - right) * (1 - top), right * (1 - top), (1 - right) * top, right * top
-    indices = [number[square + corner] for corner in corners]
     rough = np.flatnonzero(~smooth[square])
-    found, exact = Points(), evaluate(targets.rows(rough)) if len(rough) else nodes.rows(rough)
-    for name, values in nodes.items():
-        # Kept finite, because a share of zero must count for nothing.
-        values = np.minimum(values, 1e30).astype(np.float32)
-        found[name] = sum(values.take(i) * share for i, share in zip(indices, shares, strict=True))
-        found[name][rough] = exact[name]
-    return found
+    exact = evaluate(targets.rows(rough)) if len(rough) else nodes.rows(rough)
+    # Kept finite, so that differences are.
+    layers = np.minimum(np.column_stack(list(nodes.values())), 1e30).astype(np.float32)
+    found = np.empty((len(nodes), targets.size), dtype=np.float32)
+    for rows in chunks(targets.size, 4):
+        a, b, c, d = (layers.take(number.take(square[rows] + k), axis=0).T for k in corners)
+        right, top = (np.float32(v[rows] % 1) for v in (across, up))
+        low = a + right * (b - a)
+        found[:, rows] = low + top * (c + right * (d - c) - low)
+    found[:, rough] = list(exact.values())
+    return Points(zip(nodes, found, strict=True))

@@ -60,6 +60,11 @@ class Points(dict[str, Any]):
     def tree(self) -> KDTree:
         return tree_of(self.position)
 
+    @cached_property
+    def flat_tree(self) -> KDTree:
+        """For distances on the map, whatever the terrain."""
+        return tree_of(self.xy) if HEIGHT in self else self.tree
+
     def derived(self, name: str, derive: Callable[[], Derived]) -> Derived:
         """Something that depends on these points alone, worked out once for all folds."""
         if name not in vars(self):
@@ -71,6 +76,7 @@ class Points(dict[str, Any]):
         return self["flag"] == Flag.OK.value
 
     def rows(self, which: np.ndarray) -> "Points":
+        which = np.flatnonzero(which) if which.dtype == bool else which
         return Points({name: column[which] for name, column in self.items()})
 
     def assign(self, **columns: np.ndarray) -> "Points":

@@ -10,10 +10,12 @@ from geocal.area import Area
 from geocal.flags import Flag
 from geocal.mapping.grid import Grid
 from geocal.mapping.idw import idw
+from geocal.mapping.lattice import on_lattice
+from geocal.mapping.points import Points
 from geocal.mapping.stations_only import StationIDW
 from geocal.mapping.summary import Summary
 from geocal.mapping.surface import Surface
-from geocal.neighbours import positions
+from geocal.neighbours import nearest, positions
 from geocal.pollutants import Pollutant
 from geocal.provenance import Provenance
 
@@ -71,10 +73,20 @@ class HourResult:
         mapped = np.isfinite(self.surface.values[self.grid.inside])
         values = np.full(len(mapped), np.nan)
         if usable.any():
-            points = positions(table)[usable], known[usable], self.grid.centres[mapped]
+            xy = positions(table)[usable]
             rule = StationIDW().get_params() if alone else self.summary["idw"]
+
+            def evaluate(cells: Points) -> Points:
+                return Points(value=idw(xy, known[usable], cells.xy, **rule))
+
+            def scale(cells: Points) -> np.ndarray:
+                return nearest(xy, cells.xy)[0][:, 0] / 2
+
+            cells = Points.of(self.grid.centres[mapped])
+            # The yardstick is only looked at, so on a large grid it need not be exact.
+            found = on_lattice(evaluate, scale, cells) if alone else evaluate(cells)
             least = 0 if layer in ("stations_only", "raw") else -np.inf
-            values[mapped] = np.maximum(idw(*points, **rule), least)
+            values[mapped] = np.maximum(found["value"], least)
         return self.grid.surface(values)
 
     def adapt(self, area: Area | None, sources: tuple[Provenance, ...]) -> Self:

@@ -10,6 +10,7 @@ import numpy as np
 from affine import Affine
 from numpy.typing import ArrayLike
 from rasterio.crs import CRS
+from rasterio.env import Env
 from rasterio.io import MemoryFile
 from rasterio.transform import array_bounds
 
@@ -95,7 +96,9 @@ def encode_geotiff(bands: dict[str, Surface], unit: str, tags: dict[str, str]) -
     """A Cloud Optimized GeoTIFF of float32 bands, each under its description."""
     first = next(iter(bands.values()))
     height, width = first.values.shape
-    with MemoryFile() as memory:
+    # Otherwise GDAL reads the CRS back from the finished file, which doubles a small one's cost.
+    small = max(height, width) <= 128
+    with Env(**{"GDAL_GEOREF_SOURCES": "NONE"} if small else {}), MemoryFile() as memory:
         with memory.open(
             driver="COG",
             width=width,
@@ -107,7 +110,7 @@ def encode_geotiff(bands: dict[str, Surface], unit: str, tags: dict[str, str]) -
             nodata=NODATA,
             compress="deflate",
             level=1,
-            blocksize=256,
+            blocksize=128 if small else 256,
             overview_resampling="average",
         ) as raster:
             for band, (description, surface) in enumerate(bands.items(), start=1):

@@ -33,7 +33,6 @@ _WHEN = "DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now'))"
 # Each table and index takes at least one page. An unfinished file is thrown away, so it needs
 # no journal and need not wait for the disk. The last table is QGIS's; the standard fixes the rest.
 SCHEMA = f"""
-PRAGMA page_size = 512;
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 BEGIN;
@@ -84,6 +83,8 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: Store
     scale = scale_of(summary)
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as file:
+            # Small pages keep a town's file small, and large ones are quicker to fill.
+            file.execute(f"PRAGMA page_size = {512 if len(tables['sensors']) < 500 else 8192}")
             file.executescript(SCHEMA)
             metadata = 1, "dataset", "http://gdal.org", "text/xml", _gdal_metadata(summary)
             _insert(file, "gpkg_metadata", *metadata)
@@ -135,6 +136,8 @@ def _stored(column: pd.Series) -> tuple[str, np.ndarray]:
         column = pd.to_datetime(column, utc=True).dt.strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z"
     elif kind == "TEXT":
         column = column.astype("str")
+    elif isinstance(column.dtype, np.dtype):
+        return kind, column.to_numpy().astype(object)
     return kind, column.to_numpy(dtype=object, na_value=np.nan)
 
 

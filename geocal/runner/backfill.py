@@ -10,7 +10,7 @@ from geocal.runner.outcome import Outcome, find_problem, write_status
 from geocal.runner.schedule import check_span, hours_between, with_gaps
 from geocal.sources.dataset import hours_held
 from geocal.sources.ingest import clock_of
-from geocal.sources.inputs import warn_of_shift
+from geocal.sources.inputs import FEWEST_SAMPLE_HOURS, warn_of_shift
 from geocal.sources.polling import pollers_of
 from geocal.sources.snapshots import hour_of
 from geocal.sources.source import Source
@@ -54,11 +54,13 @@ def backfill(
             raise InputError("The folder has no maps to take an extent from. Give `boundary`.")
         check_span(start, asked_end, timezone)
         dataset = inputs.dataset(sources.values(), timezone, None, grid, from_archive)
-        if read and first_time:
-            warn_of_shift(dataset)
         if open_ended:
             job.drop_readings(dataset.sources)
         hours = with_gaps(dataset.mappable_hours(), start, end, timezone)
+        new = sum(not job.folder.hour(hour).exists() for hour in hours)
+        # An hourly job's clocks were checked on its first run.
+        if read and first_time and (new >= FEWEST_SAMPLE_HOURS or not job.folder.has_hours()):
+            warn_of_shift(dataset)
         outcome = publish_hours(job, dataset, grid, hours, scratch, open_ended)
         limited = bool(inputs.region.operation.keep_maps_days)
         outcome.problem = find_problem(outcome, limited, read.span if read else None)

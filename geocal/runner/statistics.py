@@ -3,13 +3,14 @@
 import hashlib
 import io
 import pickle
+import threading
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from geocal.mapping.calibration import Cache
-from geocal.mapping.fusion.model import HourStatistics
+from geocal.mapping.fusion.model import HourStatistics, SensorFusion
 from geocal.mapping.grid import Grid
 from geocal.mapping.hour import inputs_digest
 from geocal.mapping.method import Method
@@ -30,6 +31,18 @@ ALLOWED = {
     "geocal.mapping.fusion.model": {"HourStatistics", "Remembered"},
     "geocal.mapping.fusion.statistics": {"FitStatistics"},
 }
+
+
+_recent = threading.local()
+
+
+def recent_cache(window: Window, grid: Grid, method: Method) -> Cache:
+    """For calls that write nothing: the last call's cache, if it had the same grid and method."""
+    name = inputs_digest("", window.sources, grid, method)
+    # Another class's parameters may not say all that it does.
+    if getattr(_recent, "name", None) != name or type(method) is not SensorFusion:
+        _recent.name, _recent.hours = name, {}
+    return _recent.hours
 
 
 class StatisticsCache:
@@ -72,7 +85,7 @@ class StatisticsCache:
                 path.unlink(missing_ok=True)
 
     def _paths(self, window: Window) -> dict[str, Path]:
-        if not (self.folder and self.method.window_hours):
+        if not (self.folder and type(self.method) is SensorFusion):
             return {}
         assert isinstance(window.hours, DeferredHours)
         shared = inputs_digest("", window.sources, self.grid, self.method)

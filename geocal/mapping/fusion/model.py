@@ -189,7 +189,7 @@ class SensorFusion(Method):
         else:
             evidence = history.statistics[0].evidence
         self.sensors_, self.age_hours_, self.change_ = sensors, 0.0, 1.0
-        self.pool_ = sensors.derived("pool", lambda: self._pool(sensors.rows(~sensors["local"])))
+        self.pool_ = sensors.derived("pool", lambda: self._pool(_regional(sensors)))
         self.stations_ = stations = self._check(self.pool_.at(self._station_columns(stations)))
         if not (regional := stations.usable & ~stations["local"]).any():
             raise StationsRejected(stations)
@@ -217,7 +217,7 @@ class SensorFusion(Method):
         So that is taken out before the calibration, and put back in full.
         """
         later = copy(self)
-        later.sensors_, later.pool_ = sensors, self._pool(sensors.rows(~sensors["local"]))
+        later.sensors_, later.pool_ = sensors, self._pool(_regional(sensors))
         later.age_hours_, later.change_ = age_hours, later.pool_.level / self.pool_.level
         later.peaks_ = later._find_peaks(rejected or self.stations_.rows(np.empty(0, dtype=int)))
         return later
@@ -251,7 +251,9 @@ class SensorFusion(Method):
 
     def station_table(self) -> Points:
         pools, pooled = self.stations_, self.pool_.sensors
-        distance = nearest(pooled.xy, pools.xy)[0][:, 0] if pooled.size else pools["nearest_m"]
+        distance = (
+            nearest(pooled.flat_tree, pools.xy)[0][:, 0] if pooled.size else pools["nearest_m"]
+        )
         columns = {
             "sensor_value": pools["raw"],
             "sensor_distance_m": distance,
@@ -391,6 +393,10 @@ class SensorFusion(Method):
                     statistics = self._krige(shown.rows(regional), trend, {}).statistics_
             hour.fits[key] = Remembered(statistics, evidence)
         return hour.fits[key]
+
+
+def _regional(sensors: Points) -> Points:
+    return sensors.rows(~sensors["local"]) if sensors["local"].any() else sensors
 
 
 def _places(table: Points) -> Points:

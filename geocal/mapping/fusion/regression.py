@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from geocal.mapping.gwr import gaussian_weights
+from geocal.mapping.lattice import on_lattice
 from geocal.mapping.local_kriging import WHOLE_STATIONS
+from geocal.mapping.points import Points
 from geocal.neighbours import chunks, compact_groups, nearest, squared_distances, tree_of
 
 # A large network's stations enter the kernel in groups of at most so many, the nearest few groups.
@@ -101,10 +103,17 @@ class LocalSlopes:
 
     def predict(self, targets: np.ndarray, bandwidth_m: float) -> np.ndarray:
         """The factor at each target."""
-        factors = np.empty(len(targets))
-        for rows in chunks(len(targets), min(len(self._xy), WHOLE_STATIONS)):
-            [factors[rows]] = self._solve(targets[rows], (bandwidth_m,), False)
-        return factors
+
+        def evaluate(places: Points) -> Points:
+            factors = np.empty(places.size)
+            for rows in chunks(places.size, min(len(self._xy), WHOLE_STATIONS)):
+                [factors[rows]] = self._solve(places.xy[rows], (bandwidth_m,), False)
+            return Points(factor=factors)
+
+        def scale(places: Points) -> np.ndarray:
+            return np.full(places.size, bandwidth_m)
+
+        return on_lattice(evaluate, scale, Points.of(targets), bandwidth_m / 5)["factor"]
 
     def leave_one_out(self, bandwidths_m: tuple[float, ...]) -> np.ndarray:
         """The factor at each station from the others alone, shaped (bandwidths, stations)."""

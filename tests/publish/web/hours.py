@@ -73,7 +73,7 @@ def decoded(data_url):
 
 
 def overlay_in(html):
-    """The pixels and bounds of the image overlay that Folium wrote."""
+    """The pixels and bounds of a page's image overlay."""
     url, bounds = re.search(r'L\.imageOverlay\(\s*"(.*?)",\s*(\[\[.*?\]\])', html).groups()
     return decoded(url), json.loads(bounds)
 

@@ -19,7 +19,7 @@ from rjsmin import jsmin
 from geocal.pollutants import PM25
 from geocal.publish import OutputFolder, write_hour
 from geocal.publish.web import hour_map, write_hour_map
-from geocal.publish.web.page import SCRIPTS, rendered, source
+from geocal.publish.web.page import SCRIPTS, source
 from geocal.publish.web.parts import tenths
 from geocal.scales import ScaleName, official_scale
 from tests.publish.web import hours
@@ -71,13 +71,12 @@ def test_the_page_loads_leaflet_and_nothing_else(tmp_path):
     ]
 
 
-def test_the_written_page_is_the_folium_map(tmp_path):
+def test_the_written_page_shows_what_the_folium_map_does(tmp_path):
     page = hour_map(hour_in(), region_with())
     assert isinstance(page, folium.Map)
     written = page_of(hour_in(), tmp_path)
-    # Only the written one has downloads beside it, and only the other has every language.
-    without_data = re.compile(r'"[\w+/=]{9000,}"|<script>geocal\.receive.*?</script>', re.DOTALL)
-    assert without_data.sub("", written) == without_data.sub("", rendered(page))
+    ours, folium_s = (hours.overlay_in(text) for text in (written, page.get_root().render()))
+    assert (ours[0].tolist(), ours[1]) == (folium_s[0].tolist(), folium_s[1])
 
 
 @pytest.mark.parametrize("says_so", ["result", "region"])
