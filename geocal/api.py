@@ -1,7 +1,9 @@
 """The hourly job from Python. The command line calls the same."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -18,11 +20,16 @@ from geocal.mapping.result import HourResult
 from geocal.mapping.window import Window
 from geocal.provenance import ROLES, Provenance
 from geocal.publish import OutputFolder, refresh_site, write_hour
+from geocal.publish.folder import listed_in
 from geocal.runner.job import Job, Track
 from geocal.runner.live import run_job
 from geocal.runner.outcome import SCORED, Outcome
+from geocal.runner.selection import Selection, with_own_feeds
+from geocal.runner.site import Site
 from geocal.runner.statistics import recent_cache
-from geocal.settings.keywords import region_from
+from geocal.settings import Region
+from geocal.settings.keywords import regions_from
+from geocal.settings.regions import Regions
 from geocal.sources.inputs import Inputs
 from geocal.times import HOUR, parse_time
 
@@ -143,10 +150,13 @@ def run_region(
 ) -> Outcome:
     """Do what `geocal run FILE` does. The keywords are its flags, and override the file.
 
-    Where the command would exit with status 1, the outcome has a `problem`.
+    Where the command would exit with status 1, the outcome has a `problem`. If `pollutant` is a
+    list, the outcome's `pollutants` holds each one's own, and one that is refused while another is
+    mapped is a `problem` too.
     """
     job = open_job(path, **settings)
-    return run_job(job, *parse_span(hour, start, end, job.inputs.region.timezone), from_archive)
+    run = job.run if isinstance(job, Site) else partial(run_job, job)
+    return run(*parse_span(hour, start, end, job.region.timezone), from_archive)
 
 
 def validate(
@@ -164,7 +174,9 @@ def validate(
 
     own = "folds", "blocks", "threshold", "from_archive", "workers"
     options = {name: settings.pop(name) for name in own if name in settings}
-    inputs = open_inputs(path, settings | {"out": maps})
+    inputs = open_inputs(
+        path, settings | {"out": maps}, "Settings", bool(options.get("from_archive"))
+    )
     span = parse_span(hour, start, end, inputs.region.timezone)
     return validate_inputs(inputs, out, *span, **options)
 
@@ -178,32 +190,72 @@ def open_job(
     clock: Clock | None = None,
     track: Track = iter,
     **settings: Any,
-) -> Job:
+) -> Job | Site:
     """The job that a region file and some keywords describe. `origin` names those in errors."""
-    inputs = open_inputs(path, settings, origin, archived=True)
-    assert inputs.region.out is not None
-    folder = OutputFolder(inputs.region.out, inputs.region.private)
-    return Job(inputs, folder, workers, scheduler, clock or Clock(), track)
+    regions, make_inputs = _settled(path, settings, origin)
+    region, clock = regions.first, clock or Clock()
+    if region.out is None:
+        raise InputError("Give `out`, the folder for the maps.")
+    top, listed = OutputFolder(region.out, region.private), regions.listed
+
+    def make_job(region: Region, folder: OutputFolder) -> Job:
+        inputs = make_inputs(region, folder.private / "archive")
+        return Job(inputs, folder, workers, scheduler, clock, track)
+
+    def make_part(name: str) -> Job:
+        return make_job(_in_folder(with_own_feeds(name, listed), top.part(name)), top.part(name))
+
+    shown = list(listed)
+    if top.site and regions.chosen == (top.pollutant,):
+        # One folder of a site is kept up as a part of it.
+        top = top.site
+        shown = list(dict.fromkeys([*listed_in(top.public), *regions.chosen]))
+        listed = {name: _in_folder(own, top) for name, own in listed.items()}
+    elif not regions.is_site:
+        return make_job(region, top)
+    chosen: dict[str, Callable[[], Job]] = {n: partial(make_part, n) for n in regions.chosen}
+    return Site(top, listed, chosen, shown, clock)
 
 
 def open_inputs(
     path: str | Path | None,
     settings: dict[str, Any],
     origin: str = "Settings",
-    archived: bool = False,
+    from_archive: bool = False,
 ) -> Inputs:
-    """Python objects among the `settings` are taken out, since a region holds only text."""
+    """One pollutant's inputs, for a call that writes nothing. In a site, its own folder's."""
+    regions, make_inputs = _settled(path, settings, origin)
+    region = with_own_feeds(regions.only().pollutant, regions.listed)
+    top = OutputFolder(region.out, region.private) if region.out else None
+    if top and listed_in(top.public):
+        region = _in_folder(region, top.part(region.pollutant))
+    inputs = make_inputs(region, None)
+    if not regions.is_site:
+        return inputs
+    if from_archive and region.out:
+        archive = OutputFolder(region.out, region.private).private / "archive"
+        region = Selection(regions.listed).narrowed(make_inputs(region, archive), True).region
+        return make_inputs(region, None)
+    return Selection(regions.listed).narrowed(inputs)
+
+
+def _settled(
+    path: str | Path | None, settings: dict[str, Any], origin: str
+) -> tuple[Regions, Callable[[Region, Path | None], Inputs]]:
+    """The regions, and what makes one's inputs with an archive.
+
+    Python objects among the `settings` are taken out, since a region holds only text.
+    """
     settings = dict(settings)
     tables = {role: settings[role] for role in ROLES if not _is_text(settings.get(role))}
     boundary = None if _is_text(settings.get("boundary")) else settings.pop("boundary")
     method = settings.pop("method") if isinstance(settings.get("method"), Method) else None
-    region = region_from(path, settings | {role: role for role in tables}, origin)
-    if archived and region.out is None:
-        raise InputError("Give `out`, the folder for the maps.")
-    folder = OutputFolder(region.out, region.private) if archived and region.out else None
-    return Inputs.of(
-        region, folder.private / "archive" if folder else None, tables, boundary, method
-    )
+    regions = regions_from(path, settings | {role: role for role in tables}, origin)
+    return regions, partial(Inputs.of, tables=tables, boundary=boundary, method=method)
+
+
+def _in_folder(region: Region, folder: OutputFolder) -> Region:
+    return region.model_copy(update={"out": folder.public, "private": folder.private})
 
 
 def parse_span(

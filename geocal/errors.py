@@ -13,6 +13,10 @@ class InputError(GeocalError):
     exit_status = 2
 
 
+class PollutantAbsent(InputError):
+    """A source lacks the pollutant. It may have another."""
+
+
 class NothingToMap(GeocalError):
     """An hour lacks the readings that a map needs. The message is the gap's reason."""
 

@@ -96,6 +96,7 @@ class HourlyMaps:
         self.track = track
         self._stored = self.folder.hours() if among is None else among
         if not self._stored:
+            self.folder.check_is_not_site()
             raise InputError(
                 f"{self.folder.public} has no maps in hours/. Give the `out` folder of geocal run."
             )

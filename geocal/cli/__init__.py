@@ -6,14 +6,12 @@ import io
 import logging
 import sys
 import unicodedata
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from geocal import __version__
-from geocal.cli import colocate
+from geocal.cli import aggregate, check, colocate, demo, init, report, run, serve, sync, validate
 from geocal.cli.keywords import FlagsInErrors, FlagsInLogs
 from geocal.errors import GeocalError
 
@@ -24,9 +22,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name in "demo", "init", "check", "run", "serve", "sync", "validate", "report", "aggregate":
-    if find_spec(f"geocal.cli.{name}"):
-        app.command()(getattr(import_module(f"geocal.cli.{name}"), name))
+for command in (
+    demo.demo,
+    init.init,
+    check.check,
+    run.run,
+    serve.serve,
+    sync.sync,
+    validate.validate,
+    report.report,
+    aggregate.aggregate,
+):
+    app.command()(command)
 app.add_typer(colocate.colocate, name="colocate")
 
 

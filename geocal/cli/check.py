@@ -1,5 +1,6 @@
 """geocal check"""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,8 @@ def check(
     sensors: Annotated[Files, Option(metavar="FILE", help="Sensors' files, as for run.")] = None,
     stations: Annotated[Files, Option(metavar="FILE", help="Stations' files, as for run.")] = None,
     pollutant: Annotated[
-        str | None, Option(metavar="NAME", help="pm25 (default), pm10, no2 or o3.")
+        str | None,
+        Option(metavar="NAME", help="pm25 (default), pm10, no2 or o3; or several, as A,B."),
     ] = None,
     offline: Annotated[
         bool, Option("--offline", help="Check the settings; try no source.")
@@ -29,7 +31,10 @@ def check(
     *,
     files: FileFlags,
 ) -> None:
-    """Show how tables are read, or try a region file and each of its sources. Nothing is written.
+    """Show how tables are read, or try a region file and each of its sources.
+
+    The output folders are left alone. Requests to a service are noted in your cache folder, so
+    that a run which follows keeps to its limits.
 
     Exit status: 0 all is well, 1 a service failed, 2 a fault in a setting, a file or a key.
 
@@ -39,9 +44,9 @@ def check(
       geocal check --sensors sensors.csv --stations stations.csv
       geocal check --offline example_regions/taiwan.toml
     """
-    from geocal.runner.check import check_files, check_region, is_region_file
-    from geocal.settings import read_region
-    from geocal.settings.keywords import region_from
+    from geocal.runner.check import check_files, check_regions, is_region_file
+    from geocal.settings.keywords import regions_from
+    from geocal.settings.regions import pollutants_in
 
     region_file = Path(paths[0]) if paths and len(paths) == 1 and is_region_file(paths[0]) else None
     tables = None if region_file else paths
@@ -52,13 +57,9 @@ def check(
     if region_file or (sensors and stations):
         given = {"sensors": sensors, "stations": stations, "pollutant": pollutant}
         given = {name: value for name, value in (given | files.keywords()).items() if value}
-        region = (
-            read_region(region_file)
-            if region_file and not given
-            else region_from(region_file, given, "Flags")
-        )
+        regions = regions_from(region_file, given, "Flags")
         # A region's check may run in a public log, so it shows no readings.
-        findings = check_region(region, offline, with_rows=region_file is None)
+        findings = check_regions(regions, offline, with_rows=region_file is None)
     else:
         role = "sensor" if sensors else "station" if stations else None
         for name in files.given:
@@ -67,11 +68,14 @@ def check(
                 raise InputError(f"--{name.replace('_', '-')} has no effect without --{kind}s.")
         if offline:
             raise InputError("--offline has no effect on plain tables. Leave it out.")
-        findings = check_files(
-            tables or sensors or stations or [],
-            files.options(role),
-            pollutant or "pm25",
-            "sensors" if sensors else "stations" if stations else None,
+        findings = chain.from_iterable(
+            check_files(
+                tables or sensors or stations or [],
+                files.options(role),
+                name,
+                "sensors" if sensors else "stations" if stations else None,
+            )
+            for name in pollutants_in(pollutant) or [pollutant or "pm25"]
         )
     status = 0
     try:

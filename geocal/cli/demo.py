@@ -18,10 +18,10 @@ def demo(
     Example: geocal demo --out demo
     """
     typer.echo("Simulating 3,000 sensors, 76 stations and mountains in Taiwan for a day.")
-    from geocal.api import open_job
+    from geocal.api import run_region
     from geocal.report import write_hour_report, write_period_report
     from geocal.runner import messages
-    from geocal.runner.backfill import backfill
+    from geocal.settings import Region
     from geocal.simulation import TAIWAN_OUTLINE, simulate
 
     network = simulate(mountains=True)
@@ -33,9 +33,9 @@ def demo(
     tables = {"sensors": network.sensors, "stations": network.stations}
     with TemporaryDirectory() as scratch:
         settings["elevation"] = network.write_elevation(Path(scratch, "elevation.tif"))
-        job = open_job(None, out=out, simulated=True, track=track, **settings | tables)
-        outcome = backfill(job)
-    for line in messages.summary(outcome, job.inputs.region):
+        settings |= {"out": out, "simulated": True, "track": track, **tables}
+        outcome = run_region(None, **settings)
+    for line in messages.summary(outcome, Region(out=out, simulated=True)):
         typer.echo(line)
     if outcome.problem:
         raise GeocalError(outcome.problem)

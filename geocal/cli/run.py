@@ -4,6 +4,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -56,7 +57,7 @@ def run(
         Text, Option(metavar="NAME", help="auto (default), paper (as published) or kriging.")
     ] = None,
     pollutant: Annotated[
-        Text, Option(metavar="NAME", help="pm25 (default), pm10, no2 or o3.")
+        Text, Option(metavar="NAME", help="pm25 (default), pm10, no2 or o3; or several, as A,B.")
     ] = None,
     timezone: Annotated[
         Text, Option(metavar="ZONE", help="The region's zone, and that of times with no offset.")
@@ -115,6 +116,7 @@ def run(
     from geocal.feeds import Stopped
     from geocal.runner import messages
     from geocal.runner.live import run_job, watch_job
+    from geocal.runner.site import Site, SiteOutcome
 
     logging.getLogger("geocal.sources").setLevel(logging.INFO)  # the progress of long reads
     job = open_job(
@@ -139,21 +141,23 @@ def run(
         track=track,
         **files.keywords(),
     )
-    span = parse_span(hour, start, end, job.inputs.region.timezone)
+    span = parse_span(hour, start, end, job.region.timezone)
     with _stopping_on_signals(job.clock) as received:
         if watch:
-            for line in messages.changes(watch_job(job)):
+            for line in messages.changes(job.watch() if isinstance(job, Site) else watch_job(job)):
                 typer.echo(as_flags(line))
             return
         try:
-            outcome = run_job(job, *span, from_archive)
+            once = job.run if isinstance(job, Site) else partial(run_job, job)
+            outcome = once(*span, from_archive)
         except Stopped:
             typer.echo("Stopped. The next run carries on from here.", err=True)
             raise typer.Exit(128 + received[0]) from None
-    for line in messages.summary(outcome, job.inputs.region):
+    for line in messages.summary(outcome, job.region):
         typer.echo(line)
     if outcome.problem:
-        raise GeocalError(outcome.problem)
+        is_refusal = isinstance(outcome, SiteOutcome) and outcome.exit_status > 1
+        raise (InputError if is_refusal else GeocalError)(outcome.problem)
 
 
 @contextmanager

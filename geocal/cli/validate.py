@@ -111,7 +111,7 @@ def validate(
         "out": maps or None,
         "private": private or None,
     }
-    inputs = open_inputs(region_file, settings | files.keywords(), "Flags")
+    inputs = open_inputs(region_file, settings | files.keywords(), "Flags", from_archive)
     # As on Ctrl-C, so that the temporary copy of the readings is deleted.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from functools import cache
 
-from geocal.errors import InputError
+from geocal.errors import InputError, PollutantAbsent
 from geocal.feeds import services
 from geocal.feeds.feed import Feed
 
@@ -25,7 +25,7 @@ def feed_named(name: str, pollutant: str | None = None, role: str | None = None)
     if role and role != feed.role:
         raise InputError(f"{feed.title} gives {feed.role}, not {role}. Use it for {feed.role}.")
     if pollutant and pollutant not in feed.pollutants:
-        raise InputError(
+        raise PollutantAbsent(
             f"{feed.title} has no {pollutant}, only {', '.join(feed.pollutants)}. "
             "Choose another source or pollutant."
         )

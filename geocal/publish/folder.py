@@ -1,33 +1,88 @@
 """Where things are in an output folder, and what it remembers."""
 
+import json
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from geocal.area import Area
+from geocal.errors import InputError
+from geocal.pollutants import POLLUTANTS
 from geocal.storage import local_path, read_record, write_record
 from geocal.times import STAMP_FORMAT, STAMP_PATTERN, latest_credible, stamp
 
 # Holds the way to a private folder that is not the default sibling.
 PRIVATE_POINTER = ".private"
+# Marks the top of a site of several pollutants, and lists them.
+SITE_LIST = "pollutants.json"
 Folder: TypeAlias = "OutputFolder | str | Path"
 
 
+def listed_in(public: Path) -> list[str]:
+    """The pollutants of a site; none for any other folder."""
+    try:
+        record = json.loads((public / SITE_LIST).read_bytes())
+        return [n for n in record["pollutants"] if n in POLLUTANTS and record["site"] == "geocal"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
 class OutputFolder:
-    """A folder that may be served to the public, and the private one that goes with it."""
+    """A folder that may be served to the public, and the private one that goes with it.
+
+    In a `site` of several pollutants, each `pollutant` has a folder of its name in the site's
+    public folder and in its private one. `private` may name either that or the site's.
+    """
 
     def __init__(self, public: Folder, private: str | Path | None = None) -> None:
         if isinstance(public, OutputFolder):
+            if public.site and not private:
+                vars(self).update(vars(public))
+                return
             private = private or public.chosen_private
             public = public.public
         self.public: Path = local_path(public)
         self.sibling = Path(f"{self.public}.private").resolve()
         self.chosen_private: Path | None = local_path(private) if private else None
+        self.site: OutputFolder | None = None
+        self.pollutant: str | None = None
+        self.private: Path = self.chosen_private or self.pointed() or self.sibling
+        if (name := self.public.name) in POLLUTANTS and listed_in(self.public.parent):
+            chosen = self.chosen_private
+            chosen = chosen.parent if chosen and chosen.name == name else chosen
+            self._join(OutputFolder(self.public.parent, chosen), name)
+
+    def _join(self, site: "OutputFolder", pollutant: str) -> None:
+        self.site, self.pollutant = site, pollutant
+        self.public = (site.public / pollutant).resolve()
+        self.private, self.sibling = site.private / pollutant, site.sibling / pollutant
+        self.chosen_private = self.private
+
+    def part(self, pollutant: str) -> "OutputFolder":
+        """One pollutant's folders, in the site that this is the top of, or is about to be."""
+        part = OutputFolder(self)
+        part._join(self, pollutant)
+        return part
+
+    def parts(self) -> list["OutputFolder"]:
+        """Those that exist, whether or not the site still lists them."""
+        parts = map(self.part, POLLUTANTS)
+        return [part for part in parts if part.public.is_dir() or part.private.is_dir()]
+
+    def check_is_not_site(self) -> None:
+        """Refuse the top of a site, to a command that reads one pollutant's maps."""
+        if names := listed_in(self.public):
+            raise InputError(
+                f"{self.public} is a site with a folder for each pollutant. Give one of those, "
+                f"such as {self.public / names[0]}."
+            )
+
+    def pointed(self) -> Path | None:
+        """The private folder that the public one holds the way to, if any."""
         pointer = self.public / PRIVATE_POINTER
-        if not private and pointer.is_file():
-            private = self.public / pointer.read_text(encoding="utf-8")
-        self.private = local_path(private or self.sibling)
+        way = pointer.read_text(encoding="utf-8") if pointer.is_file() else None
+        return local_path(self.public / way) if way else None
 
     def hour(self, start: pd.Timestamp) -> Path:
         return self.public / "hours" / stamp(start)

@@ -12,7 +12,7 @@ from geocal.publish.geotiff import write_geotiff
 from geocal.publish.names import hour_files
 from geocal.publish.ownership import remove_hour, replacing_hour
 from geocal.publish.privacy import PublicHour
-from geocal.publish.stac import write_item
+from geocal.publish.stac import collection_of, write_item
 from geocal.publish.style import (
     write_category_style,
     write_interval_style,
@@ -73,7 +73,7 @@ def write_products(
 
             write_hour_map(replace(shown, summary=summary), path, region)
         if "catalog" in products:
-            write_item(path, summary, region.licence)
+            write_item(path, summary, region.licence, collection_of(target.parents[1]))
         written = sorted(file for file in path.rglob("*") if file.is_file())
         checksums = {file.relative_to(path).as_posix(): _checksum(file) for file in written}
         _write_summary(summary | {"files": checksums}, path)

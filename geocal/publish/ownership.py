@@ -13,11 +13,11 @@ import shapely
 from geocal.errors import InputError
 from geocal.mapping.grid import Grid
 from geocal.pollutants import POLLUTANTS
-from geocal.publish.folder import PRIVATE_POINTER, OutputFolder
+from geocal.publish.folder import PRIVATE_POINTER, SITE_LIST, OutputFolder, listed_in
 from geocal.publish.stored import newest_summary, summary_if_any
 from geocal.publish.summary import is_on
 from geocal.settings import Region
-from geocal.storage import remove, replacing
+from geocal.storage import read_record, remove, replacing
 from geocal.times import STAMP_PATTERN, iso
 from geocal.words import counted
 
@@ -29,7 +29,7 @@ SIGNATURES = {
     "places.js": ("map", b"geocal.places("),
     "words/*.js": ("map", b"geocal.words("),
     "catalog.json": ("catalog", b'"id": "geocal"'),
-    "catalog/collection.json": ("catalog", b'"id": "hourly-maps"'),
+    "catalog/collection.json": ("catalog", b'"id": "hourly-maps'),
     "catalog/[0-9][0-9][0-9][0-9]/catalog.json": ("catalog", b"The hours that start in"),
 }
 REPORT_SIGNATURE = b"content=\"default-src 'none'; img-src data:;"
@@ -49,19 +49,70 @@ SAME_PLACE_SHARE = 0.5
 def check_folder(folder: OutputFolder, region: Region) -> None:
     """Refuse folders in which a run would leak, mix or overwrite something. Writes nothing."""
     _check_places(folder)
+    _check_one_pollutant(folder, region.pollutant)
     if foreign := next(_foreign_files(folder, region.products), None):
         raise _not_ours(foreign, "private" if foreign.is_relative_to(folder.private) else "out")
     newest = newest_summary(folder)
     if newest and newest["pollutant"] != region.pollutant:
         raise InputError(
             f"{folder.public} holds maps of {newest['pollutant']}, and a folder holds one "
-            f"pollutant. Give {region.pollutant} another `out`."
+            f"pollutant. Give {region.pollutant} another `out`, or list both in `pollutant`."
         )
     if newest and newest["simulated"] != region.simulated:
         kind = "simulated" if newest["simulated"] else "real"
         raise InputError(
             f"{folder.public} holds {kind} maps, and simulated and real ones must not mix. "
             "Give another `out`."
+        )
+
+
+def check_site(top: OutputFolder, region: Region) -> None:
+    """`check_folder` for the top of a site of several pollutants."""
+    public, private = top.public, top.private
+    _check_apart(public, private)
+    if top.site:
+        raise InputError(
+            f"{public} is one pollutant's folder in a site. Give `out` the site, "
+            f'{top.site.public}, or choose `pollutant="{top.pollutant}"`.'
+        )
+    newest = newest_summary(top) or summary_if_any(public / "now")
+    archived = [name for name in POLLUTANTS if (private / "archive" / name).is_dir()]
+    name = newest["pollutant"] if newest else next(iter(archived), region.pollutant)
+    used = {public: newest, private: archived or top.recall()}
+    if moves := [f"{path} to {path / name}" for path, is_used in used.items() if is_used]:
+        raise InputError(
+            f"{public if newest else private} is of {name} alone, and a site of several pollutants "
+            f"has a folder for each. To keep what it holds, move {' and '.join(moves)}. Or give "
+            "another `out`."
+        )
+    for part in (part for part in top.parts() if not (part.private / "folder.json").exists()):
+        former = part.pointed() or Path(f"{part.public}.private")
+        owner = read_record(former / "folder.json").get("public")
+        if owner and (former / owner).resolve() == part.public:
+            raise InputError(
+                f"The private folder of {part.public} is {former}, but this site's is {private}. "
+                f"Move it to {part.private}, or check `private`."
+            )
+    _check_places(top)
+    if (public / SITE_LIST).exists() and not _is_signed(public / SITE_LIST, b'"site": "geocal"'):
+        raise _not_ours(public / SITE_LIST, "out")
+    for file in "status.json", "index.html", "catalog.json":
+        if SIGNATURES[file][0] in (None, *region.products):
+            check_own(public, file)
+
+
+def _check_one_pollutant(folder: OutputFolder, pollutant: str) -> None:
+    if folder.pollutant not in (None, pollutant):
+        raise InputError(
+            f"{folder.public} is its site's folder for {folder.pollutant}, not {pollutant}. Give "
+            f'`pollutant="{folder.pollutant}"`, or another `out`.'
+        )
+    has_parts = any((folder.private / name / "folder.json").exists() for name in POLLUTANTS)
+    if listed_in(folder.public) or (has_parts and not folder.recall()):
+        raise InputError(
+            f"{folder.public} is a site with a folder for each pollutant. To map {pollutant} alone "
+            f'in it, list that as pollutant = ["{pollutant}"], or give `out` '
+            f"{folder.public / pollutant}. Otherwise give another `out`."
         )
 
 
@@ -198,11 +249,7 @@ def _check_places(folder: OutputFolder) -> None:
     for path in public, private:
         if not next(each for each in (path, *path.parents) if each.exists()).is_dir():
             raise InputError(f"{path} cannot be a folder, as a file is in the way. Choose another.")
-    if private.is_relative_to(public) or public.is_relative_to(private):
-        raise InputError(
-            f"The private folder {private} and the public {public} must not hold each other. "
-            "Give another `private`."
-        )
+    _check_apart(public, private)
     if inside := next(public.glob("*.private/folder.json"), None):
         raise InputError(
             f"{public} holds the private folder {inside.parent}, which would be published with "
@@ -225,6 +272,19 @@ def _check_places(folder: OutputFolder) -> None:
         other = (private / owner).resolve()
         if other != public and other.exists():
             raise InputError(f"{private} belongs to {other}. Give {public} its own `private`.")
+
+
+def _check_apart(public: Path, private: Path) -> None:
+    if private.is_relative_to(public) or public.is_relative_to(private):
+        raise InputError(
+            f"The private folder {private} and the public {public} must not hold each other. "
+            "Give another `private`."
+        )
+    if around := next(filter(listed_in, (private, *private.parents)), None):
+        raise InputError(
+            f"The private folder {private} would lie inside the site {around}, and be published "
+            "with it. Give another `out`, or give `private` a folder outside it."
+        )
 
 
 def site_around(path: Path) -> Path | None:

@@ -5,13 +5,16 @@ import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from geocal.provenance import Provenance, Terms
 from geocal.publish.folder import OutputFolder
 from geocal.publish.stored import newest_summary
+from geocal.storage import read_record, write_record
 
 PSEUDONYM = re.compile(r"anon-[0-9a-f]{12}")
+# In the private folder of a site of several pollutants.
+SHARED = "privacy.json"
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,42 @@ class Policy:
 
     @classmethod
     def of(cls, folder: OutputFolder) -> Self:
-        """A folder's policy. If its record is absent, the newest hour's terms stand in."""
+        """The policy that holds in a folder."""
+        return cls.kept_in(folder).within_site(folder)
+
+    @classmethod
+    def kept_in(cls, folder: OutputFolder) -> Self:
+        """That of a folder's last run. With no record, the newest hour's terms stand in."""
         if stored := folder.recall().get("privacy"):
             return cls(**stored)
         newest = newest_summary(folder)
         return cls().updated(
             map(Provenance.from_entry, newest.get("sources", []) if newest else [])
         )
+
+    def within_site(self, folder: OutputFolder) -> Self:
+        """A site's pollutants show the same sensors, so they have one set of restrictions.
+
+        A folder that was moved into the site adds its own.
+        """
+        if folder.site is None:
+            return self
+        shared = read_record(folder.site.private / SHARED)
+        joining = (p for p in folder.site.parts() if p.pollutant not in shared.get("folders", ()))
+        merged: dict[str, Any] = {"restrictions": {}, "hidden": {}}
+        for record in shared, *(vars(self.kept_in(part)) for part in joining):
+            for kind, by_source in merged.items():
+                for name, entries in record.get(kind, {}).items():
+                    by_source[name] = by_source.get(name, {}) | entries
+        return replace(self, **merged)
+
+    def share(self, folder: OutputFolder) -> None:
+        """Make this the policy of the folder's site, if it is in one."""
+        if folder.site:
+            path, names = folder.site.private / SHARED, [p.pollutant for p in folder.site.parts()]
+            record = {"restrictions": self.restrictions, "hidden": self.hidden, "folders": names}
+            if (known := read_record(path)) != known | record:
+                write_record(path, record)
 
     def updated(self, sources: Iterable[Provenance]) -> Self:
         """The policy after a run with these sources."""

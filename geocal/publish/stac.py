@@ -8,7 +8,7 @@ upkeep is the same however many hours there are.
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +17,8 @@ from typing import Any
 import pandas as pd
 from pyproj import CRS
 
-from geocal.publish.folder import OutputFolder
+from geocal.pollutants import POLLUTANTS
+from geocal.publish.folder import OutputFolder, listed_in
 from geocal.publish.geotiff import NODATA
 from geocal.publish.names import hour_files
 from geocal.publish.summary import StoredSummary, footprint, title
@@ -61,7 +62,15 @@ BANDS = {
 CLOCK_TIMES = [f"{hour:02}{minute:02}" for hour in range(24) for minute in (0, 15, 30, 45)]
 
 
-def write_item(path: Path, summary: StoredSummary, licence: str) -> None:
+def collection_of(public: Path) -> str:
+    """The id of a folder's collection. It never changes, and in a site each has its own."""
+    if known := _read(public / "catalog/collection.json").get("id"):
+        return str(known)
+    is_part = public.name in POLLUTANTS and listed_in(public.parent)
+    return f"{COLLECTION}-{public.name}" if is_part else COLLECTION
+
+
+def write_item(path: Path, summary: StoredSummary, licence: str, collection: str) -> None:
     """Describe the files that are in an hour's folder, in `item.json` beside them."""
     start, size = pd.Timestamp(summary["start"]), float(summary["resolution_m"])
     west, south, east, north = summary["bounds"]
@@ -82,7 +91,7 @@ def write_item(path: Path, summary: StoredSummary, licence: str) -> None:
         "stac_version": VERSION,
         "stac_extensions": [PROJECTION],
         "id": f"{summary['pollutant']}_{stamp(start)}",
-        "collection": COLLECTION,
+        "collection": collection,
         "geometry": outline.__geo_interface__,
         "bbox": bbox,
         "properties": {
@@ -155,7 +164,7 @@ def update_catalog(
     }
     collection = {
         "type": "Collection",
-        "id": COLLECTION,
+        "id": collection_of(folder.public),
         **common,
         **_licence(last.get("geocal:licence") or last.get("license", "other")),
         "providers": sorted(providers, key=lambda provider: provider["name"]),
@@ -169,6 +178,26 @@ def update_catalog(
     links = [_link("root", "./catalog.json"), _link("child", "./catalog/collection.json")]
     root = {"type": "Catalog", "id": "geocal", **common, "links": links}
     write_text(folder.public / "catalog.json", to_json(root))
+
+
+def write_site_catalog(top: OutputFolder, pollutants: Sequence[str], place: str) -> None:
+    """List each pollutant's collection at the top of a site. Their folders stay self-contained."""
+    children = []
+    for name in pollutants:
+        href = f"./{name}/catalog/collection.json"
+        if collection := _read(top.public / href):
+            children.append(_link("child", href) | {"title": collection["title"]})
+    heading = f"Air quality in {place}" if place else "Air quality"
+    root = {
+        "type": "Catalog",
+        "id": "geocal",
+        "stac_version": VERSION,
+        "title": heading,
+        "description": f"{heading}: hourly maps by geocal, in a collection for each pollutant.",
+        "links": [_link("root", "./catalog.json"), *children],
+    }
+    if (known := _read(top.public / "catalog.json")) != root and (children or known):
+        write_text(top.public / "catalog.json", to_json(root))
 
 
 def _items(folder: OutputFolder, day: date) -> list[Path]:
@@ -233,7 +262,7 @@ def _read(path: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
 
 

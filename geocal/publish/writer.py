@@ -43,6 +43,13 @@ def opened(
     `checkpoint` is called while waiting for the lock. A refusal leaves no new folder behind.
     """
     check_folder(folder, region)
+    with holding(folder, wait_s, checkpoint) as scratch:
+        yield scratch
+
+
+@contextmanager
+def holding(folder: OutputFolder, wait_s: float, checkpoint: Callable[[], None]) -> Iterator[Path]:
+    """`opened`, for folders that have been checked."""
     new = [path for top in (folder.public, folder.private) for path in (top, *top.parents)]
     new = [path for path in new if not path.exists()]
     make_private(folder)
@@ -63,6 +70,8 @@ def opened(
 
 def make_private(folder: OutputFolder) -> None:
     """Closed to other users, in case the public folder's parent is served too."""
+    if folder.site:
+        make_private(folder.site)
     if not folder.private.exists() and folder.has_hours():
         log.warning(
             "%s has maps, but no archive at %s. Starting an empty one.",
@@ -94,8 +103,9 @@ class Writer:
     ) -> Self:
         """Record the area and the restrictions, and withdraw what new ones forbid."""
         _link(folder)
-        earlier, known = Policy.of(folder), folder.recall()
-        policy = earlier.updated(sources)
+        earlier, known = Policy.kept_in(folder), folder.recall()
+        policy = earlier.within_site(folder).updated(sources)
+        policy.share(folder)
         due = policy.is_stricter_than(earlier) or known.get("withdrawing", True)
         folder.remember(area=grid.area.to_dict(), privacy=asdict(policy), withdrawing=due)
         writer = cls(folder, region, policy)
@@ -230,10 +240,15 @@ def _link(folder: OutputFolder) -> None:
         for path in folder.gap_logs():
             path.unlink()
     folder.remember(public=_way(private, public))
-    if private == folder.sibling:
-        (public / PRIVATE_POINTER).unlink(missing_ok=True)
-    elif OutputFolder(public).private != private:
-        write_text(public / PRIVATE_POINTER, _way(public, private))
+    point_to_private(folder)
+
+
+def point_to_private(folder: OutputFolder) -> None:
+    """A pollutant's folder always holds the way, in case it is moved out of its site."""
+    if folder.private == folder.sibling and not folder.site:
+        (folder.public / PRIVATE_POINTER).unlink(missing_ok=True)
+    elif folder.pointed() != folder.private:
+        write_text(folder.public / PRIVATE_POINTER, _way(folder.public, folder.private))
 
 
 def _way(start: Path, end: Path) -> str:

@@ -190,6 +190,7 @@ class _Reader:
                     readings, options = self._readings(raw, file)
                 except ParameterAbsent as absent:
                     self.record.why_nothing = FileError(f"{file}: {absent}", self.role)
+                    self.record.why_nothing.__cause__ = absent
                 except MissingColumn as missing:
                     # A misspelt header is the likelier cause, if it was for the missing column.
                     error = self.record.lacking.get(f"columns.{missing.name}", missing)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from geocal.errors import InputError
+from geocal.errors import InputError, PollutantAbsent
 from geocal.flags import Flag
 from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.readings.cells import as_text, is_missing, numbers
@@ -37,7 +37,7 @@ _CHANNEL = re.compile(r"(?i)(.+?)[\s_.-]+(?:ch(?:annel)?[\s_]?)?([ab])\s*([(\[].
 MOST_PARAMETERS = 50
 
 
-class ParameterAbsent(InputError):
+class ParameterAbsent(PollutantAbsent):
     """A table with a parameter column has no row of the pollutant. Another table may."""
 
 

@@ -147,6 +147,7 @@ def published(folder: Folder) -> tuple[OutputFolder, list[pd.Timestamp]]:
     folder = OutputFolder(folder)
     hours = folder.hours()
     if not hours:
+        folder.check_is_not_site()
         raise InputError(
             f"{folder.public} holds no mapped hours. Give the folder that was the `out` of "
             "`geocal run` or `geocal demo`."

@@ -1,9 +1,10 @@
 """Mapping the past: what files hold, what feeds keep, or what the archive has."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.publish.writer import make_private
 from geocal.runner.hours import publish_hours
 from geocal.runner.job import Job
 from geocal.runner.outcome import Outcome, find_problem, write_status
@@ -11,9 +12,8 @@ from geocal.runner.schedule import check_span, hours_between, with_gaps
 from geocal.sources.dataset import hours_held
 from geocal.sources.ingest import clock_of
 from geocal.sources.inputs import FEWEST_SAMPLE_HOURS, warn_of_shift
-from geocal.sources.polling import pollers_of
+from geocal.sources.polling import Poller, pollers_of
 from geocal.sources.snapshots import hour_of
-from geocal.sources.source import Source
 from geocal.storage import LOCK_WAIT_S
 from geocal.times import HOUR
 
@@ -24,19 +24,21 @@ def backfill(
     end: pd.Timestamp | None = None,
     from_archive: bool = False,
     wait_s: float = LOCK_WAIT_S,
+    pollers: Sequence[Poller] = (),
 ) -> Outcome:
     """Map the hours from `start` up to `end`; with neither, all that there are.
 
     `from_archive` reads neither files nor feeds. If another run holds the folder, this one
-    waits up to `wait_s` for it.
+    waits up to `wait_s` for it. `pollers` are those of a `fetch_history` that is already done.
     """
     inputs, sources = job.inputs, {source.name: source for source in job.inputs.sources}
     check_span(start, end, inputs.timezone)
     open_ended, asked_end = not (start or end or from_archive), end
     if inputs.region.has_feeds and not from_archive:
-        current = hour_of(job.clock.now(), inputs.timezone)
-        end = min(end or current, current)
-        sources |= {source.name: source for source in _fetch_history(job, start, end)}
+        end = _until_now(job, end)
+        for poller in pollers or fetch_history([job], start, end):
+            if poller.source.name in sources:
+                sources[poller.source.name] = poller.polled_source(inputs.pollutant)
 
     with job.open(wait_s) as scratch:
         now, first_time = job.clock.now(), not job.ingested
@@ -68,15 +70,24 @@ def backfill(
     return outcome
 
 
-def _fetch_history(job: Job, start: pd.Timestamp | None, end: pd.Timestamp) -> list[Source]:
-    """Archive what the feeds keep of some hours and of their history."""
+def fetch_history(
+    jobs: Sequence[Job], start: pd.Timestamp | None, end: pd.Timestamp | None
+) -> list[Poller]:
+    """Archive what the feeds keep of some hours and of their history, asking once for all jobs."""
     if start is None:
         raise InputError("A backfill from feeds needs `start` as well as `end`.")
-    inputs = job.inputs
-    pollers = pollers_of(inputs, job.folder.private / "cache/feeds", job.clock)
-    first = start - (inputs.method.window_hours + inputs.lookback_hours) * HOUR
+    job, (inputs, *others) = jobs[0], [job.inputs for job in jobs]
+    pollers = pollers_of(inputs, job.feed_cache, job.clock, others)
+    history = max(each.method.window_hours + each.lookback_hours for each in (inputs, *others))
+    hours = hours_between(start - history * HOUR, _until_now(job, end), inputs.timezone)
     with job.explaining_full_disks():
-        make_private(job.folder)
+        for each in jobs:
+            each.make_private()
         for poller in pollers:
-            poller.backfill(hours_between(first, end, inputs.timezone))
-    return [poller.polled_source() for poller in pollers]
+            poller.backfill(hours)
+    return pollers
+
+
+def _until_now(job: Job, end: pd.Timestamp | None) -> pd.Timestamp:
+    current = hour_of(job.clock.now(), job.inputs.timezone)
+    return min(end or current, current)

@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import shapely
 
+from geocal.area import Area
 from geocal.errors import GeocalError, InputError
-from geocal.feeds import Batch, Clock, FeedError, iter_saved_reply
+from geocal.feeds import Batch, Clock, FeedError, LiveFeed, iter_saved_reply
 from geocal.flags import Flag
-from geocal.pollutants import Pollutant
+from geocal.mapping.grid import Grid
+from geocal.mapping.layers import BACKGROUND, ELEVATION
+from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.provenance import ROLES, Role
 from geocal.readings import (
     Interpretation,
@@ -25,7 +29,9 @@ from geocal.readings import (
 from geocal.readings.containers import is_data
 from geocal.readings.headers import listed
 from geocal.readings.vocabulary import as_pollutant
+from geocal.runner.selection import Selection, with_own_feeds
 from geocal.settings import FeedSource, FileOptions, FileSource, Region
+from geocal.settings.regions import Regions
 from geocal.settings.webmap import scale_for
 from geocal.sources.first_steps import saved_model
 from geocal.sources.ingest import file_readings
@@ -33,11 +39,12 @@ from geocal.sources.inputs import Inputs
 from geocal.sources.polling import Poller
 from geocal.sources.snapshots import add_keys
 from geocal.sources.source import Source
-from geocal.times import iso
+from geocal.times import HOUR, iso
 from geocal.words import counted
 
 FIRST_ROWS = 5
 MOST_LAYOUTS = 3
+BACKGROUND_HOURS = 24
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,54 @@ def check_region(
 ) -> Iterator[Finding]:
     """Describe the region, then try each source. Offline, only the settings are checked."""
     inputs = Inputs.of(region)
+    yield from _check(inputs, _Feeds([inputs], clock or Clock()), offline, with_rows)
+
+
+def check_regions(
+    regions: Regions, offline: bool, clock: Clock | None = None, with_rows: bool = False
+) -> Iterator[Finding]:
+    """`check_region` for each chosen pollutant. Each service is asked once for them all."""
+    if not regions.is_site:
+        yield from check_region(regions.first, offline, clock, with_rows)
+        return
+    selection, usable = Selection(regions.listed), []
+    for name in regions.chosen:
+        try:
+            inputs = Inputs.of(with_own_feeds(name, regions.listed))
+            usable.append(inputs if offline else selection.narrowed(inputs))
+        except InputError as error:
+            yield Finding(f"{POLLUTANTS[name].label}: FAILED. {error}", error)
+    feeds = _Feeds(usable, clock or Clock())
+    for inputs in usable:
+        yield from _check(inputs, feeds, offline, with_rows)
+        given, used = regions.listed[inputs.pollutant.name], {s.name for s in inputs.sources}
+        for role in ROLES:
+            for unused in (s.name for s in getattr(given, role) if s.name not in used):
+                yield Finding(
+                    f"{unused} ({role}): not used, as it has no {inputs.pollutant.label}."
+                )
+
+
+class _Feeds:
+    """The feeds of some pollutants' inputs, which share their replies and their cost."""
+
+    def __init__(self, every: list[Inputs], clock: Clock) -> None:
+        self._every, self._clock = every, clock
+        self._known: dict[str, tuple[Poller, dict[Pollutant, LiveFeed]]] = {}
+
+    def of(self, name: str, pollutant: Pollutant) -> tuple[Poller, LiveFeed]:
+        if name not in self._known:
+            users = [(s, each) for each in self._every for s in each.sources if s.name == name]
+            poller, wanted = Poller(*users[0], None, self._clock), [i.pollutant for _, i in users]
+            for source, inputs in users[1:]:
+                poller.add_pollutant(source, inputs.pollutant)
+            lives = zip(wanted, poller.live.for_pollutants(wanted), strict=True)
+            self._known[name] = poller, dict(lives)
+        return self._known[name][0], self._known[name][1][pollutant]
+
+
+def _check(inputs: Inputs, feeds: _Feeds, offline: bool, with_rows: bool) -> Iterator[Finding]:
+    region = inputs.region
     scale = scale_for(region.map, inputs.pollutant, region.timezone)
     yield Finding(
         f"{region.name or 'The region'}: {inputs.pollutant.label} by the method "
@@ -88,7 +143,9 @@ def check_region(
     for source, own in tried:
         label = f"{source.name} ({source.role})"
         try:
-            words = _untried(source, inputs) if offline else _tried(source, inputs, clock, own)
+            words = (
+                _untried(source, inputs, feeds) if offline else _tried(source, inputs, feeds, own)
+            )
             yield Finding(f"{label}: {words}")
             yield from map(Finding, _layouts(own.read))
             if with_rows and not offline:
@@ -102,13 +159,45 @@ def check_region(
             files = ((s.settings, own.read) for s, own in tried)
             check_options_used((o, read) for o, read in files if isinstance(o, FileSource))
             roles = [[own for source, own in tried if source.role == role] for role in ROLES]
-            if not region.has_feeds:
+            if region.sensors and not region.has_feeds:
                 hours = ({hour for own in each for hour in own.hours} for each in roles)
                 check_shared_hours(*(pd.Series(sorted(each)) for each in hours))
-            sensors, stations = (pd.concat([own.places for own in each]) for each in roles)
+            sensors, stations = (
+                pd.concat([own.places for own in each or roles[1]]) for each in roles
+            )
             check_shared_area(sensors, stations, boundary)
         except InputError as error:
+            faultless = False
             yield Finding(f"FAILED. {error}", error)
+    grid = inputs.grid
+    if faultless and not offline and region.has_grids and grid is None:
+        grid = Grid(Area.around(sensors, stations, region.crs), region.resolution)
+    yield from _grids(inputs, None if offline else grid, {h for _, own in tried for h in own.hours})
+
+
+def _grids(inputs: Inputs, grid: Grid | None, hours: set[pd.Timestamp]) -> Iterator[Finding]:
+    """Read each gridded input apart, so that a fault in one does not hide the others."""
+    region = inputs.region
+    own: dict[str, dict[str, Any]] = {
+        key: {key: getattr(region, key)} for key in (ELEVATION, BACKGROUND) if getattr(region, key)
+    }
+    own |= {name: {"covariates": {name: path}} for name, path in region.covariates.items()}
+    without = region.model_copy(update={ELEVATION: None, BACKGROUND: None, "covariates": {}})
+    for name, setting in own.items():
+        if not (grid and hours):
+            yield Finding(f"{name} (grid): not read.")
+            continue
+        # With no archive, a background's fields are held in memory.
+        last = sorted(hours)[-BACKGROUND_HOURS:]
+        last = [hour for hour in last if hour > last[-1] - BACKGROUND_HOURS * HOUR]
+        try:
+            layers = replace(inputs, region=without.model_copy(update=setting)).layers(grid, last)
+            covered = sum(layers.of(hour).get(name) is not None for hour in last)
+        except GeocalError as error:
+            yield Finding(f"{name} (grid): FAILED. {error}", error)
+            continue
+        share = f", and has {covered} of the readings' last {counted(len(last), 'hour')}"
+        yield Finding(f"{name} (grid): was read{'' if layers.fields is None else share}.")
 
 
 class _Seen:
@@ -155,7 +244,7 @@ def _pieces(
     """`file_readings`, with what was understood of them if they are all tables."""
     options = source.settings
     assert isinstance(options, FileSource)
-    files = containers(options.files)
+    files = containers(options.files if source.table is None else source.table)
     if reply := next(
         (r for f in files for r in iter_saved_reply(f, pollutant, role, options)), None
     ):
@@ -193,13 +282,13 @@ def _first_rows(readings: pd.DataFrame) -> str:
     return "\n    ".join(["  First rows as read (starts in UTC, values in µg/m³):", *rows])
 
 
-def _untried(source: Source, inputs: Inputs) -> str:
+def _untried(source: Source, inputs: Inputs, feeds: _Feeds) -> str:
     if not isinstance(source.settings, FeedSource):
         try:
             return f"{counted(len(containers(source.settings.files)), 'file')}, not read."
         except InputError as error:
             return f"not read. {error}"
-    poller = Poller(source, inputs, None, Clock())
+    poller, _ = feeds.of(source.name, inputs.pollutant)
     try:
         poller.live.check_key()
     except InputError as error:
@@ -207,11 +296,12 @@ def _untried(source: Source, inputs: Inputs) -> str:
     return f"{poller.live.feed.title}, not tried.{_cost(poller)}"
 
 
-def _tried(source: Source, inputs: Inputs, clock: Clock | None, seen: _Seen) -> str:
+def _tried(source: Source, inputs: Inputs, feeds: _Feeds, seen: _Seen) -> str:
     pieces: Iterable[tuple[pd.DataFrame, Batch | None]]
-    poller = Poller(source, inputs, None, clock or Clock()) if source.is_feed else None
-    if poller:
-        batch = poller.live.latest()
+    poller = None
+    if source.is_feed:
+        poller, live = feeds.of(source.name, inputs.pollutant)
+        batch = live.latest()
         if batch.readings.empty:
             raise FeedError("It answered, but has no instrument in the region. Check boundary.")
         pieces = [(batch.readings, batch)]

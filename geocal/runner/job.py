@@ -14,12 +14,14 @@ from geocal.feeds import Clock
 from geocal.grids.layers import drop_fields_before
 from geocal.mapping.grid import Grid
 from geocal.publish import OutputFolder, ownership
-from geocal.publish.writer import opened
+from geocal.publish.writer import make_private, opened
 from geocal.runner.blocks import NO_ROOM
 from geocal.runner.outcome import Outcome, write_status
 from geocal.runner.workers import check_workers
+from geocal.settings import Region
 from geocal.sources.ingest import file_marks
 from geocal.sources.inputs import Inputs
+from geocal.sources.polling import CACHE
 from geocal.sources.source import Source
 from geocal.storage import LOCK_WAIT_S
 from geocal.times import HOUR, within
@@ -67,6 +69,22 @@ class Job:
         if self.inputs.grid:
             ownership.check_place(self.folder, self.inputs.grid)
 
+    @property
+    def region(self) -> Region:
+        return self.inputs.region
+
+    @property
+    def feed_cache(self) -> Path:
+        """A site has one, since its pollutants share each service's limits and budget."""
+        return (self.folder.site or self.folder).private / CACHE
+
+    def make_private(self) -> None:
+        """Make ready for a poll. A folder that has joined a site brings what it had spent."""
+        make_private(self.folder)
+        if (own := self.folder.private / CACHE).is_dir() and not self.feed_cache.exists():
+            self.feed_cache.parent.mkdir(exist_ok=True)
+            own.rename(self.feed_cache)
+
     @contextmanager
     def open(self, wait_s: float = LOCK_WAIT_S) -> Iterator[Path]:
         """Hold the folder, and yield a scratch folder. A failure is noted in `status.json`."""
@@ -83,7 +101,7 @@ class Job:
                 now = self.clock.now()
                 with suppress(OSError):
                     sources = [source.from_archive(now, now) for source in self.inputs.sources]
-                    stopped = Outcome(problem=f"The run stopped: {_cause(error)}.")
+                    stopped = Outcome(problem=f"The run stopped: {cause_of(error)}.")
                     write_status(self.folder, stopped, sources, now)
                 raise
 
@@ -95,8 +113,8 @@ class Job:
             if error.errno not in NO_ROOM:
                 raise
             raise GeocalError(
-                f"{_cause(error)}: cannot write to {self.folder.public} or {self.folder.private}. "
-                "The maps so far are whole, and the next run carries on."
+                f"{cause_of(error)}: cannot write to {self.folder.public} or "
+                f"{self.folder.private}. The maps so far are whole, and the next run carries on."
             ) from error
 
     def ingest(
@@ -142,6 +160,6 @@ class Job:
                 source.archive.drop_before(self.clock.now() - days * DAY, source.partitions)
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """The system's own words. A library's can be obscure, or hold paths that are not public."""
     return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else "see its log"

@@ -12,7 +12,6 @@ import pandas as pd
 from geocal.errors import GeocalError, InputError
 from geocal.feeds import Clock, Stopped
 from geocal.provenance import ROLES
-from geocal.publish.writer import make_private
 from geocal.runner.backfill import backfill
 from geocal.runner.hours import publish_hours
 from geocal.runner.job import DAY, Job
@@ -20,7 +19,7 @@ from geocal.runner.outcome import Outcome, find_problem, write_status
 from geocal.runner.schedule import with_gaps
 from geocal.sources.dataset import Dataset
 from geocal.sources.means import drop_cached_means
-from geocal.sources.polling import CACHE, FOLLOWED, PollingClock, pollers_of
+from geocal.sources.polling import FOLLOWED, PollingClock, pollers_of
 from geocal.sources.snapshots import hour_of
 from geocal.sources.source import Source
 from geocal.storage import LOCK_WAIT_S
@@ -43,7 +42,7 @@ class Polling:
         first, others = jobs[0], [job.inputs for job in jobs[1:]]
         self.clock = PollingClock(first.clock)
         self.jobs = [replace(job, clock=self.clock) for job in jobs]
-        self.pollers = pollers_of(first.inputs, first.folder.private / CACHE, self.clock, others)
+        self.pollers = pollers_of(first.inputs, first.feed_cache, self.clock, others)
         self.clock.pollers = [poller for poller in self.pollers if poller.live.feed.snapshot]
         self.tick = min([TICK, *(poller.interval for poller in self.pollers)])
 
@@ -52,7 +51,7 @@ class Polling:
         now, first = self.clock.now(), self.jobs[0]
         with first.explaining_full_disks():
             for job in self.jobs:
-                make_private(job.folder)
+                job.make_private()
             # Deleting comes first: on a full disk it is what lets the rest go on.
             if days := first.inputs.region.operation.keep_readings_days:
                 reach_back = max(job.inputs.reach_back for job in self.jobs)

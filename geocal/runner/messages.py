@@ -7,6 +7,7 @@ import pandas as pd
 from geocal.pollutants import POLLUTANTS
 from geocal.provenance import ROLES
 from geocal.runner.outcome import Outcome
+from geocal.runner.site import SiteOutcome
 from geocal.settings import Region
 from geocal.times import HOUR, iso
 from geocal.words import counted
@@ -18,6 +19,12 @@ YARDSTICKS = {"raw_sensors": "raw sensors", "stations_only": "stations alone"}
 
 def summary(outcome: Outcome, region: Region) -> Iterator[str]:
     """What was mapped, what was left out and how good the maps are."""
+    if isinstance(outcome, SiteOutcome):
+        for name, own in outcome.pollutants.items():
+            folder = region.out and region.out / name
+            lines = summary(own, region.model_copy(update={"pollutant": name, "out": folder}))
+            yield from _labelled(name, lines)
+        return
     simulated = " from simulated readings" if region.simulated else ""
     yield f"{_tally(outcome)} Output{simulated}: {region.out}"
     yield from _troubles(outcome.gaps, outcome.failed)
@@ -41,13 +48,26 @@ def changes(outcomes: Iterable[Outcome]) -> Iterator[str]:
     """A watch's log: its first pass, and then only what is new."""
     before = None
     for outcome in outcomes:
-        gaps = {h: why for h, why in outcome.gaps.items() if not before or h not in before.gaps}
-        if outcome.mapped or not before:
-            yield _tally(outcome)
-        yield from _troubles(gaps, outcome.failed)
-        if outcome.problem != (before and before.problem):
-            yield outcome.problem or "All is well again."
+        if isinstance(outcome, SiteOutcome):
+            earlier = getattr(before, "pollutants", {})
+            for name, own in outcome.pollutants.items():
+                yield from _labelled(name, _news(own, earlier.get(name)))
+        else:
+            yield from _news(outcome, before)
         before = outcome
+
+
+def _news(outcome: Outcome, before: Outcome | None) -> Iterator[str]:
+    gaps = {h: why for h, why in outcome.gaps.items() if not before or h not in before.gaps}
+    if outcome.mapped or not before:
+        yield _tally(outcome)
+    yield from _troubles(gaps, outcome.failed)
+    if outcome.problem != (before and before.problem):
+        yield outcome.problem or "All is well again."
+
+
+def _labelled(pollutant: str, lines: Iterable[str]) -> Iterator[str]:
+    return (f"{POLLUTANTS[pollutant].label}: {line}" for line in lines)
 
 
 def _tally(outcome: Outcome) -> str:

@@ -5,11 +5,12 @@ from typing import Any
 
 from geocal.provenance import ROLES, TERMS, Terms
 from geocal.settings.files import FileOptions
-from geocal.settings.region import Region, region_values
+from geocal.settings.region import region_values
+from geocal.settings.regions import Regions
 from geocal.settings.sources import RULINGS, SENSORS_ONLY, STATIONS_ONLY
 
 
-def region_from(path: str | Path | None, keywords: dict[str, Any], origin: str) -> Region:
+def regions_from(path: str | Path | None, keywords: dict[str, Any], origin: str) -> Regions:
     """A region file's settings, if there is one, overridden by the keywords that are not None.
 
     They are the file's top-level keys; `sensors` and `stations` as paths; those of a source of
@@ -17,6 +18,7 @@ def region_from(path: str | Path | None, keywords: dict[str, Any], origin: str) 
     """
     values = region_values(Path(path)) if path else {}
     given = {key: value for key, value in keywords.items() if value is not None}
+    chosen = given.pop("pollutant", None)
     paths = {role: given.pop(role, None) for role in ROLES}
     shared = {key: given.pop(key) for key in FileOptions.model_fields if key in given}
     rulings = {key: given.pop(key) for key in RULINGS if key in given}
@@ -47,7 +49,10 @@ def region_from(path: str | Path | None, keywords: dict[str, Any], origin: str) 
         given["method"] = values["method"] | {"name": given["method"]}
     if isinstance(given.get("covariates"), dict) and isinstance(values.get("covariates"), dict):
         given["covariates"] = values["covariates"] | given["covariates"]
-    return Region.checked(values | given, f"{path} or the {origin.lower()}" if path else origin)
+    if path:
+        is_overridden = any(value is not None for value in keywords.values())
+        origin = f"{path} or the {origin.lower()}" if is_overridden else str(path)
+    return Regions.checked(values | given, chosen, origin)
 
 
 def _inherit(replaced: list[dict[str, Any]]) -> dict[str, Any]:

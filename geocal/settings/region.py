@@ -27,6 +27,8 @@ FORMAT = 1
 LARGEST_FILE_BYTES = 5_000_000
 # Keys whose paths are relative to the region file, at the top or in a source.
 PATH_KEYS = ("boundary", "out", "private", "files", "positions", "model", "elevation", "background")
+# The first steps that are not for every pollutant.
+CORRECTS = {"epa": ("pm25",), "kohler": ("pm25", "pm10")}
 
 
 def _not_yes_or_no(given: Any) -> Any:
@@ -56,7 +58,10 @@ class OperationSettings(Settings):
 
 
 class Region(Settings):
-    """A region file, after the flags have overridden it. docs/regions.md explains each key."""
+    """A region file, after the flags have overridden it. docs/regions.md explains each key.
+
+    It is of one pollutant. A file that lists several gives `Regions`.
+    """
 
     format: int = FORMAT
     name: str = ""
@@ -88,6 +93,12 @@ class Region(Settings):
     @property
     def has_grids(self) -> bool:
         return bool(self.elevation or self.background or self.covariates)
+
+    def with_own_sources(self) -> Self:
+        """Without the sources that are stated to be for other pollutants."""
+        given = {role: getattr(self, role) for role in ("sensors", "stations")}
+        own = {role: tuple(s for s in given[role] if s.serves(self.pollutant)) for role in given}
+        return self if own == given else self.model_copy(update=own)
 
     @model_validator(mode="before")
     @classmethod
@@ -128,8 +139,8 @@ class Region(Settings):
                 if source.name.casefold() in taken:
                     raise ValueError(f"{where}.name: two sources are {source.name!r}; rename one")
                 taken.add(source.name.casefold())
-                fit_for = {"epa": ("pm25",), "kohler": ("pm25", "pm10")}.get(source.first_step)
-                if fit_for and self.pollutant not in fit_for:
+                fit_for = CORRECTS.get(source.first_step)
+                if fit_for and source.serves(self.pollutant) and self.pollutant not in fit_for:
                     raise ValueError(
                         f"{where}.first_step: {source.first_step} corrects "
                         f"{' and '.join(fit_for)}, not {self.pollutant}"
@@ -166,8 +177,8 @@ def region_values(path: Path) -> dict[str, Any]:
 
 
 def read_region(path: str | Path) -> Region:
-    """The checked settings in a region file."""
-    return Region.checked(region_values(Path(path)), str(path))
+    """The checked settings in a region file of one pollutant."""
+    return Region.checked(region_values(Path(path)), str(path)).with_own_sources()
 
 
 def _anchored(table: dict[str, Any], home: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from geocal.errors import InputError
+from geocal.pollutants import PollutantName
 from geocal.provenance import TERMS
 from geocal.settings.base import Settings
 from geocal.settings.feeds import FeedSettings
@@ -70,6 +71,8 @@ class SourceSettings(Settings):
     ----------
     name : str
         Names the source in the outputs, and its folder in the archive.
+    pollutant : tuple of str
+        The pollutants that it is used for. Empty for all that it has.
     attribution, homepage : str or None
         The credit to publish, and its link.
     sensor_type : str or None
@@ -93,6 +96,7 @@ class SourceSettings(Settings):
     """
 
     name: str = ""
+    pollutant: Annotated[tuple[PollutantName, ...], BeforeValidator(_listed)] = ()
     attribution: str | None = None
     homepage: str | None = Field(default=None, pattern=r"^https?://\S+$")
     sensor_type: str | None = Field(default=None, min_length=1)
@@ -105,6 +109,9 @@ class SourceSettings(Settings):
     site_types: dict[str, str] = Field(default_factory=dict)
     exclude: Rulings = ()
     keep: Rulings = ()
+
+    def serves(self, pollutant: str) -> bool:
+        return not self.pollutant or pollutant in self.pollutant
 
     @field_validator("name")
     @classmethod

@@ -364,6 +364,6 @@ def pollers_of(
                     pollers[source.name].live.check_key()
                 except InputError as error:
                     keyless.append(error)
-            if len(keyless) == len(getattr(each.region, role)):
+            if keyless and len(keyless) == len(getattr(each.region, role)):
                 raise keyless[0]
     return sorted(pollers.values(), key=lambda poller: not poller.live.feed.snapshot)

@@ -34,8 +34,9 @@ def read_dataset(
     stored = {s.name for s in inputs.sources if s.is_feed or from_archive}
     sources = _archived(inputs, folder, stored, start, end) if stored else {}
 
-    tables = {source.role: source.table for source in inputs.sources}
-    if files := [s for s in sources_of(region, inputs.archive, tables) if s.name not in stored]:
+    tables = {source.name: source.table for source in inputs.sources}
+    every = (replace(s, table=tables[s.name]) for s in sources_of(region, inputs.archive, {}))
+    if files := [source for source in every if source.name not in stored]:
         read = inputs.read_files(files, start, end, None, scratch)
         sources |= {ingest.source.name: ingest.commit(Clock()) for ingest in read.ingests}
         timezone, grid = read.timezone, read.grid
