@@ -62,7 +62,7 @@ def write_aggregates(
     others = above, days_above, districts, points, population
     if not any(switches) and all(other is None for other in others):
         daily = mean = True
-    done = Aggregates(Path(out or f"{maps.folder.public}.aggregates"))
+    done = Aggregates(Path(out) if out else maps.folder.beside("aggregates"))
 
     # Whatever can be refused is refused before anything is written.
     if out is None and (points is not None or sensors) and (site := site_around(done.folder)):

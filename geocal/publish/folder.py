@@ -43,10 +43,10 @@ class OutputFolder:
             private = private or public.chosen_private
             public = public.public
         self.public: Path = local_path(public)
-        self.sibling = Path(f"{self.public}.private").resolve()
         self.chosen_private: Path | None = local_path(private) if private else None
         self.site: OutputFolder | None = None
         self.pollutant: str | None = None
+        self.sibling = self.beside("private").resolve()
         self.private: Path = self.chosen_private or self.pointed() or self.sibling
         if (name := self.public.name) in POLLUTANTS and listed_in(self.public.parent):
             chosen = self.chosen_private
@@ -77,6 +77,12 @@ class OutputFolder:
                 f"{self.public} is a site with a folder for each pollutant. Give one of those, "
                 f"such as {self.public / names[0]}."
             )
+
+    def beside(self, suffix: str) -> Path:
+        """A place next to the public folder or, for one in a site, next to the whole site."""
+        if self.site and self.pollutant:
+            return self.site.beside(suffix) / self.pollutant
+        return Path(f"{self.public}.{suffix}")
 
     def pointed(self) -> Path | None:
         """The private folder that the public one holds the way to, if any."""

@@ -294,6 +294,7 @@ def site_around(path: Path) -> Path | None:
     for parent in path.parents:
         if parent in general:
             break
-        if parent.name in WEB_ROOTS or any((parent / name).exists() for name in SITE_FILES):
+        has_files = any((parent / name).exists() for name in SITE_FILES)
+        if parent.name in WEB_ROOTS or has_files or listed_in(parent):
             return parent
     return None

@@ -23,7 +23,8 @@ def summary(outcome: Outcome, region: Region) -> Iterator[str]:
         for name, own in outcome.pollutants.items():
             folder = region.out and region.out / name
             lines = summary(own, region.model_copy(update={"pollutant": name, "out": folder}))
-            yield from _labelled(name, lines)
+            has_run = own.newest or own.gaps or own.failed or own.waiting or own.provisional
+            yield from _labelled(name, lines if has_run else ["Nothing was mapped."])
         return
     simulated = " from simulated readings" if region.simulated else ""
     yield f"{_tally(outcome)} Output{simulated}: {region.out}"

@@ -106,6 +106,10 @@ def test_nothing_private_goes_inside_the_site_whatever_a_later_run_is_given(home
     assert run(home, "out/pm10", "pm10", name="Renamed").mapped == hours(0, 1)
     assert list(status(home)["pollutants"]) == BOTH
     before = town.contents(home / "out")
+    assert invoke("aggregate", home / "out/pm10", "--sensors").exit_code == 0
+    assert (home / "out.aggregates/pm10/instruments.csv").exists()
+    with refusal("lies in the web site"):
+        sync_site(home / "out/pm10", home / "www", state=home / "out/state")
     for words, given in [
         ("inside the site", {"out": "out/more", "pollutant": "pm25"}),
         ("inside the site", {"out": "out/pm25/more", "pollutant": "pm25"}),
@@ -121,6 +125,14 @@ def test_nothing_private_goes_inside_the_site_whatever_a_later_run_is_given(home
 
     (home / "out/pollutants.json").unlink()
     assert run(home, "out/pm25", "pm25").unchanged == hours(0, 1)
+    assert_nothing_private_in(home / "out")
+
+
+def test_an_hour_written_from_python_joins_its_site(home):
+    run(home, publish_sensors=False)
+    geocal.run_hour(*tables(3), pollutant="pm10", **SETTINGS).write(home / "out/pm10")
+    assert OutputFolder(home / "out/pm10").hours() == hours(0, 1, 2)
+    assert not shows_sensors(home / "out")
     assert_nothing_private_in(home / "out")
 
 
