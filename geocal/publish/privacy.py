@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geocal.flags import Flag
+from geocal.mapping.layers import ELEVATION
 from geocal.mapping.metrics import scores
 from geocal.mapping.result import HourResult
 from geocal.mapping.summary import Attention, Summary
@@ -245,7 +246,10 @@ def _unpaired(stations: pd.DataFrame, result: HourResult, withheld: np.ndarray) 
     solved for, since the others' are public.
     """
     sensors, pool_size = result.sensors, result.summary["idw"]["neighbours"]
-    exposed = np.zeros(len(stations), dtype=bool)
+    # A pool passes over local peaks; and with terrain, any sensor may be among the nearest.
+    pool_size *= 1 + ("conflict" in result.summary.get("caveats", ()))
+    terrain = any(grid["name"] == ELEVATION for grid in result.summary.get("grids", ()))
+    exposed = np.full(len(stations), terrain and (withheld & _usable(sensors)).any())
     types = sensors["sensor_type"].factorize()[0] if "sensor_type" in sensors else 0 * withheld
     for kind in np.unique(types[withheld]):
         rows = _nearest_rows(stations, sensors, _usable(sensors) & (types == kind), pool_size)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from geocal.mapping.calibration import Cache
-from geocal.mapping.fusion.model import HourStatistics, SensorFusion
+from geocal.mapping.fusion.model import SensorFusion
+from geocal.mapping.fusion.statistics import HourStatistics
 from geocal.mapping.grid import Grid
 from geocal.mapping.hour import inputs_digest
 from geocal.mapping.method import Method
@@ -28,8 +29,7 @@ ALLOWED = {
     "geocal.mapping.decay": {"InstrumentValues"},
     "geocal.mapping.folds": {"Fold"},
     "geocal.mapping.points": {"Points"},
-    "geocal.mapping.fusion.model": {"HourStatistics", "Remembered"},
-    "geocal.mapping.fusion.statistics": {"FitStatistics"},
+    "geocal.mapping.fusion.statistics": {"FitStatistics", "HourStatistics", "Remembered"},
 }
 
 

@@ -247,3 +247,11 @@ def test_the_repair_list_on_real_networks(shared, name, hour, expected):
     listed = geocal.run_hour(*files, f"{hour}:00Z").summary["attention"]
     for ending, problem in expected.items():
         assert next((e["problem"] for e in listed if e["id"].endswith(ending)), None) == problem
+
+
+def test_an_indoor_sensor_is_never_listed_as_silent():
+    sensors, stations = town(air, hours=10)
+    sensors["indoor"] = sensors.id == "s007"
+    sensors.loc[sensors.indoor, "pm25"] = np.nan
+    sensors = sensors[~sensors.indoor | (sensors.time < START + 3 * HOUR)]
+    assert mapped(sensors, stations).summary["attention"] == []

@@ -1,7 +1,9 @@
+import pytest
 import numpy as np
 from numpy.testing import assert_allclose
 
 from geocal.mapping.humidity import epa_purpleair, kohler
+from tests.towns import mapped, town
 
 
 def test_epa_correction_matches_worked_values_and_has_no_jumps():
@@ -19,3 +21,14 @@ def test_kohler_growth_matches_worked_values():
 
 def test_humidity_pinned_at_100_is_not_believed():
     assert_allclose(kohler([30, 30, 30], [50, 100, 99.9]), 30 / 1.2424, rtol=1e-4)
+
+
+def test_growth_does_not_jump_when_every_hygrometer_nears_saturation():
+    assert kohler([100] * 9, [98] * 9) == pytest.approx(kohler([100] * 9, [99] * 9))
+
+
+def test_a_hygrometer_stuck_low_is_not_believed():
+    sensors, stations = town()
+    sensors["rh"] = np.where(sensors.index == 5, 1, 85)
+    table = mapped(sensors, stations, first_step="kohler").sensors
+    np.testing.assert_allclose(table.corrected / table.raw, 18.536 / 44, rtol=1e-3)

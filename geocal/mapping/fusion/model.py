@@ -7,17 +7,16 @@ statistics of its window. None of those depends on another, so nothing reaches p
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from geocal.flags import Flag
-from geocal.mapping.decay import InstrumentValues, align
-from geocal.mapping.folds import Fold
+from geocal.mapping.decay import align
 from geocal.mapping.fusion.drift import DriftKriging
 from geocal.mapping.fusion.peaks import LocalPeaks
 from geocal.mapping.fusion.pooling import Pool
-from geocal.mapping.fusion.statistics import FitStatistics
+from geocal.mapping.fusion.statistics import FitStatistics, HourStatistics, Remembered
 from geocal.mapping.fusion.trend import Trend, TrendModel
 from geocal.mapping.idw import Softening
 from geocal.mapping.intervals import NORMAL_QUANTILE, Transform
@@ -52,42 +51,6 @@ STATION_COLUMNS = (
     "last",
     "moved",
 )
-
-
-class Remembered(NamedTuple):
-    """An hour's fit with no memory, and the evidence for the trend with its stations' added."""
-
-    statistics: FitStatistics | None
-    evidence: np.ndarray
-
-
-@dataclass(frozen=True)
-class HourStatistics:
-    """What later hours need of one hour.
-
-    Attributes
-    ----------
-    sensors, stations : Points
-        What screening found, and the level of the sensors around each station.
-    sensor_names : bytes
-        For the repair list: see `pack_names`.
-    sensor_trace, station_trace : InstrumentValues
-    pools : dict
-        By sensor type, the usable stations beside the sensors pooled around them.
-    evidence : numpy.ndarray
-        What the sensors say about the trend.
-    fits : dict
-        By sensor type and hidden fold, filled in as they are asked for.
-    """
-
-    sensors: Points
-    stations: Points
-    sensor_names: bytes
-    sensor_trace: InstrumentValues
-    station_trace: InstrumentValues
-    pools: dict[str, Points]
-    evidence: np.ndarray
-    fits: dict[tuple[str, Fold], Remembered] = field(default_factory=dict)
 
 
 @dataclass(eq=False)

@@ -1,11 +1,14 @@
 """What an hour's fit leaves for later ones, and the weighted sums that they draw on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from geocal.mapping.decay import InstrumentValues, align, decay
+from geocal.mapping.folds import Fold
+from geocal.mapping.points import Points
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,42 @@ class FitStatistics:
     errors: np.ndarray
     squared_errors: np.ndarray
     stations: InstrumentValues
+
+
+class Remembered(NamedTuple):
+    """An hour's fit with no memory, and the evidence for the trend with its stations' added."""
+
+    statistics: FitStatistics | None
+    evidence: np.ndarray
+
+
+@dataclass(frozen=True)
+class HourStatistics:
+    """What later hours need of one hour.
+
+    Attributes
+    ----------
+    sensors, stations : Points
+        What screening found, and the level of the sensors around each station.
+    sensor_names : bytes
+        For the repair list: see `pack_names`.
+    sensor_trace, station_trace : InstrumentValues
+    pools : dict
+        By sensor type, the usable stations beside the sensors pooled around them.
+    evidence : numpy.ndarray
+        What the sensors say about the trend.
+    fits : dict
+        By sensor type and hidden fold, filled in as they are asked for.
+    """
+
+    sensors: Points
+    stations: Points
+    sensor_names: bytes
+    sensor_trace: InstrumentValues
+    station_trace: InstrumentValues
+    pools: dict[str, Points]
+    evidence: np.ndarray
+    fits: dict[tuple[str, Fold], Remembered] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,10 @@ NO_FAULT = Flag.OK, Flag.OUTSIDE_REGION, Flag.WITHHELD, Flag.FOG, Flag.EXCLUDED,
 
 
 def pack_names(sensors: Points) -> bytes:
-    """Their ids and sources, in a form that costs nothing to keep until one falls silent."""
+    """Ids and sources, cheap to keep until one falls silent. Private devices have no id."""
     sources = sensors.get("source", np.full(sensors.size, None))
-    return json.dumps([sensors["id"].tolist(), sources.tolist()]).encode()
+    private = (sensors.numbers("hidden") == 1) | (sensors.numbers("indoor") == 1)
+    return json.dumps([np.where(private, "", sensors["id"]).tolist(), sources.tolist()]).encode()
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class RepairList:
         for code in np.flatnonzero((newest >= ends[self.silent_hours - 1]) & (counts >= 3)):
             age = int(np.searchsorted(ends, newest[code], side="right"))
             flag, name, source = (column[newest[code] - ends[age - 1]] for column in unpacked(age))
-            if flag not in (*PRIVATE, Flag.OUTSIDE_REGION, Flag.EXCLUDED):
+            if name and flag not in (Flag.OUTSIDE_REGION, Flag.EXCLUDED):
                 facts = Attention(
                     id=name,
                     source=source,
