@@ -115,7 +115,7 @@ def _cells(column: pd.Series) -> pa.Array:
         return pc.replace_substring_regex(text, r"^(\S+) (\S+?)(?:\.0+)?$", ending)
     text = pc.cast(pa.array(column.astype("str"), from_pandas=True), pa.string())
     text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    if _characters(text).isdisjoint(b"\t\r=+-@"):
+    if not len(text) or _characters(text).isdisjoint(b"\t\r=+-@"):
         return text
     risky = pc.match_substring_regex(text, "^" + FORMULA)
     if not risky.true_count:
@@ -126,10 +126,13 @@ def _cells(column: pd.Series) -> pa.Array:
 
 def _needs_quotes(cells: pa.Array) -> bool:
     # Spreadsheets in many countries split at semicolons, which would start a new cell.
-    return cells.type == pa.string() and not _characters(cells).isdisjoint(b'",;\t\r\n')
+    is_text = cells.type == pa.string() and len(cells) > 0
+    return is_text and not _characters(cells).isdisjoint(b'",;\t\r\n')
 
 
 def _characters(text: pa.Array) -> set[int]:
     """The bytes that occur in some text, which is far quicker to learn than to search each cell."""
-    content = np.frombuffer(text.buffers()[2] or b"", np.uint8)
+    _, offsets, data = text.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
+    content = np.frombuffer(data or b"", np.uint8)[start:end]
     return set(np.flatnonzero(np.bincount(content)).tolist())

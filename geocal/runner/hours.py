@@ -3,6 +3,7 @@
 import logging
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
@@ -56,6 +57,9 @@ def publish_hours(
     waiting = [hour for hour in hours if patience < hour <= now and hour not in stations]
     outcome, gaps, due = Outcome(waiting=waiting), GapLog(folder), []
 
+    # An hour is not redone merely because some of its history has left the files.
+    earlier = cache(lambda: replace(block, dataset=dataset.with_archive()))
+
     def record(done: Done) -> None:
         if done.reason and folder.hour(done.hour).is_dir():
             done = replace(done, reason=done.reason.removesuffix(KEPT) + KEPT)
@@ -68,7 +72,10 @@ def publish_hours(
             record(Done(hour, "gap", reason=f"No {lacking} readings."))
         elif hour in lost:
             record(Done(hour, "gap", reason=f"No {lost[hour][:-1]} readings."))
-        elif summary := writer.current(hour, digest := block.digest(hour), provisional=False):
+        elif (summary := writer.current(hour, digest := block.digest(hour), provisional=False)) or (
+            folder.hour(hour).is_dir()
+            and (summary := writer.current(hour, earlier().digest(hour), provisional=False))
+        ):
             record(Done.published(hour, "unchanged", summary))
         elif known := gaps.known(hour, digest):
             record(known)

@@ -106,13 +106,18 @@ class Dataset:
         """The same readings under a folder's terms."""
         return self if provenance == self.provenance else replace(self, provenance=provenance)
 
+    def with_archive(self) -> Self:
+        """As it was before its files lost their oldest hours, if they are a rolling export."""
+        reach = (self.history_hours + self._lookback_hours) * HOUR
+        return replace(self, sources=tuple(s.with_archive(reach) for s in self.sources))
+
     def part(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
         """Only what is needed for the hours from `first` to `last`, to send to a worker."""
         start, end = first - (self.history_hours + self._lookback_hours) * HOUR, last + HOUR
 
         def cut(source: Source) -> Source:
-            kept = {key: p for key, p in source.held.items() if within(key.hour, start, end)}
-            return replace(source, partitions=kept, history={}, table=None, devices={})
+            kept = {key: p for key, p in source.partitions.items() if within(key.hour, start, end)}
+            return replace(source, partitions=kept, table=None, devices={})
 
         provenance = tuple(replace(each, devices={}) for each in self.provenance)
         sources, layers = tuple(map(cut, self.sources)), self.layers.part(start, last)

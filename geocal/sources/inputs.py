@@ -141,10 +141,11 @@ class Inputs:
         from_archive: bool = False,
     ) -> Dataset:
         """With the gridded inputs around `grid`, which a region with no boundary must give."""
-        hours = self.method.window_hours
-        sources = tuple(s.with_history((hours + self.lookback_hours) * HOUR) for s in sources)
+        sources, hours = tuple(sources), self.method.window_hours
         provenance = tuple(source.provenance() for source in sources)
-        layers = self.layers(grid, {key.hour for s in sources for key in s.held}, from_archive)
+        layers = self.layers(
+            grid, {key.hour for s in sources for key in s.partitions}, from_archive
+        )
         simulated = self.region.simulated
         return Dataset(
             sources, provenance, self.pollutant, timezone, hours, simulated, cache, layers
@@ -157,7 +158,10 @@ class Inputs:
             return Layers()
         grid = grid or self.grid
         assert grid is not None
-        extent, span = Extent(grid, self.region.method.reach_m), (min(hours), max(hours))
+        extent, span = (
+            Extent(grid, self.region.method.reach_m),
+            (min(hours) - self.reach_back, max(hours)),
+        )
         return Layers.read(self.region, extent, span, self.grid_archive, from_archive)
 
     @property

@@ -100,12 +100,16 @@ class SourceMeans:
     def digest(self, hour: pd.Timestamp) -> str:
         """Changes whenever an hour's means would, and reads nothing."""
         hours = [hour, *(hour - age * HOUR for age in range(1, self.lookback_hours + 1))]
-        parts = (self.source.held.get(PartitionKey(h, s)) for h in hours for s in (False, True))
+        parts = (
+            self.source.partitions.get(PartitionKey(h, s)) for h in hours for s in (False, True)
+        )
         rulings = _ruled(self.exclude, hour), _ruled(self.keep, hour)
         return repr((self.recipe, [part and (part.digest, part.polled) for part in parts], rulings))
 
     def _rows_held(self, hour: pd.Timestamp) -> int:
-        parts = (self.source.held.get(PartitionKey(hour, snapshot)) for snapshot in (False, True))
+        parts = (
+            self.source.partitions.get(PartitionKey(hour, snapshot)) for snapshot in (False, True)
+        )
         return sum(part.rows for part in parts if part)
 
     def _make_room(self) -> None:
@@ -150,7 +154,7 @@ class SourceMeans:
                 yield hour, self._corrected(means.iloc[begin:end])
 
     def _rows(self, hour: pd.Timestamp) -> pa.Table | None:
-        return hour_rows(hour, self.source.held)[0]
+        return hour_rows(hour, self.source.partitions)[0]
 
     def _labelled(self, means: pd.DataFrame) -> pd.DataFrame:
         settings = self.source.settings

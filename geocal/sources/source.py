@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,8 +26,6 @@ class Source:
         None for a call that writes nothing.
     table : DataFrame, path or None
         Stands in for the files that its settings name.
-    partitions, history : Manifest
-        Its hours; and the archive's before its files begin, which serve only as their past.
     feed_names, credits : tuple of str
         The feeds that its readings came from, live or as saved replies, and the further
         providers that those ask to have named.
@@ -52,18 +49,14 @@ class Source:
     notes: tuple[str, ...] = ()
     ids_are_names: bool = False
     devices: Mapping[str, Sighting] = field(default_factory=dict)
-    history: Manifest = field(default_factory=dict)
 
-    @cached_property
-    def held(self) -> Manifest:
-        return {**self.history, **self.partitions}
-
-    def with_history(self, reach: pd.Timedelta) -> Self:
-        """So that a file of the latest hours, exported again and again, changes no older map."""
+    def with_archive(self, reach: pd.Timedelta) -> Self:
+        """With what the archive holds of the hours just before its files begin."""
         if self.is_feed or not (self.archive and self.partitions):
             return self
         first = min(self.partitions).hour
-        return replace(self, history=self.archive.manifest(first - reach, first))
+        earlier = self.archive.manifest(first - reach, first)
+        return replace(self, partitions={**earlier, **self.partitions})
 
     @property
     def name(self) -> str:

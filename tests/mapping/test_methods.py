@@ -148,7 +148,7 @@ def test_a_covariate_must_be_there_and_is_then_used():
 
 def test_slopes_follow_strong_evidence_and_keep_to_the_prior_without_it():
     x = np.random.default_rng(0).uniform(3, 9, (200, 1))
-    priors, centring = SlopePriors(), np.eye(200) - 1 / 200
+    priors, centring = SlopePriors(), (np.eye(200) - 1 / 200).__rmatmul__
     prior = priors.expect(0, 1)
     assert prior == pytest.approx(0.9)
     fit = priors.fit(x, 0.5 * x[:, 0] + 2, centring, prior, usual=0.5)

@@ -27,11 +27,11 @@ def test_a_rerun_writes_no_hour_even_if_the_rows_are_shuffled(home):
 
 def test_a_gap_has_a_reason_and_filling_it_redoes_only_its_window(home):
     sensors, stations = town.tables()
-    town.save(home, sensors, stations[stations["time"] != START + HOUR])
+    town.save(home, *(table[table["time"] != START + HOUR] for table in (sensors, stations)))
     first = town.run(home, method=WINDOW)
     assert (first.mapped, first.problem) == (hours(0, 2, 3), None)
     assert town.read_json(home / "maps/status.json")["gaps"] == {
-        "2025-01-15T01:00:00Z": "No station readings."
+        "2025-01-15T01:00:00Z": "No sensor or station readings."
     }
     assert town.run(home, method=WINDOW).gaps == OutputFolder(home / "maps").gaps() == first.gaps
 

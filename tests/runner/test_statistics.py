@@ -73,11 +73,11 @@ def test_a_file_that_names_other_code_is_passed_over(tmp_path):
     assert run(tables, tmp_path / "warm", LAST) == run(tables, tmp_path / "cold", LAST)
 
 
-def test_files_of_only_the_latest_hours_map_as_whole_ones_do(tmp_path):
-    tables = town(hours=8)
-    geocal.run_hours(*(t[t.time < LAST] for t in tables), tmp_path / "warm", boundary=BOX)
-    recent = (t[t.time > LAST - 3 * HOUR] for t in tables)
-    outcome = geocal.run_hours(*recent, tmp_path / "warm", boundary=BOX)
-    assert (outcome.mapped, len(outcome.unchanged)) == ([LAST], 2)
-    whole = run(tables, tmp_path / "cold", LAST, boundary=BOX)
+def test_a_rolling_export_maps_only_its_new_hour(tmp_path):
+    tables, settings = town(hours=8), {"boundary": BOX, "method": {"history_hours": 3}}
+    geocal.run_hours(*(t[t.time < LAST] for t in tables), tmp_path / "warm", **settings)
+    recent = (t[t.time > LAST - 4 * HOUR] for t in tables)
+    outcome = geocal.run_hours(*recent, tmp_path / "warm", **settings)
+    assert (outcome.mapped, len(outcome.unchanged)) == ([LAST], 3)
+    whole = run(tables, tmp_path / "cold", LAST, **settings)
     assert (tmp_path / "warm/latest/pm25.tif").read_bytes() == whole[0]
