@@ -91,9 +91,9 @@ class GaussianGWR(Estimator):
         """
         return pd.DataFrame(self._table(*self._lines(Points.of(sensors))), sensors.index)
 
-    def calibrate(self, sensors: Points) -> Points:
-        """The coefficients, and the calibrated `value` that they give."""
-        lines, fit = self._lines(sensors)
+    def calibrate(self, sensors: PointsLike) -> Points:
+        """The coefficients, and the calibrated `value` that they give, as arrays by name."""
+        lines, fit = self._lines(sensors := Points.of(sensors))
         return self._table(lines, fit).assign(value=self._apply(lines, sensors))
 
     def predict(self, sensors: PointsLike) -> np.ndarray:
