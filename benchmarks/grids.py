@@ -32,7 +32,7 @@ def mountains():
     layers, method, rows = terrain(case), geocal.SensorFusion(history_hours=0), []
     sensors[["x", "y"]] = area.project(sensors.lon, sensors.lat)
     hours = sorted(set(sensors.time) & set(stations.time))
-    for hour in hours[:: len(hours) // 4]:
+    for hour in hours:
         now, shown = sensors[sensors.time == hour], stations[stations.time == hour]
         window = windows(now, shown, PM25, 0, layers)(hour)
         whole = map_hour(window, geocal.Grid(area, 20_000), method, scored=False).sensors

@@ -247,7 +247,7 @@ def _unpaired(stations: pd.DataFrame, result: HourResult, withheld: np.ndarray) 
     """
     sensors, pool_size = result.sensors, result.summary["idw"]["neighbours"]
     # A pool passes over local peaks; and with terrain, any sensor may be among the nearest.
-    pool_size *= 1 + ("conflict" in result.summary.get("caveats", ()))
+    pool_size += pool_size // 3 * (result.summary["method"] == "auto")
     terrain = any(grid["name"] == ELEVATION for grid in result.summary.get("grids", ()))
     exposed = np.full(len(stations), terrain and (withheld & _usable(sensors)).any())
     types = sensors["sensor_type"].factorize()[0] if "sensor_type" in sensors else 0 * withheld

@@ -15,6 +15,7 @@ from geocal.feeds import Batch, Clock, FeedError, LiveFeed, iter_saved_reply
 from geocal.flags import Flag
 from geocal.mapping.grid import Grid
 from geocal.mapping.layers import BACKGROUND, ELEVATION
+from geocal.mapping.local_kriging import check_station_count
 from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.provenance import ROLES, Role
 from geocal.readings import (
@@ -310,6 +311,8 @@ def _tried(source: Source, inputs: Inputs, feeds: _Feeds, seen: _Seen) -> str:
     for readings, reply in pieces:
         hours = add_keys(readings, inputs.timezone, reply and reply.made_at)["hour"].unique()
         seen.add(hours, readings, inputs.pollutant)
+        if source.role == "stations":
+            check_station_count(seen.places["id"].nunique())
         if "id_is_name" in readings:
             source = replace(source, ids_are_names=True)
         if reply:

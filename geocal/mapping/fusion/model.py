@@ -186,7 +186,7 @@ class SensorFusion(Method):
         return later
 
     def count_conflicts(self) -> int:
-        return self.peaks_.size
+        return self.peaks.count_notable(self.peaks_, self.transform)
 
     def reaches_everywhere(self) -> bool:
         return self.trend.reaches(self.trend_)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from geocal.mapping.intervals import Transform
 from geocal.mapping.points import Points
 from geocal.neighbours import nearest
 
@@ -22,6 +23,8 @@ class LocalPeaks:
         The interval allows for it this many times as far.
     margin : float
         And for this much more than it reads, on the root scale.
+    notable : float
+        The public is told of one that is this many offsets from its surroundings.
     """
 
     clearance_share: float = 0.6
@@ -29,6 +32,7 @@ class LocalPeaks:
     station_radius_m: tuple[float, float] = (2300, 8000)
     doubt_radii: float = 1.6
     margin: float = 0.15
+    notable: float = 10
 
     @property
     def reach_m(self) -> float:
@@ -38,7 +42,12 @@ class LocalPeaks:
     def of(self, table: Points, root: np.ndarray, radius_m: tuple[float, float]) -> Points:
         """Peaks at some instruments. One that is flagged only widens the interval."""
         radius = np.clip(self.clearance_share * table["clearance_m"], *radius_m)
-        return Points(x=table["x"], y=table["y"], root=root, radius_m=radius, believed=table.usable)
+        read = {name: table[name] for name in ("x", "y", "value", "typical")}
+        return Points(read, root=root, radius_m=radius, believed=table.usable)
+
+    def count_notable(self, peaks: Points, transform: Transform) -> int:
+        excess = np.exp(transform.log(peaks["value"])) - np.exp(peaks["typical"])
+        return int(np.sum(~(abs(excess) < self.notable * transform.offset)))
 
     def apply(self, peaks: Points, targets: Points, ends: dict[str, np.ndarray]) -> None:
         """Change `mean`, `low` and `high`, on the root scale. The interval covers both stories."""
