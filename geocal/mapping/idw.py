@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocal.neighbours import KDTree, chunks, nearest, tree_of
+from geocal.neighbours import KDTree, chunks, nearest, nearest_again, tree_of
 
 # A target on top of a point takes that point's value, without dividing by zero.
 TOUCHING_M = 1e-3
@@ -80,19 +80,22 @@ def interpolate(
     zero at the last neighbour, so the surface does not jump where the set of neighbours changes.
     """
     field = Field({name: np.empty(len(targets)) for name in layers}, *np.empty((3, len(targets))))
+    stacked = np.column_stack(list(layers.values())).astype(float)
+    search = nearest_again if 1000 < len(targets) < 20_000 else nearest
     for rows in chunks(len(targets), neighbours):
-        distance, index = nearest(points, targets[rows], neighbours)
+        distance, index = search(points, targets[rows], neighbours)
         field.nearest_m[rows], field.spacing_m[rows] = distance[:, 0], distance[:, :4].mean(axis=1)
         if softening is None:
             kernel = 1 / np.maximum(distance, TOUCHING_M) ** power
         else:
             floor = softening.least_m**2 + (softening.spacings * field.spacing_m[rows, None]) ** 2
-            kernel = 1 / (distance**2 + floor) ** (power / 2)
+            kernel = (distance**2 + floor) ** (-power / 2)
             if points.n > neighbours:
                 kernel -= 0.999 * kernel[:, -1:]
         if weights is not None:
             kernel *= weights.take(index)
         field.weight[rows] = total = kernel.sum(axis=1)
-        for name, layer in layers.items():
-            field.values[name][rows] = np.einsum("tk,tk->t", layer.take(index), kernel) / total
+        means = (kernel[:, None] @ stacked.take(index, axis=0))[:, 0].T / total
+        for values, mean in zip(field.values.values(), means, strict=True):
+            values[rows] = mean
     return field

@@ -8,6 +8,7 @@ from geocal.mapping.points import Points
 from geocal.neighbours import chunks
 
 # From this many targets on, a lattice this many times coarser than they are is tried first.
+# A caller that knows a fitting step gains from a tenth as many.
 MANY_TARGETS, COARSER = 40_000, 4
 # A target is interpolated if the map's own scale there is at least this many lattice steps.
 SMOOTH_STEPS = 1.25
@@ -23,7 +24,7 @@ def on_lattice(
 
     `scale_m` gives, for some points, the distance over which the map can bend there.
     """
-    if targets.size < MANY_TARGETS:
+    if targets.size < (MANY_TARGETS / 10 if step_m else MANY_TARGETS):
         return evaluate(targets)
     x, y = targets["x"], targets["y"]
     step = step_m or COARSER * np.median(np.hypot(np.diff(x[:1000]), np.diff(y[:1000])))

@@ -64,7 +64,7 @@ def apply_policy(result: HourResult, policy: Policy) -> HourResult:
         if column.startswith("input_") or (dtype.kind in "OSU" and column not in SENSOR_TEXT)
     ]
     named = _under(result, "pseudonyms", sensors)
-    names = sensors.get("name", pd.Series(index=sensors.index, dtype="str")).fillna(sensors["id"])
+    names = sensors["name"].fillna(sensors["id"]) if "name" in sensors else sensors["id"]
     sensors = sensors.drop(columns=personal) if personal else sensors
     if policy.hidden:
         owners, hidden = np.array(_sources(sensors), dtype=object), _marked(sensors, "hidden")

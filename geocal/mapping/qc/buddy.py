@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from geocal.flags import Flag
 from geocal.mapping.intervals import Transform
@@ -145,8 +146,9 @@ def row_medians(values: np.ndarray) -> np.ndarray:
 def find_duplicates(sensors: Points) -> np.ndarray:
     """Rows that repeat an earlier row's position and every one of its measurements."""
     names = "x", "y", "value", "rh", "temperature"
-    readings = np.nan_to_num([sensors.numbers(name) for name in names], nan=-1e9)
+    shared = np.flatnonzero(pd.Index(sensors.numbers("x")).duplicated(keep=False))
+    readings = np.nan_to_num([sensors.numbers(name)[shared] for name in names], nan=-1e9)
     order = np.lexsort(readings)
     repeated = np.zeros(sensors.size, dtype=bool)
-    repeated[order[1:]] = (np.diff(readings[:, order]) == 0).all(axis=0)
+    repeated[shared[order[1:]]] = (np.diff(readings[:, order]) == 0).all(axis=0)
     return repeated

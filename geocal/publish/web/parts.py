@@ -171,7 +171,10 @@ def _table(table: pd.DataFrame, readings: list[str], start: pd.Timestamp, scale:
         since_start = pd.to_datetime(table["observed_at"], utc=True, cache=False) - start
         columns["minute"] = since_start.dt.total_seconds().to_numpy() // 60
     placed = is_placed(table["lon"].to_numpy(dtype=float), table["lat"].to_numpy(dtype=float))
-    rows = pd.DataFrame(columns)[placed].to_json(orient="values", double_precision=5)
+    shown = pd.DataFrame(
+        {name: np.asarray(cells)[placed] for name, cells in columns.items()}, dtype=object
+    )
+    rows = shown.to_json(orient="values", double_precision=5)
     return f'{{"columns":{inline_json(list(columns))},"data":{_inert(rows)}}}'
 
 
