@@ -46,7 +46,7 @@ def mountains():
                 far = [t[np.hypot(*(area.project(t.lon, t.lat) - spot).T) > 10_000] for t in (now, shown)]
                 for name, given in ("flat", {}), ("terrain", layers):
                     result = map_hour(windows(*far, PM25, 0, given)(hour), grid, method, scored=False)
-                    row[name] = float(result.surface.sample(sensor.lon, sensor.lat))
+                    row[name] = result.surface.sample(sensor.lon, sensor.lat).item()
                 rows.append(row)
     table = pd.DataFrame(rows).dropna()
     print(f"{table.id.nunique()} sensors, {len(table)} sensor-hours, mean {table.own.mean():.1f}")

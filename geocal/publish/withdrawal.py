@@ -28,7 +28,8 @@ from geocal.spreadsheet import read_csv
 # A file by which each product that can show single sensors is known to be there.
 REWRITTEN = {"points": "sensors", "map": "map", "coefficients": "slope"}
 UNCHANGED = ("estimate", "interval", "style", "interval_style", "categories", "categories_style")
-COLUMNS = ["id", "source", "lon", "lat", "flag", "raw", "value", "intercept", "slope"]
+COLUMNS: dict[str, type] = dict.fromkeys(("id", "source", "flag"), str)
+COLUMNS |= dict.fromkeys(("lon", "lat", "raw", "value", "intercept", "slope"), float)
 
 
 def withdraw(
@@ -121,7 +122,7 @@ def _read_hour(folder: OutputFolder, start: pd.Timestamp, grid: Grid, drawable: 
             for read in (stored.read_sensors, stored.read_stations)
         ]
     else:
-        tables = [pd.DataFrame(columns=COLUMNS)] * 2
+        tables = [pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)] * 2
     for n, table in enumerate(tables):
         xy = grid.area.project(table["lon"], table["lat"])
         x, y = np.where(np.isfinite(xy), xy, np.nan).T

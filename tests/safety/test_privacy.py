@@ -16,6 +16,8 @@ import geocal
 from geocal.feeds import read_saved_reply
 from geocal.publish import OutputFolder, refresh_site, stored, write_hour
 from geocal.settings import Region
+from geocal.times import HOUR
+from tests import towns
 from tests.feeds.replies import purple_sensor, purpleair
 from tests.safety.place import (
     ALL_PRODUCTS,
@@ -411,3 +413,20 @@ def test_output_folders_may_stand_side_by_side(place):
     assert contents(north.out) == before
     north.save(2).run(products=ALL_PRODUCTS)
     assert (north.hours(), south.hours()) == ([0, 1, 2], [0, 1])
+
+
+@pytest.mark.parametrize("products", ["raster", "map", "points"])
+@pytest.mark.parametrize(
+    "terms", [{"publish_sensors": False}, {"round_positions": True}, {"pseudonyms": True}]
+)
+def test_a_new_restriction_reaches_hours_of_any_products_and_with_no_sensors(
+    tmp_path, products, terms
+):
+    sensors, stations = towns.town(hours=3, side=4)
+    tables = sensors[sensors.time != towns.START + HOUR], stations, tmp_path / "maps"
+    geocal.run_hours(*tables, products=products)
+    geocal.run_hours(*tables, start=towns.START + 2 * HOUR, products=products, **terms)
+    [(term, rule)] = terms.items()
+    folder = OutputFolder(tmp_path / "maps")
+    said = [stored.read_summary(folder, hour)["sources"][0][term] for hour in folder.hours()]
+    assert said == [rule] * 3
