@@ -12,7 +12,15 @@ import typer
 from typer import Argument, Option
 
 from geocal.cli.file_flags import FileFlags, with_file_flags
-from geocal.cli.grid_flags import Background, Covariates, Elevation, grid_keywords
+from geocal.cli.input_flags import (
+    Background,
+    Boundary,
+    Covariates,
+    Elevation,
+    Sensors,
+    Stations,
+    grid_keywords,
+)
 from geocal.cli.keywords import as_flags
 from geocal.cli.progress import track
 from geocal.errors import GeocalError, InputError
@@ -20,9 +28,7 @@ from geocal.errors import GeocalError, InputError
 if TYPE_CHECKING:
     from geocal.feeds import Clock
 
-Files = list[str] | None
 Text = str | None
-FILES_HELP = "a file, folder, pattern or saved reply. May be repeated."
 
 
 @with_file_flags("sensor", "station")
@@ -30,15 +36,9 @@ def run(
     region_file: Annotated[
         Path | None, Argument(metavar="REGION.toml", help="Settings, which the flags override.")
     ] = None,
-    sensors: Annotated[
-        Files, Option(metavar="FILE", help=f"Low-cost sensors: {FILES_HELP}")
-    ] = None,
-    stations: Annotated[
-        Files, Option(metavar="FILE", help=f"Regulatory stations: {FILES_HELP}")
-    ] = None,
-    boundary: Annotated[
-        Text, Option(metavar="FILE", help="The region's outline, or a box as W,S,E,N.")
-    ] = None,
+    sensors: Sensors = None,
+    stations: Stations = None,
+    boundary: Boundary = None,
     elevation: Elevation = None,
     background: Background = None,
     covariate: Covariates = None,

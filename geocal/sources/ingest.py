@@ -127,6 +127,11 @@ class Ingest:
                 self._spill(scratch / self.source.name)
         if self.future_rows:
             self._notes.append(f"Left out {counted(self.future_rows, 'row')} dated in the future.")
+        settings = self.source.settings
+        for name in sorted(
+            {r.id for r in (*settings.exclude, *settings.keep)} - set(self._devices)
+        ):
+            log.warning("%s has no instrument %r to exclude or keep.", settings.name, name)
         if not self.hours:
             raise InputError(f"All of {self.source.name} is dated in the future. Check its times.")
 

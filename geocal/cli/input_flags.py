@@ -1,4 +1,4 @@
-"""The flags for gridded inputs, which several commands take."""
+"""The flags for inputs that `run` and `validate` both take."""
 
 from typing import Annotated, Any
 
@@ -6,6 +6,15 @@ from typer import Option
 
 from geocal.errors import InputError
 
+_FILES = "a file, folder, pattern or saved reply. May be repeated."
+
+Sensors = Annotated[list[str] | None, Option(metavar="FILE", help=f"Low-cost sensors: {_FILES}")]
+Stations = Annotated[
+    list[str] | None, Option(metavar="FILE", help=f"Regulatory stations: {_FILES}")
+]
+Boundary = Annotated[
+    str | None, Option(metavar="FILE", help="The region's outline, or a box as W,S,E,N.")
+]
 Elevation = Annotated[str | None, Option(metavar="FILE", help="A raster of heights in metres.")]
 Background = Annotated[
     str | None,
