@@ -75,7 +75,9 @@ class SlopePriors:
 
 
 def _ridge(equations: np.ndarray, toward: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    slopes = np.linalg.solve(equations[:, :-1] + np.diag(sd**-2), equations[:, -1] + toward / sd**2)
+    slopes = np.linalg.solve(
+        equations[:, :-1] + np.diag(1 / sd**2), equations[:, -1] + toward / sd**2
+    )
     # More particles never mean cleaner air.
     return slopes * (slopes[0] > 0)
 

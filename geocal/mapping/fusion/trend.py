@@ -115,7 +115,7 @@ class TrendModel:
             now = now + np.tensordot(weights, list(earlier.values()), 1)
         own = {ELEVATION: self.terrain, BACKGROUND: self.background}
         prior = Prior(*np.transpose([own.get(name, self.covariate) for name in names]))
-        covariance = np.linalg.inv(now[:, :-1] + np.diag(prior.sd**-2))
+        covariance = np.linalg.inv(now[:, :-1] + np.diag(1 / prior.sd**2))
         slopes = covariance @ (now[:, -1] + prior.mean / prior.sd**2)
         variances = np.diag(covariance)
         # A slope that chance could have given is dropped, unless there is reason to expect it.
