@@ -109,6 +109,10 @@ class Dataset:
     def with_archive(self) -> Self:
         """As it was before its files lost their oldest hours, if they are a rolling export."""
         reach = (self.history_hours + self._lookback_hours) * HOUR
+        hours = self.mappable_hours()
+        # Files that are shorter than a window stand alone.
+        if max(hours) - min(hours) < self.history_hours * HOUR:
+            return self
         return replace(self, sources=tuple(s.with_archive(reach) for s in self.sources))
 
     def part(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:

@@ -66,7 +66,9 @@ class Store:
         try:
             import fsspec
 
-            self.fs, root = fsspec.url_to_fs(self.url, use_listings_cache=False, **options)
+            self.fs, root = fsspec.url_to_fs(
+                self.url, use_listings_cache=False, skip_instance_cache=True, **options
+            )
         except ImportError as error:
             raise InputError(
                 f'{self.label} needs a package that is missing. pip install "geocal[sync]" '
