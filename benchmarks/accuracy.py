@@ -25,19 +25,19 @@ from threadpoolctl import threadpool_limits
 from geocal import Area, Grid, NothingToMap, SensorFusion, hourly_means, idw
 from geocal.grids.frames import Extent
 from geocal.grids.layers import Layers
-from geocal.settings import Region
 from geocal.mapping.fusion.drift import DriftKriging, ErrorShares, ModelWeights
 from geocal.mapping.fusion.regression import SlopePriors
 from geocal.mapping.fusion.statistics import Memory
-from geocal.mapping.qc.history import HistoryCheck
 from geocal.mapping.hour import map_hour
 from geocal.mapping.kriging import CovarianceModels
 from geocal.mapping.paper import PaperMethod
 from geocal.mapping.qc.buddy import BuddyCheck
+from geocal.mapping.qc.history import HistoryCheck
 from geocal.mapping.stations_only import OrdinaryKriging
 from geocal.mapping.window import HourReadings, Window
 from geocal.pollutants import POLLUTANTS
 from geocal.readings import read_boundary, read_readings
+from geocal.settings import Region
 from geocal.times import HOUR
 
 
@@ -136,7 +136,9 @@ def cells_at(area, xy):
 def windows(sensors, stations, pollutant, history_hours, layers):
     """A function from an hour to its window."""
     by_hour = [dict(list(table.groupby("time"))) for table in (sensors, stations)]
-    readings = cache(lambda hour: HourReadings(*(t.get(hour, sensors[:0]) for t in by_hour), layers))
+    readings = cache(
+        lambda hour: HourReadings(*(t.get(hour, sensors[:0]) for t in by_hour), layers)
+    )
     ages = range(history_hours + 1)
     return lambda hour: Window(hour, tuple(readings(hour - a * HOUR) for a in ages), pollutant)
 

@@ -113,7 +113,8 @@ def measure(network, days, home, url, step="5min"):
     polls = pd.date_range(start, new + HOUR, freq=step, inclusive="left")
     save(home / "sensors.csv", network.sensors, polls, noise=0.05)
     save(home / "stations.csv", network.stations, polls.floor("h").unique()[:-1], noise=0)
-    size = f"{len(polls) * network.sensors.id.nunique():,} rows, {(home / 'sensors.csv').stat().st_size / 1e6:,.0f} MB"
+    rows = len(polls) * network.sensors.id.nunique()
+    size = f"{rows:,} rows, {(home / 'sensors.csv').stat().st_size / 1e6:,.0f} MB"
     files = "--sensors", "sensors.csv", "--stations", "stations.csv"
     (home / "region.toml").write_text(REGION.format(box=list(network.boundary.bounds), url=url))
     yield f"backfill of {size}: {run(home, 'region.toml', *files, '--products', 'raster')}"

@@ -43,9 +43,14 @@ def mountains():
             spot = np.array([[sensor.x, sensor.y]])
             with suppress(IndexError):
                 grid, row = cells_at(area, spot), {"id": sensor.id, "own": sensor.value}
-                far = [t[np.hypot(*(area.project(t.lon, t.lat) - spot).T) > 10_000] for t in (now, shown)]
+                far = [
+                    t[np.hypot(*(area.project(t.lon, t.lat) - spot).T) > 10_000]
+                    for t in (now, shown)
+                ]
                 for name, given in ("flat", {}), ("terrain", layers):
-                    result = map_hour(windows(*far, PM25, 0, given)(hour), grid, method, scored=False)
+                    result = map_hour(
+                        windows(*far, PM25, 0, given)(hour), grid, method, scored=False
+                    )
                     row[name] = result.surface.sample(sensor.lon, sensor.lat).item()
                 rows.append(row)
     table = pd.DataFrame(rows).dropna()
@@ -67,7 +72,9 @@ def write_model(path, field, times):
 def background_errors(seed, sensors, folder):
     """The instruments stand in the box's western two thirds."""
     west = shapely.box(*BOX[:2], 14, BOX[3])
-    network, other = (geocal.simulate(150, 25, 12, boundary=west, seed=s) for s in (seed, seed + 50))
+    network, other = (
+        geocal.simulate(150, 25, 12, boundary=west, seed=s) for s in (seed, seed + 50)
+    )
     times = pd.DatetimeIndex(network.stations.time.unique())
 
     def skilful(*at):

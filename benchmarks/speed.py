@@ -192,7 +192,20 @@ def krakow():
 
 
 PARTS = {
-    part.__name__: part for part in (job, live, hour, backfill, stations, grids, loop, regression, continent, scaling, krakow)
+    part.__name__: part
+    for part in (
+        job,
+        live,
+        hour,
+        backfill,
+        stations,
+        grids,
+        loop,
+        regression,
+        continent,
+        scaling,
+        krakow,
+    )
 }
 
 

@@ -83,7 +83,9 @@ def test_a_skilful_background_helps_despite_its_bias_and_a_useless_one_does_no_h
 
 
 @pytest.mark.parametrize("skilful", [True, False])
-def test_only_a_background_that_has_earned_it_takes_the_map_beyond_the_instruments(tmp_path, skilful):
+def test_only_a_background_that_has_earned_it_takes_the_map_beyond_the_instruments(
+    tmp_path, skilful
+):
     field = patchy if skilful else lambda x, y, h: patchy(1.7 * y, 0.6 * x, h)
     background = write_background(tmp_path, field, range(3))
     tables = town(patchy, hours=3)

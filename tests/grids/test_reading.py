@@ -53,7 +53,9 @@ def test_heights_are_read_from_any_raster(tmp_path, form):
     scale = 0.3048 if "unit" in form else 1
     path = write_raster(tmp_path / "a.tif", lambda *at: hill(*at) / scale, **form)
     found = layer("elevation", elevation=path)
-    np.testing.assert_allclose(found.sample(PLACES, "EPSG:4326") + found.zero, hill(*PLACES.T), atol=2)
+    np.testing.assert_allclose(
+        found.sample(PLACES, "EPSG:4326") + found.zero, hill(*PLACES.T), atol=2
+    )
     assert found.values.size < 100_000
 
 
@@ -113,7 +115,9 @@ def test_cams_europe_counts_hours_from_its_description(tmp_path):
 
 def test_geos_cf_has_a_file_for_each_mean_and_gases_as_shares(tmp_path):
     for hour in TIMES:
-        made = model(lambda *at: haze(*at) / 1.9125e9, [hour + HOUR / 2], LON, LAT, "NO2", "mol mol-1")
+        made = model(
+            lambda *at: haze(*at) / 1.9125e9, [hour + HOUR / 2], LON, LAT, "NO2", "mol mol-1"
+        )
         made.expand_dims(lev=[72], axis=1).to_netcdf(tmp_path / f"cf.{hour:%Y%m%d_%H}30z.nc4")
     assert_is_haze(tmp_path / "cf.*.nc4", pollutant="no2")
 
@@ -130,7 +134,9 @@ def test_a_projected_model_has_a_position_for_each_node(tmp_path):
 
 def test_grib_gives_its_own_times(tmp_path):
     for hour in TIMES:
-        tif = write_raster(tmp_path / "a.tif", lambda *at, t=hour: haze(*at, t), (-2, 50, 2, 53), 0.1)
+        tif = write_raster(
+            tmp_path / "a.tif", lambda *at, t=hour: haze(*at, t), (-2, 50, 2, 53), 0.1
+        )
         ids = f"CENTER=7 SIGNF_REF_TIME=1 REF_TIME={hour:%Y-%m-%dT%H:%M:%SZ}"
         rasterio.shutil.copy(tif, tmp_path / f"{hour:%H}.grib2", driver="GRIB", IDS=ids)
     assert_is_haze({"files": tmp_path / "*.grib2", "unit": "ug/m3"})
@@ -142,7 +148,10 @@ def test_means_are_placed_by_their_stamp_or_bounds(tmp_path, stamp):
     made = model(lambda x, y, time: haze(x, y, time + lag), TIMES, LON, LAT)
     settings = {"files": tmp_path / "a.nc", "stamp": stamp}
     if stamp == "bounds":
-        made["time_bnds"] = ("time", "nv"), np.column_stack([made.time - HOUR.to_numpy(), made.time])
+        made["time_bnds"] = (
+            ("time", "nv"),
+            np.column_stack([made.time - HOUR.to_numpy(), made.time]),
+        )
         made.time.attrs["bounds"] = "time_bnds"
         made.time.encoding["units"] = "hours since 2025-01-01"
         del settings["stamp"]

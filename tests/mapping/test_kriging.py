@@ -23,7 +23,9 @@ def test_predictions_equal_scikit_learns_gaussian_process():
     # A very wide constant term is ordinary kriging's unknown mean.
     kernel = 0.8 * Matern(30_000, nu=0.5) + ConstantKernel(1e6)
     oracle = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None).fit(xy, values)
-    (found,), variance, _ = Kriging(xy, Covariance(30_000, 0.2), noise).predict(values[None], targets)
+    (found,), variance, _ = Kriging(xy, Covariance(30_000, 0.2), noise).predict(
+        values[None], targets
+    )
     expected, deviation = oracle.predict(targets, return_std=True)
     assert_allclose(found, expected, atol=1e-4)
     assert np.corrcoef(variance, deviation**2)[0, 1] > 0.85
