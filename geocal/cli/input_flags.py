@@ -15,6 +15,9 @@ Stations = Annotated[
 Boundary = Annotated[
     str | None, Option(metavar="FILE", help="The region's outline, or a box as W,S,E,N.")
 ]
+Resolution = Annotated[
+    float | None, Option(metavar="METRES", help="The side of a cell. [default: 2000]")
+]
 Elevation = Annotated[str | None, Option(metavar="FILE", help="A raster of heights in metres.")]
 Background = Annotated[
     str | None,

@@ -17,6 +17,7 @@ from geocal.cli.input_flags import (
     Boundary,
     Covariates,
     Elevation,
+    Resolution,
     Sensors,
     Stations,
     grid_keywords,
@@ -62,9 +63,7 @@ def run(
     timezone: Annotated[
         Text, Option(metavar="ZONE", help="The region's zone, and that of times with no offset.")
     ] = None,
-    resolution: Annotated[
-        float | None, Option(metavar="METRES", help="The side of a cell. [default: 2000]")
-    ] = None,
+    resolution: Resolution = None,
     crs: Annotated[
         Text, Option("--crs", metavar="CRS", help="The rasters' projected CRS, such as EPSG:3826.")
     ] = None,

@@ -15,6 +15,7 @@ from geocal.cli.input_flags import (
     Boundary,
     Covariates,
     Elevation,
+    Resolution,
     Sensors,
     Stations,
     grid_keywords,
@@ -62,9 +63,7 @@ def validate(
     timezone: Annotated[
         Text, Option(metavar="ZONE", help="The zone of days, and of times with no offset.")
     ] = None,
-    resolution: Annotated[
-        float | None, Option(metavar="METRES", help="The side of a cell. [default: 2000]")
-    ] = None,
+    resolution: Resolution = None,
     crs: Annotated[
         Text, Option("--crs", metavar="CRS", help="The cells' projected CRS, such as EPSG:3826.")
     ] = None,

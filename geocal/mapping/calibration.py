@@ -15,7 +15,7 @@ from geocal.mapping.method import NO_SENSORS, Estimate, History, Method, Observa
 from geocal.mapping.points import Points
 from geocal.mapping.qc.basic import observe
 from geocal.mapping.stations_only import StationIDW
-from geocal.mapping.summary import tally
+from geocal.mapping.summary import flags_in_words
 from geocal.mapping.validation import cross_validate
 from geocal.mapping.window import Window
 from geocal.neighbours import nearest
@@ -162,6 +162,6 @@ def _require(readings: Points, kind: str) -> np.ndarray:
     if not readings.size:
         raise NothingToMap(f"No {kind} readings.")
     if not (usable := readings.usable).any():
-        reasons = ", ".join(f"{count} {flag}" for flag, count in tally(readings["flag"]).items())
+        reasons = flags_in_words(readings)
         raise NothingToMap(f"No usable {kind} readings ({reasons}).")
     return usable

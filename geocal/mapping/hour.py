@@ -84,7 +84,7 @@ def map_hour(
     age, cells = calibration.age, hours.with_layers(Points.of(grid.centres), 0, grid.resolution_m)
 
     table = sensors.assign(value=np.full(sensors.size, np.nan), flag=sensors["flag"].copy())
-    anchors = calibration.stations.rows(calibration.stations.usable)
+    anchors = calibration.shown
     table |= nearest_station(sensors, anchors)
     groups, fits = sensors.rows_by_type(sensors.usable), dict(calibration.fits)
     for name in groups.keys() - fits.keys() if method.uses_sensors else ():
@@ -98,9 +98,7 @@ def map_hour(
             model = model.carry_over(sensors.rows(rows), age, basis.rejected)
         estimate = model.predict(cells)
         if np.isnan(estimate.low).all():
-            estimate, held_out = add_intervals(
-                estimate, held_out, calibration.shown, age, window.pollutant
-            )
+            estimate, held_out = add_intervals(estimate, held_out, anchors, age, window.pollutant)
             fits[name] = fits[name]._replace(held_out=held_out)
         estimates.append(estimate)
         table.fill(rows, lines := model.sensor_table())

@@ -10,7 +10,7 @@ from geocal.errors import NothingToMap
 from geocal.mapping.estimator import Estimator
 from geocal.mapping.folds import NONE_HIDDEN, Fold
 from geocal.mapping.points import DEFAULT_SENSOR_TYPE, Points, PointsLike
-from geocal.mapping.summary import Attention, CalibrationSummary, GridSummary, tally
+from geocal.mapping.summary import Attention, CalibrationSummary, GridSummary, flags_in_words
 from geocal.pollutants import Pollutant
 
 # Stands for a sensor type in a fit to the stations alone.
@@ -21,7 +21,7 @@ class StationsRejected(NothingToMap):
     """A fit found no station that speaks for the region. `stations` have its flags."""
 
     def __init__(self, stations: Points) -> None:
-        reasons = ", ".join(f"{count} {flag}" for flag, count in tally(stations["flag"]).items())
+        reasons = flags_in_words(stations)
         super().__init__(f"The sensors and earlier hours contradict every station ({reasons}).")
         self.stations = stations
 

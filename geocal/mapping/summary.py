@@ -111,6 +111,10 @@ def tally(labels: np.ndarray) -> dict[str, int]:
     return dict(Counter(labels.tolist()).most_common())
 
 
+def flags_in_words(readings: Points) -> str:
+    return ", ".join(f"{count} {flag}" for flag, count in tally(readings["flag"]).items())
+
+
 def count_readings(sensors: Points, stations: Points, pairs: int, cells: int) -> Counts:
     return {
         "sensors": tally(sensors["flag"]),

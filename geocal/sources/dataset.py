@@ -73,7 +73,7 @@ class Dataset:
 
     def window(self, hour: pd.Timestamp, provisional: bool = False) -> Window:
         """All that an hour's map depends on. A `provisional` map may look further back."""
-        starts = [int(hour.timestamp()) - 3600 * age for age in range(self._reach(provisional) + 1)]
+        starts = self._starts(hour, provisional)
         for old in self._recent.keys() - set(starts):
             del self._recent[old]
         hours = DeferredHours([*map(self._hour_digest, starts)], partial(self._read, starts))
@@ -98,8 +98,7 @@ class Dataset:
 
     def digest(self, hour: pd.Timestamp, provisional: bool = False) -> str:
         """Changes whenever an hour's window would, and reads nothing."""
-        start = int(hour.timestamp())
-        hours = (self._hour_digest(start - 3600 * n) for n in range(self._reach(provisional) + 1))
+        hours = map(self._hour_digest, self._starts(hour, provisional))
         return hashlib.sha256("".join(hours).encode()).hexdigest()
 
     def under(self, provenance: tuple[Provenance, ...]) -> Self:
@@ -127,8 +126,11 @@ class Dataset:
         sources, layers = tuple(map(cut, self.sources)), self.layers.part(start, last)
         return replace(self, sources=sources, provenance=provenance, layers=layers)
 
-    def _reach(self, provisional: bool) -> int:
-        return max(self.history_hours, CARRY_OVER_HOURS if provisional else 0)
+    def _starts(self, hour: pd.Timestamp, provisional: bool) -> list[int]:
+        """The Unix times of a window's hours, newest first."""
+        reach = max(self.history_hours, CARRY_OVER_HOURS if provisional else 0)
+        newest = int(hour.timestamp())
+        return [newest - 3600 * age for age in range(reach + 1)]
 
     @property
     def _lookback_hours(self) -> int:

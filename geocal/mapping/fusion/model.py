@@ -252,10 +252,10 @@ class SensorFusion(Method):
 
     def _scale(self, places: Points) -> np.ndarray:
         """The pool bends within the sensors' spacing; the rest, near stations and peaks."""
-        scale = nearest(self.stations_.xy, places.xy)[0][:, 0]
+        scale = nearest(self.stations_.flat_tree, places.xy)[0][:, 0]
         if self.peaks_.size:
             scale = np.minimum(
-                scale, nearest(self.peaks_.xy, places.xy)[0][:, 0] - self.peaks.reach_m
+                scale, nearest(self.peaks_.tree, places.xy)[0][:, 0] - self.peaks.reach_m
             )
         if (sensors := self.pool_.sensors).size:
             scale = np.minimum(scale, nearest(sensors.tree, places.xy, 4)[0].mean(axis=1))
