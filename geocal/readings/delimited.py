@@ -64,8 +64,8 @@ def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
     rows = _split(top, delimiter)
     header_at = header_row(rows)
     widths = [len(row) for row in rows[header_at + 1 :] if any(row)]
-    headers = rows[header_at]
-    headers += [""] * (max(widths, key=widths.count, default=0) - len(headers))
+    named = len(rows[header_at])
+    headers = rows[header_at] + [""] * (max(widths, key=widths.count, default=0) - named)
     check_count(headers.count(""), MOST_UNNAMED_COLUMNS, "columns with no header", "Remove them.")
     # geocal's own files number their rows when they need a byte-order mark.
     is_numbered = headers[:1] == [ROW_COLUMN]
@@ -82,7 +82,8 @@ def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
         breaks = block.count("\n")
         cells, characters = cells + breaks * len(headers), characters + len(block)
         check_cells(cells, characters)
-        table = _parse(block, delimiter, headers, first_row)
+        table = _parse(block, delimiter, len(headers), first_row, named)
+        table.columns = pd.Index(headers)
         if len(table) < breaks:
             _check_quotes(table, delimiter)
         yield with_titles(table.iloc[:, 1:] if is_numbered else table, rows[:header_at])
@@ -143,23 +144,56 @@ def _whole_rows(start: str, text: IO[str], size: int, most_lines: int) -> str:
     return block + "".join(rest)
 
 
-def _parse(block: str, delimiter: str, headers: list[str], first_row: int) -> pd.DataFrame:
-    ragged: dict[int, list[str]] = {}
+def _parse(block: str, delimiter: str, width: int, first_row: int, named: int) -> pd.DataFrame:
+    """Rows of `width` cells, of which the header has `named`.
+
+    A row may lack its last cells, or have empty ones too many. Any other ends the parse at once.
+    """
+    mended, too_long = dict[int, str](), list[InputError]()
 
     def set_aside(row: Any) -> str:
-        ragged[first_row + row.number - 1] = _split([row.text], delimiter)[0]
+        number, text = first_row + row.number - 1, row.text
+        is_quoted = '"' in text
+        cells = _split([text], delimiter)[0] if is_quoted else text.split(delimiter)
+        if len(cells) > width and "".join(cells[width:]).strip():
+            too_long.append(
+                InputError(
+                    f"row {number} has {len(cells)} cells, but the header has {named}. "
+                    "Put quotes around cells that hold the delimiter."
+                )
+            )
+            return "error"
+        if is_quoted:
+            cells = ['"{}"'.format(cell.replace('"', '""')) for cell in cells]
+        mended[number] = delimiter.join(cells[:width]) + delimiter * (width - len(cells)) + "\n"
         return "skip"
 
-    names = [str(place) for place in range(len(headers))]
-    content = block.encode()
-    table = pyarrow.csv.read_csv(
+    try:
+        table = _cells(block, delimiter, width, set_aside)
+    except pa.ArrowInvalid:
+        # An error cannot be raised through pyarrow.
+        if too_long:
+            raise too_long[0] from None
+        raise
+    numbers = pd.RangeIndex(first_row, first_row + len(table) + len(mended))
+    if not mended:
+        return table.set_axis(numbers)
+    ragged = _cells("".join(mended.values()), delimiter, width).set_axis(list(mended))
+    return pd.concat([table.set_axis(numbers.difference(ragged.index)), ragged]).sort_index()
+
+
+def _cells(
+    block: str, delimiter: str, width: int, on_ragged_row: Callable[[Any], str] | None = None
+) -> pd.DataFrame:
+    names, content = [str(place) for place in range(width)], block.encode()
+    return pyarrow.csv.read_csv(
         io.BytesIO(content),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
+            invalid_row_handler=on_ragged_row,
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.large_string()),
@@ -167,24 +201,6 @@ def _parse(block: str, delimiter: str, headers: list[str], first_row: int) -> pd
             strings_can_be_null=True,
         ),
     ).to_pandas()
-    numbers = pd.RangeIndex(first_row, first_row + len(table) + len(ragged))
-    table.index = numbers.difference(list(ragged)) if ragged else numbers
-    if ragged:
-        table = pd.concat([table, _mended(ragged, names)]).sort_index()
-    return table.set_axis(headers, axis="columns")
-
-
-def _mended(ragged: dict[int, list[str]], names: list[str]) -> pd.DataFrame:
-    """Rows that lack their last cells, or that have empty ones too many."""
-    width = len(names)
-    for number, cells in ragged.items():
-        if "".join(cells[width:]).strip():
-            raise InputError(
-                f"row {number} has {len(cells)} cells, but the header has {width}. "
-                "Put quotes around cells that hold the delimiter."
-            )
-    rows = [[cell or None for cell in (cells + [""] * width)[:width]] for cells in ragged.values()]
-    return pd.DataFrame(rows, index=list(ragged), columns=names, dtype="str")
 
 
 def _check_quotes(table: pd.DataFrame, delimiter: str) -> None:

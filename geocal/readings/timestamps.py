@@ -103,12 +103,14 @@ def _by_distinct(text: pd.Series, parse: Callable[[pd.Series], pd.DataFrame]) ->
 def _iso_times(cells: pd.Series) -> pd.DataFrame | None:
     """The fast way, for columns of typed or ISO times that all have a zone or all lack one."""
     if cells.dtype == "str":
+        # A cast that fails is slow for each cell, so only the distinct ones are tried.
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         for zone in "UTC", None:
             try:
-                parsed = pc.cast(pa.array(cells), pa.timestamp("us", zone))
+                parsed = pc.cast(pa.array(distinct), pa.timestamp("us", zone))
             except pa.ArrowInvalid:
                 continue
-            cells = parsed.to_pandas().set_axis(cells.index)
+            cells = parsed.take(codes).to_pandas().set_axis(cells.index)
             break
     if cells.dtype.kind != "M":
         return None
