@@ -9,6 +9,7 @@ import unicodedata
 import zlib
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from geocal.publish.web.parts import inline_json
 from geocal.publish.web.words import language_name
 from geocal.settings import MapSettings
 from geocal.storage import write_text
+from geocal.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -33,20 +35,22 @@ def write_places(path: Path, outline: Outline, settings: MapSettings) -> str:
     """Write the list unless it is up to date, and give its version."""
     stored = path.read_bytes() if path.exists() else b""
     try:
-        own = _own_places(settings.places, outline) if settings.places else []
+        own, left_out = _own_places(settings.places, outline) if settings.places else ([], [])
     except InputError as error:
         # A slip in this list must not stop the hour's map.
         log.warning("The map's `places` stay as they were. %s", error)
         if stored:
             return _checksum(stored)
-        own = []
+        own, left_out = [], []
     alphabets = {"LATIN", *(_alphabet(language_name(tag, settings)) for tag in settings.offered)}
     made_from = _checksum(
-        json.dumps([own, outline, settings.gazetteer, sorted(alphabets)]).encode()
+        json.dumps([own, outline, settings.gazetteer, sorted(alphabets), *left_out]).encode()
     )
     # The first line says what the list was made from, so that GeoNames is read only once.
     heading, _, script = stored.partition(b"\n")
     if heading.decode(errors="replace") != f"// {made_from} {_checksum(script)}":
+        for note in left_out:
+            log.warning("%s: left out %s.", settings.places, note)
         towns = _towns(outline, alphabets) if settings.gazetteer else []
         text = f"geocal.places({inline_json(own + towns, escape=False)});\n"
         write_text(path, f"// {made_from} {_checksum(text.encode())}\n{text}")
@@ -57,26 +61,32 @@ def _checksum(content: bytes) -> str:
     return f"{zlib.crc32(content):08x}"
 
 
-def _own_places(path: Path, outline: Outline) -> list[list[Any]]:
-    """Latitude, longitude and name. Nothing else in the file is published."""
+def _own_places(path: Path, outline: Outline) -> tuple[list[list[Any]], list[str]]:
+    """Latitude, longitude and name, which are all that is published; and what was left out."""
     from geocal.readings import read_points
-    from geocal.readings.headers import best_named
+    from geocal.readings.headers import best_named, listed
 
     table = read_points(path)
     names = table[next(iter(best_named(table.columns, "name")), "id")]
+    names = names.fillna("").astype(str).str.strip()
+    # Rows without names are numbered.
+    if names[names != ""].str.isdigit().all():
+        raise InputError(f"{path} names no places. Give it a column called name.")
     places = [
         [round(lat, 5), round(lon, 5), name]
-        for lat, lon, name in zip(
-            table["lat"], table["lon"], names.fillna("").astype(str).str.strip(), strict=True
-        )
-        if name
+        for lat, lon, name in zip(table["lat"], table["lon"], names, strict=True)
     ]
-    # Rows without names are numbered.
-    if all(name.isdigit() for *_, name in places):
-        raise InputError(f"{path} names no places. Give it a column called name.")
-    if not (inside := _within(places, outline)):
+    reasons = np.select(
+        [names == "", table[["lon", "lat"]].isna().any(axis="columns"), ~_inside(places, outline)],
+        ["with no name", "with no position", "outside the region"],
+        "",
+    )
+    if not (kept := list(compress(places, reasons == ""))):
         raise InputError(f"{path} has no place inside the region. Check its positions.")
-    return inside
+    return kept, [
+        f"{counted(len(lost), 'place')} {reason}" + (f": {listed(lost, 5)}" if any(lost) else "")
+        for reason, lost in names[reasons != ""].groupby(reasons[reasons != ""])
+    ]
 
 
 def _towns(outline: Outline, alphabets: set[str]) -> list[list[Any]]:
@@ -89,7 +99,7 @@ def _towns(outline: Outline, alphabets: set[str]) -> list[list[Any]]:
         [round(town["latitude"], 4), round(town["longitude"], 4), *_names(town, alphabets)]
         for town in _geonames(*spans)
     ]
-    return _within(towns, outline)[:MOST_TOWNS]
+    return list(compress(towns, _inside(towns, outline)))[:MOST_TOWNS]
 
 
 def _names(town: dict[str, Any], alphabets: set[str]) -> list[str]:
@@ -102,13 +112,12 @@ def _alphabet(name: str) -> str:
     return unicodedata.name(name[:1] or " ", "").partition(" ")[0]
 
 
-def _within(places: list[list[Any]], outline: Outline) -> list[list[Any]]:
+def _inside(places: list[list[Any]], outline: Outline) -> np.ndarray:
     rings = [shapely.make_valid(shapely.Polygon(ring)) for ring in outline]
     region = shapely.union_all(rings).buffer(SHORE)
     shapely.prepare(region)
     lat, lon = np.array([place[:2] for place in places], dtype=float).reshape(-1, 2).T
-    inside = np.any([shapely.contains_xy(region, lat, lon + t) for t in (-360, 0, 360)], axis=0)
-    return [place for place, kept in zip(places, inside, strict=True) if kept]
+    return np.any([shapely.contains_xy(region, lat, lon + t) for t in (-360, 0, 360)], axis=0)
 
 
 @lru_cache(maxsize=4)

@@ -70,3 +70,20 @@ def test_a_bad_list_is_named_and_the_last_good_one_stays(rows, tmp_path, caplog)
     own.write_text(rows)
     assert written(tmp_path, places=own) == good
     assert "schools.csv" in caplog.text
+
+
+def test_every_place_that_is_left_out_is_counted_with_its_reason(tmp_path, caplog):
+    rows = "School,19.94,50.06\nNew,,\nTypo,19.9x,50\n,19.9,50\nFar,21,52\n"
+    (own := tmp_path / "schools.csv").write_text("name,lon,lat\n" + rows)
+    assert written(tmp_path, places=own, gazetteer=False) == [[50.06, 19.94, "School"]]
+    assert set(caplog.messages) == {
+        f"{own}: left out 2 places with no position: 'New', 'Typo'.",
+        f"{own}: left out 1 place with no name.",
+        f"{own}: left out 1 place outside the region: 'Far'.",
+    }
+    # A job that runs every five minutes says so again only when there is news.
+    caplog.clear()
+    own.write_text("name,lon,lat\nSchool,19.94,50.06\nNewer,,\n")
+    for _ in range(2):
+        written(tmp_path, places=own, gazetteer=False)
+    assert caplog.messages == [f"{own}: left out 1 place with no position: 'Newer'."]
