@@ -89,10 +89,11 @@ class Archive:
     """The folder `root`: `source.json`, and `DAY/HOUR.parquet` or `DAY/HOUR_snapshot.parquet`.
 
     `durable` forces each file to the disk before it counts, for readings that exist nowhere else.
+    A reader that does not hold the folder's lock is a `visitor`, and leaves damaged files in place.
     """
 
-    def __init__(self, root: Path, durable: bool = False) -> None:
-        self.root, self.durable = root, durable
+    def __init__(self, root: Path, durable: bool = False, visitor: bool = False) -> None:
+        self.root, self.durable, self.visitor = root, durable, visitor
 
     def record(self) -> dict[str, Any]:
         """What is known about the source itself."""
@@ -146,6 +147,9 @@ class Archive:
         try:
             return Partition(**json.loads(checked_parquet(path)[0]), content=path)
         except (ValueError, TypeError):
+            if self.visitor:
+                log.warning("The archive file %s is damaged, and is left out.", path)
+                return None
             # Set aside, so that neither is it overwritten nor does it hold up the other hours.
             names = (path.with_suffix(f"{f'.{n}' if n else ''}.damaged") for n in count())
             kept = path.replace(next(name for name in names if not name.exists()))

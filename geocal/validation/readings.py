@@ -12,6 +12,7 @@ from geocal.mapping.grid import Grid
 from geocal.publish import OutputFolder
 from geocal.publish.policy import Policy
 from geocal.runner.schedule import check_span
+from geocal.sources.archive import Archive
 from geocal.sources.dataset import Dataset, hours_held
 from geocal.sources.ingest import clock_of
 from geocal.sources.inputs import Inputs, warn_of_shift
@@ -77,8 +78,11 @@ def _archived(
     grids = replace(inputs, archive=archive).grid_archive
     if grids and grids.is_dir() and inputs.grid_archive:
         shutil.copytree(grids, inputs.grid_archive)
-    return {
-        source.name: source.from_archive(start and start - inputs.reach_back, end)
+    visited = (
+        replace(source, archive=Archive(source.archive.root, visitor=True))
         for source in sources_of(inputs.region, archive, {})
-        if source.name in names
+        if source.archive and source.name in names
+    )
+    return {
+        each.name: each.from_archive(start and start - inputs.reach_back, end) for each in visited
     }

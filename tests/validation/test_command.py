@@ -119,6 +119,17 @@ def test_the_archive_gives_the_same_and_is_left_as_it_was(desk):
     assert contents(desk / "maps") | contents(desk / "maps.private") == before
 
 
+def test_a_damaged_archive_file_is_named_and_left_in_place(desk, caplog):
+    geocal("run", "region.toml")
+    damaged = max(desk.glob("maps.private/archive/pm25/files/stations/*/*.parquet"))
+    damaged.write_bytes(damaged.read_bytes()[:-20])
+    before = contents(desk / "maps.private")
+    validate("region.toml", "--from-archive")
+    assert contents(desk / "maps.private") == before
+    assert f"{damaged.name} is damaged" in caplog.text
+    assert read_csv("checked/predictions.csv").time.max() < pd.Timestamp(damaged.stem)
+
+
 def test_gridded_inputs_reach_the_default_from_files_or_the_archive(desk, monkeypatch):
     cells = {"width": 30, "height": 20, "transform": rasterio.Affine(0.05, 0, 9.6, 0, -0.05, 50.7)}
     with rasterio.open("hills.tif", "w", count=1, dtype="float32", crs=4326, **cells) as raster:
