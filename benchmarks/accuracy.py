@@ -39,6 +39,7 @@ from geocal.pollutants import POLLUTANTS
 from geocal.readings import read_boundary, read_readings
 from geocal.settings import Region
 from geocal.times import HOUR
+from geocal.validation.holdout import cells_at
 
 
 class Case(NamedTuple):
@@ -122,17 +123,6 @@ def terrain(case):
     return Layers.read(Region(elevation=path), Extent(Grid(area), 50_000), (hour, hour)).of(hour)
 
 
-def cells_at(area, xy):
-    """The grid with only the cells that hold these positions, since no other is read."""
-    grid = Grid(area)
-    wanted = np.zeros_like(grid.inside)
-    column, row = ~grid.transform * xy.T
-    wanted[row.astype(int), column.astype(int)] = True
-    grid.centres = grid.centres[wanted[grid.inside]]
-    grid.inside &= wanted
-    return grid
-
-
 def windows(sensors, stations, pollutant, history_hours, layers):
     """A function from an hour to its window."""
     by_hour = [dict(list(table.groupby("time"))) for table in (sensors, stations)]
@@ -153,7 +143,7 @@ def predictions(case, method, flat):
     outline = area.outline(area.crs)
     valid = valid[shapely.contains_xy(outline.envelope.buffer(50_000), valid.x, valid.y)]
     inside = valid[shapely.contains_xy(outline, valid.x, valid.y)]
-    ids, grid = sorted(inside.id.unique()), cells_at(area, inside[["x", "y"]].to_numpy())
+    ids, grid = sorted(inside.id.unique()), cells_at(Grid(area), inside)
     # The default's own held-out score has no effect on its map.
     scored = not isinstance(method, SensorFusion)
 

@@ -17,12 +17,13 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray
-from accuracy import CASES, cells_at, load, terrain, windows
+from accuracy import CASES, load, terrain, windows
 
 import geocal
 from geocal.mapping.hour import map_hour
 from geocal.neighbours import nearest
 from geocal.pollutants import PM25
+from geocal.validation.holdout import cells_at
 
 BOX = (10, 47, 16, 51)
 
@@ -42,7 +43,10 @@ def mountains():
         for sensor in high.itertuples():
             spot = np.array([[sensor.x, sensor.y]])
             with suppress(IndexError):
-                grid, row = cells_at(area, spot), {"id": sensor.id, "own": sensor.value}
+                grid, row = (
+                    cells_at(geocal.Grid(area), high.loc[[sensor.Index]]),
+                    {"id": sensor.id, "own": sensor.value},
+                )
                 far = [
                     t[np.hypot(*(area.project(t.lon, t.lat) - spot).T) > 10_000]
                     for t in (now, shown)

@@ -119,7 +119,7 @@ class _Fold:
         self._trial = trial
         hidden = trial.stations[trial.stations["fold"] == number]
         self._hidden = set(hidden[KEY].itertuples(index=False, name=None))
-        self._grid = _cells_at(trial.grid, trial.targets[trial.targets["fold"] == number])
+        self._grid = cells_at(trial.grid, trial.targets[trial.targets["fold"] == number])
         # A cache knows an hour by its identity, so each hour is cut once and kept.
         self._shown: dict[HourReadings, HourReadings] = {}
         self._caches: dict[str, Cache] = {name: {} for name in trial.methods}
@@ -153,7 +153,7 @@ class _Fold:
         return replace(hour, stations=hour.stations[[key not in self._hidden for key in keys]])
 
 
-def _cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
+def cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
     """The grid with only the cells that hold the targets, since no other is read."""
     x, y = project(targets["lon"], targets["lat"], grid.area.crs).T
     row = np.floor((y - grid.transform.f) / grid.transform.e).astype(int)
