@@ -1,5 +1,6 @@
 """Vector files become attributes and geometries."""
 
+import json
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -88,14 +89,55 @@ def read_features(source: Path | bytes, layer: str | None = None, kind: str = "P
         frame = pyogrio.read_dataframe(source, layer=chosen, fid_as_index=is_json, **options)
     except (pyogrio.errors.DataLayerError, pyogrio.errors.DataSourceError, ValueError) as error:
         raise InputError(f"this is not a vector file that can be read ({error}).") from None
+    except shapely.errors.GEOSException:
+        raise InputError(
+            "an outline does not end where it starts, or a coordinate is not a number. Correct it, "
+            "or save the file again from a GIS."
+        ) from None
     if not isinstance(frame, geopandas.GeoDataFrame):
         raise InputError("it holds no geometry. Use a vector file, such as GeoJSON.")
+    if is_json:
+        content = source if isinstance(source, bytes) else source.read_bytes()
+        _check_whole(content, frame.geometry.to_numpy(), kind)
     # GDAL takes features' whole-number ids for its own, and numbers them from 0 if they have none.
     if not (best_named(frame.columns, "id") or frame.index.equals(pd.RangeIndex(len(frame)))):
         frame["id"] = frame.index
     features = frame_features(frame)
     # It also assumes degrees for GeoJSON that names no CRS, which may be in metres.
     return features._replace(crs=None) if is_json and frame.crs == "EPSG:4326" else features
+
+
+def _check_whole(content: bytes, shapes: np.ndarray, kind: str) -> None:
+    """GDAL silently drops a GeoJSON feature, part or hole that it does not understand."""
+    try:
+        listed = json.loads(content)["features"]
+    except (ValueError, KeyError, TypeError):
+        return  # a lone feature, or one of GDAL's other dialects
+    if len(listed) > len(shapes):
+        types = [each.get("type") if isinstance(each, dict) else each for each in listed]
+        place = next((n for n, word in enumerate(types) if word != "Feature"), len(shapes))
+        raise InputError(
+            f"feature {place + 1} cannot be read. Its type is {types[place]!r:.40}; check that it "
+            "is an object whose type is exactly 'Feature'."
+        )
+    # An instrument with no usable position is flagged later, and costs only itself.
+    if kind == "Point":
+        return
+    given, read = [*map(_positions, listed)], shapely.get_num_coordinates(shapes)
+    if sum(given) > read.sum():
+        raise InputError(
+            f"the geometry of feature {np.argmax(given > read) + 1} cannot be read in full. Check "
+            "that its type is one of GeoJSON's, and that each coordinate is a number, unquoted."
+        )
+
+
+def _positions(part: Any) -> int:
+    """How many positions a GeoJSON feature, or a part of one, lists."""
+    if isinstance(part, dict):
+        return sum(_positions(part.get(key)) for key in ("geometry", "geometries", "coordinates"))
+    if not (part and isinstance(part, list)):
+        return 0
+    return sum(map(_positions, part)) if isinstance(part[0], list | dict) else 1
 
 
 def frame_features(frame: Any) -> Features:
