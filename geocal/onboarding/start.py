@@ -19,6 +19,7 @@ from geocal.onboarding.elevation import Track, fetch_elevation
 from geocal.onboarding.places import Place, area_km2, choose, search
 from geocal.onboarding.region_file import Draft
 from geocal.onboarding.services import COPERNICUS, NOMINATIM
+from geocal.pollutants import POLLUTANTS
 from geocal.provenance import ROLES
 from geocal.publish.geotiff import write_geotiff
 from geocal.readings.boundary import read_boundary
@@ -56,6 +57,11 @@ def start_region(
     """
     out, clock, place = Path(out).expanduser(), clock or Clock(), (place or "").strip()
     _check_request(out, place, boundary, choice, offline)
+    if pollutant not in POLLUTANTS:
+        raise InputError(
+            f"`pollutant` must be one of {', '.join(POLLUTANTS)}, not {pollutant!r}. To map "
+            "several, start with one and then list them in the region file."
+        )
     reach_m = Region.checked({"pollutant": pollutant, "timezone": timezone}).method.reach_m
     outline_file = out.with_suffix(".geojson")
     elevation_file = out.with_name(f"{out.stem}-elevation.tif")

@@ -92,7 +92,7 @@ class Container:
             yield point_table(*read_features(self.content, options.sheet))
         else:
             with open_text(self.open, options.encoding, str(self)) as text:
-                yield from read_delimited(text, chunk_rows)
+                yield from read_delimited(text, chunk_rows, options.decimal)
 
     def open(self) -> IO[bytes]:
         assert isinstance(self.content, Path)

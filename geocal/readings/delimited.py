@@ -34,6 +34,7 @@ CODE_PAGES = ("cp1252", "big5hkscs")
 ENCODING_SAMPLE_BYTES = 16_000_000
 CHARACTERS_PER_ROW = 64
 _DATE = re.compile(r"\s*\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])")
+_DECIMAL_COMMA = re.compile(r"(?<![^,])-?\d+,\d+(?![^,])")
 
 
 def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: str) -> TextIO:
@@ -54,7 +55,9 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: s
     return io.TextIOWrapper(open_bytes(), "utf-8-sig" if chosen in ("ascii", "utf_8") else chosen)
 
 
-def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
+def read_delimited(
+    text: TextIO, chunk_rows: int, decimal: str | None = None
+) -> Iterator[pd.DataFrame]:
     """Tables of text under the file's own headers, indexed by their rows' numbers in the file."""
     top = list(islice(iter(lambda: _line(text), ""), TOP_ROWS))
     if not "".join(top).strip():
@@ -67,6 +70,8 @@ def read_delimited(text: TextIO, chunk_rows: int) -> Iterator[pd.DataFrame]:
     named = len(rows[header_at])
     headers = rows[header_at] + [""] * (max(widths, key=widths.count, default=0) - named)
     check_count(headers.count(""), MOST_UNNAMED_COLUMNS, "columns with no header", "Remove them.")
+    if len(headers) > named and delimiter == "," and decimal != ".":
+        _check_decimal_commas(rows, header_at)
     # geocal's own files number their rows when they need a byte-order mark.
     is_numbered = headers[:1] == [ROW_COLUMN]
 
@@ -201,6 +206,19 @@ def _cells(
             strings_can_be_null=True,
         ),
     ).to_pandas()
+
+
+def _check_decimal_commas(rows: list[list[str]], header_at: int) -> None:
+    """Cells beyond the header may be columns of their own, or show that 12,5 was cut in two."""
+    named = len(rows[header_at])
+    for number, row in enumerate(rows[header_at + 1 :], header_at + 2):
+        if any(names_any(cell, "time", "date") for cell in row[:50]):
+            return  # another section, under its own header
+        if any(row[named:]) and (cut := _DECIMAL_COMMA.search(",".join(row))):
+            raise InputError(
+                f"row {number} has {len(row)} cells, but the header has {named}. If {cut[0]} is "
+                'one number, put quotes around such cells. If it is two, give `decimal="."`.'
+            )
 
 
 def _check_quotes(table: pd.DataFrame, delimiter: str) -> None:

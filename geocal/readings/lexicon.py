@@ -36,13 +36,15 @@ _NAMES = {
                " avgperiod averaginginterval",),
     "lon": (
         "lon longitude lng long",
-        "gpslon gpslongitude coordinateslongitude locationlongitude 經度 经度",
+        "gpslon gpslongitude coordinateslongitude locationlongitude"
+        " coordinateslon locationlon 經度 经度",
         "sitelon sitelongitude stationlon stationlongitude sensorlon sensorlongitude",
         "x easting",
     ),
     "lat": (
         "lat latitude",
-        "gpslat gpslatitude coordinateslatitude locationlatitude 緯度 纬度",
+        "gpslat gpslatitude coordinateslatitude locationlatitude"
+        " coordinateslat locationlat 緯度 纬度",
         "sitelat sitelatitude stationlat stationlatitude sensorlat sensorlatitude",
         "y northing",
     ),

@@ -167,6 +167,7 @@ def test_nothing_is_overwritten(start, world, tmp_path, name):
         ({"place": "Sofia", "offline": True}, "Give --boundary"),
         ({"place": "Sofia", "out": "maps"}, "must name a region file"),
         ({"place": "Sofia", "pollutant": "soot"}, "pollutant"),
+        ({"place": "Sofia", "pollutant": "pm25,pm10"}, "--pollutant must be one of.*list them"),
         ({"place": "Sofia", "timezone": "Sofia"}, "not a time zone"),
         ({"boundary": "missing.shp"}, "does not exist"),
         ({"boundary": "-31,40,-30.5,41"}, "lies at sea"),

@@ -330,3 +330,10 @@ def test_a_wide_table_as_pandas_saves_it(tmp_path):
 def test_plain_ascii_needs_no_warning(tmp_path, caplog):
     assert len(read(saved(tmp_path, f"{HEADER[:-1]},Method Name\n{ROW}1,Beta Attenuation\n"))) == 1
     assert not caplog.text
+
+
+@pytest.mark.parametrize("key", ["location", "coordinates"])
+def test_positions_nested_in_json_under_short_names(tmp_path, key):
+    record = f'"id": "a", "time": "2024-03-13T08:00Z", "pm25": 1, "{key}": {{"lon": 8, "lat": 47}}'
+    readings = read(saved(tmp_path, f"[{{{record}}}]", "table.json"))
+    assert readings[["lon", "lat"]].to_numpy().tolist() == [[8, 47]]

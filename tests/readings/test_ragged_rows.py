@@ -43,3 +43,14 @@ def test_the_first_row_that_is_too_long_ends_the_parse(tmp_path, monkeypatch):
 def test_the_message_counts_the_header_as_it_is_written(tmp_path):
     with refusal("row 5 has 7 cells, but the header has 5"):
         read(saved(tmp_path, HEADER + f"{ROW}1,\n" * 3 + f"{ROW}1,5,6\n"))
+
+
+def test_decimal_commas_in_every_row_do_not_shift_the_columns(tmp_path):
+    start = "a,2024-03-13T08:00Z,8.5,47.3"
+    path = saved(tmp_path, f"id,time,lon,lat,pm25,rh\n{start},12,5,60\n")
+    with refusal("row 2 has 7 cells.*If 12,5 is one number.*--decimal"):
+        read(path)
+    assert read(path, decimal=".")[["value", "rh"]].to_numpy().tolist() == [[12, 5]]
+    # Nothing here could be one number.
+    path = saved(tmp_path, f"{HEADER}{start},12.5,60\n")
+    assert read(path)["value"].tolist() == [12.5]
