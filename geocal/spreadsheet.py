@@ -10,10 +10,12 @@ the first header. So a file that is not ASCII gets the mark, and a first column 
 import shutil
 import tempfile
 from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,16 +30,20 @@ NEGATIVE_NUMBER = r"^\s*-[\d.,]*(?:\d[eE][+-]?\d+)?\s*$"
 TEXT_COLUMNS = ("id", "name", "flag", "source", "sensor_type", "site_type")
 ROW_COLUMN = "row"
 _MARKED_START = BOM_UTF8 + f"{ROW_COLUMN},".encode()
+# The bytes that a formula can start with.
+_OPENS_FORMULA = np.isin(np.arange(256), list(b"'=+-@ \t\n\f\r"))
+
+Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 
-def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+def write_csv(table: Table, path: str | Path) -> None:
     """Write `table` without its index, in UTF-8, with times in ISO 8601 and blanks for NaN."""
     with csv_writer(path) as write:
         write(table)
 
 
 @contextmanager
-def csv_writer(path: str | Path) -> Iterator[Callable[[pd.DataFrame], None]]:
+def csv_writer(path: str | Path) -> Iterator[Callable[[Table], None]]:
     """`write_csv` for a table in pieces: gives a function to call with each."""
     with Path(path).open("w+b") as file:
         yield lambda piece: _append(piece, file)
@@ -78,14 +84,23 @@ def unescaped(text: pd.Series) -> pd.Series:
     return text.mask(text.str.match("'" + FORMULA), text.str[1:])
 
 
-def _append(table: pd.DataFrame, file: IO[bytes]) -> None:
-    names = _cells(pd.Series(table.columns, dtype="str"))
-    header = [names.slice(place, 1) for place in range(len(names))]
-    body = [_cells(column) for _, column in table.items()]
-    for columns, text in [(body, body)] if file.tell() else [(header, [names]), (body, body)]:
-        quoted = any(map(_needs_quotes, text))
-        style = csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
-        csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, style)
+def _append(table: Table, file: IO[bytes]) -> None:
+    if not file.tell():
+        file.write(_header(tuple(table.keys())))
+    _write([_cells(column) for _, column in table.items()], file)
+
+
+@lru_cache(maxsize=8)
+def _header(names: tuple[str, ...]) -> bytes:
+    cells = _cells(np.fromiter(names, object))
+    _write([cells.take([place]) for place in range(len(cells))], line := BytesIO())
+    return line.getvalue()
+
+
+def _write(columns: list[pa.Array], file: IO[bytes]) -> None:
+    quoted = any(map(_needs_quotes, columns))
+    style = csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+    csv.write_csv(pa.RecordBatch.from_arrays(columns, [""] * len(columns)), file, style)
 
 
 def _add_mark(file: IO[bytes]) -> None:
@@ -104,35 +119,44 @@ def _add_mark(file: IO[bytes]) -> None:
             quotes += line.count(b'"')
 
 
-def _cells(column: pd.Series) -> pa.Array:
+def _cells(column: pd.Series | np.ndarray) -> pa.Array:
     if column.dtype.kind in "biuf":
-        return pa.array(column, from_pandas=True)
+        return _whole(pa.array(column, from_pandas=True))
     if column.dtype.kind == "M":
-        zoned = column.dt.tz is not None
-        times = column.dt.tz_convert(None) if zoned else column
-        text = pc.cast(pa.array(times), pa.string())
-        ending = r"\1T\2Z" if zoned else r"\1T\2"
+        times = _whole(pa.array(column))
+        text = times.view(pa.timestamp(times.type.unit)).cast(pa.string())
+        ending = r"\1T\2Z" if times.type.tz else r"\1T\2"
         return pc.replace_substring_regex(text, r"^(\S+) (\S+?)(?:\.0+)?$", ending)
-    text = pc.cast(pa.array(column.astype("str"), from_pandas=True), pa.string())
-    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    if not len(text) or _characters(text).isdisjoint(b"\t\r=+-@"):
+    text = _text(column)
+    content, starts = _content(text)
+    if not _OPENS_FORMULA[np.frombuffer(content + b"\0", np.uint8)[starts]].any():
         return text
     risky = pc.match_substring_regex(text, "^" + FORMULA)
-    if not risky.true_count:
-        return text
     risky = pc.and_not(risky, pc.match_substring_regex(text, NEGATIVE_NUMBER))
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 
+def _text(column: pd.Series | np.ndarray) -> pa.Array:
+    if isinstance(column, np.ndarray):
+        with suppress(pa.ArrowTypeError):  # if not all of it is text yet
+            return _whole(pa.array(column, pa.string(), from_pandas=True))
+    return _whole(pa.array(pd.Series(column).astype("str"))).cast(pa.string())
+
+
+def _whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
 def _needs_quotes(cells: pa.Array) -> bool:
+    content = _content(cells)[0] if isinstance(cells, pa.StringArray) else b""
     # Spreadsheets in many countries split at semicolons, which would start a new cell.
-    is_text = cells.type == pa.string() and len(cells) > 0
-    return is_text and not _characters(cells).isdisjoint(b'",;\t\r\n')
+    return any(map(content.__contains__, b'",;\t\r\n'))
 
 
-def _characters(text: pa.Array) -> set[int]:
-    """The bytes that occur in some text, which is far quicker to learn than to search each cell."""
+def _content(text: pa.Array) -> tuple[bytes, np.ndarray]:
+    """All the cells' bytes, which are far quicker to search at once, and where each cell starts."""
+    if not len(text):
+        return b"", np.empty(0, dtype=int)
     _, offsets, data = text.buffers()
-    start, end = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
-    content = np.frombuffer(data or b"", np.uint8)[start:end]
-    return set(np.flatnonzero(np.bincount(content)).tolist())
+    starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return bytes(memoryview(data or b"")[starts[0] : starts[-1]]), starts[:-1] - starts[0]

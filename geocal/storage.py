@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import pydantic_core
+
 from geocal.errors import GeocalError, InputError
 
 log = logging.getLogger(__name__)
@@ -71,18 +73,27 @@ def locked(
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a scratch path; the file or folder made there then takes `target`'s place."""
+    """Yield a scratch path; the file made there then takes `target`'s place."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with _scratch_for(target) as scratch:
-        made = scratch / target.name
+        yield (made := scratch / target.name)
+        made.replace(target)
+
+
+@contextmanager
+def replacing_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty folder, which then takes `target`'s place."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _scratch_for(target) as made:
         yield made
-        if not (made.is_dir() and target.is_dir()):
+        if not target.is_dir():
             made.replace(target)
         elif not _exchange(made, target):
             # Two steps, with a note that lets `_discard` undo the first.
-            (scratch / _ORIGIN).write_text(os.path.relpath(target, scratch), encoding="utf-8")
-            target.rename(scratch / _REPLACED)
-            made.rename(target)
+            with _scratch_for(target) as aside:
+                (aside / _ORIGIN).write_text(os.path.relpath(target, aside), encoding="utf-8")
+                target.rename(aside / _REPLACED)
+                made.rename(target)
 
 
 def remove(target: Path) -> None:
@@ -129,7 +140,7 @@ def write_text(target: Path, text: str) -> None:
 
 
 def to_json(content: Any) -> str:
-    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    return pydantic_core.to_json(content, indent=1, inf_nan_mode="null").decode() + "\n"
 
 
 def read_record(path: Path) -> dict[str, Any]:

@@ -24,8 +24,7 @@ def count(event, _):
 
 with storage.staging(root):
     sys.addaudithook(count)
-    with storage.replacing(root / "hours/hour") as path:
-        path.mkdir()
+    with storage.replacing_folder(root / "hours/hour") as path:
         for name in "ab":
             (path / name).write_text("new")
 """

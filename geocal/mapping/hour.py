@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from geocal import __version__
 from geocal.errors import NothingToMap
@@ -236,8 +235,8 @@ def _summarise(
     return summary
 
 
-def _finish(table: Points, promised: str) -> pd.DataFrame:
+def _finish(table: Points, promised: str) -> Points:
     """The table as users get it, with the `promised` columns even if the method has no such."""
     shown = (name for name in table if name not in WORKING_COLUMNS and not name.startswith(PREFIX))
     columns = {name: table[name] for name in shown}
-    return pd.DataFrame(columns | {name: table.numbers(name) for name in promised.split()})
+    return Points(columns | {name: table.numbers(name) for name in promised.split()})

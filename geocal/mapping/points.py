@@ -82,6 +82,9 @@ class Points(dict[str, Any]):
     def assign(self, **columns: np.ndarray) -> "Points":
         return Points(self | columns)
 
+    def without(self, *names: str) -> "Points":
+        return Points({name: column for name, column in self.items() if name not in names})
+
     def flagged(self, faults: Mapping[Flag, np.ndarray]) -> "Points":
         """With each fault marked where no earlier reason stands."""
         flags = self["flag"].copy()

@@ -1,13 +1,12 @@
 """What mapping one hour gives."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from geocal.area import Area
-from geocal.flags import Flag
 from geocal.mapping.grid import Grid
 from geocal.mapping.idw import idw
 from geocal.mapping.lattice import on_lattice
@@ -17,7 +16,7 @@ from geocal.mapping.summary import Summary
 from geocal.mapping.surface import Surface
 from geocal.neighbours import nearest, positions
 from geocal.pollutants import Pollutant
-from geocal.provenance import Provenance
+from geocal.provenance import Provenance, Role
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,14 +61,22 @@ class HourResult:
     sources: tuple[Provenance, ...] = field(default=(), kw_only=True)
     digest: str = field(default="", kw_only=True)
 
+    def points(self, role: Role) -> Points:
+        """A table as bare arrays, which must not be changed."""
+        return Points.of(vars(self)[role])
+
+    def changed(self, **fields: Any) -> Self:
+        """As `dataclasses.replace`, which would read the tables."""
+        return type(self)(**vars(self) | fields)
+
     def interpolate(
         self, layer: Literal["stations_only", "global_value", "raw", "intercept", "slope"]
     ) -> Surface:
         """Another surface on the same cells, by plain IDW: of the stations, or a sensor column."""
         alone = layer == "stations_only"
-        table, column = (self.stations, "value") if alone else (self.sensors, layer)
-        known = table[column].to_numpy(dtype=float)
-        usable = (table["flag"] == Flag.OK).to_numpy() & np.isfinite(known)
+        table = self.points("stations" if alone else "sensors")
+        known = table.numbers("value" if alone else layer)
+        usable = table.usable & np.isfinite(known)
         mapped = np.isfinite(self.surface.values[self.grid.inside])
         values = np.full(len(mapped), np.nan)
         if usable.any():
@@ -91,7 +98,25 @@ class HourResult:
 
     def adapt(self, area: Area | None, sources: tuple[Provenance, ...]) -> Self:
         """This hour for a folder that has its own `area`, and its own terms for the sources."""
-        return replace(self, sources=sources)
+        return self.changed(sources=sources)
 
     def __repr__(self) -> str:
         return f"<{self.pollutant.label} from {self.summary['start']}, {self.summary['model']}>"
+
+
+class _Table:
+    """A field that reads as a DataFrame, which is made only then: a run has no use for one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __set__(self, result: object, table: pd.DataFrame | Points) -> None:
+        vars(result)[self.name] = table
+
+    def __get__(self, result: object, owner: type) -> pd.DataFrame:
+        if isinstance(table := vars(result)[self.name], Points):
+            vars(result)[self.name] = table = pd.DataFrame(dict(table))
+        return table
+
+
+HourResult.sensors, HourResult.stations = _Table("sensors"), _Table("stations")

@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 import pandas as pd
 
+from geocal.mapping.points import Points
 from geocal.publish.style import point_style
 from geocal.publish.summary import StoredSummary, provenance, scale_of
 
@@ -24,9 +25,8 @@ WGS84_WKT = (
 )
 # A stored point but for its two coordinates: a header with no envelope, then well-known binary.
 POINT_PREFIX = struct.pack("<2sBBi", b"GP", 0, 1, WGS84) + struct.pack("<BI", 1, 1)
-COLUMN_TYPES = {"b": "BOOLEAN", "i": "INTEGER", "u": "INTEGER", "f": "REAL", "M": "DATETIME"}
-# What every version of SQLite allows in one statement.
-MOST_PARAMETERS = 999
+COLUMN_TYPES = {"boolean": "BOOLEAN", "integer": "INTEGER", "floating": "REAL"}
+COLUMN_TYPES |= {"string": "TEXT", "empty": "TEXT"}
 MARKERS = {"sensors": "circle", "stations": "square"}
 METADATA_EXTENSION = "http://www.geopackage.org/spec120/#extension_metadata"
 _WHEN = "DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now'))"
@@ -76,7 +76,7 @@ CREATE TABLE layer_styles (
 """
 
 
-def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: StoredSummary) -> None:
+def write_geopackage(path: Path, tables: dict[str, Points], summary: StoredSummary) -> None:
     """Write a new file with each table as a layer of points in WGS 84."""
     # Without the time of writing in it, the same hour always gives the same bytes.
     when = summary["end"].replace("Z", ".000Z")
@@ -84,7 +84,7 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: Store
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as file:
             # Small pages keep a town's file small, and large ones are quicker to fill.
-            file.execute(f"PRAGMA page_size = {512 if len(tables['sensors']) < 500 else 8192}")
+            file.execute(f"PRAGMA page_size = {512 if tables['sensors'].size < 500 else 8192}")
             file.executescript(SCHEMA)
             metadata = 1, "dataset", "http://gdal.org", "text/xml", _gdal_metadata(summary)
             _insert(file, "gpkg_metadata", *metadata)
@@ -100,7 +100,7 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: Store
         raise OSError(code, f"Could not write {path.name}: {error}") from error
 
 
-def _add_points(file: sqlite3.Connection, name: str, table: pd.DataFrame, when: str) -> None:
+def _add_points(file: sqlite3.Connection, name: str, table: Points, when: str) -> None:
     """A row with no position has no geometry."""
     degrees = np.column_stack([table["lon"], table["lat"]]).astype("<f8", order="C")
     placed = (abs(degrees[:, 0]) <= 180) & (abs(degrees[:, 1]) <= 90)
@@ -118,27 +118,21 @@ def _add_points(file: sqlite3.Connection, name: str, table: pd.DataFrame, when: 
         fields.append('"{}" {}'.format(str(label).replace('"', '""'), kind))
         columns.append(cells)
     file.execute(f"CREATE TABLE {name} ({', '.join(fields)})")
-    # Many rows to a statement are quicker than `executemany`.
-    grid = np.column_stack([np.fromiter(geometries, object), *columns])
-    slots, step = f"(NULL{', ?' * grid.shape[1]})", MOST_PARAMETERS // grid.shape[1]
-    for first in range(0, len(grid), step):
-        rows = grid[first : first + step]
-        values = ", ".join([slots] * len(rows))
-        file.execute(f"INSERT INTO {name} VALUES {values}", rows.ravel().tolist())
+    slots = ", ?" * (1 + len(columns))
+    file.executemany(
+        f"INSERT INTO {name} VALUES (NULL{slots})", zip(geometries, *columns, strict=True)
+    )
 
 
-def _stored(column: pd.Series) -> tuple[str, np.ndarray]:
+def _stored(column: np.ndarray) -> tuple[str, list[object]]:
     """A column's type and its cells. SQLite stores NaN as NULL."""
-    if column.dtype == object:
-        column = column.convert_dtypes()
-    kind = COLUMN_TYPES.get(column.dtype.kind, "TEXT")
-    if kind == "DATETIME":
-        column = pd.to_datetime(column, utc=True).dt.strftime("%Y-%m-%dT%H:%M:%S.%f").str[:-3] + "Z"
-    elif kind == "TEXT":
-        column = column.astype("str")
-    elif isinstance(column.dtype, np.dtype):
-        return kind, column.to_numpy().astype(object)
-    return kind, column.to_numpy(dtype=object, na_value=np.nan)
+    if column.dtype.kind == "M":
+        times = pd.to_datetime(column, utc=True).tz_convert(None).to_numpy()
+        text = np.datetime_as_string(times, "ms", "UTC").astype(object)
+        return "DATETIME", np.where(np.isnat(times), np.nan, text).tolist()
+    if kind := COLUMN_TYPES.get(pd.api.types.infer_dtype(column)):
+        return kind, column.tolist()
+    return "TEXT", pd.array(column, "str").tolist()
 
 
 def _insert(file: sqlite3.Connection, table: str, *row: object) -> None:

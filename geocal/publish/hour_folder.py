@@ -1,16 +1,17 @@
 """One hour's folder, complete or absent."""
 
+import os
 import shutil
 import zlib
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from io import FileIO
 from pathlib import Path
 
 from geocal.mapping.result import HourResult
 from geocal.publish.geopackage import write_geopackage
 from geocal.publish.geotiff import write_geotiff
 from geocal.publish.names import hour_files
-from geocal.publish.ownership import remove_hour, replacing_hour
+from geocal.publish.ownership import replacing_hour
 from geocal.publish.privacy import PublicHour
 from geocal.publish.stac import collection_of, write_item
 from geocal.publish.style import (
@@ -71,21 +72,14 @@ def write_products(
         if "map" in products:
             from geocal.publish.web import write_hour_map
 
-            write_hour_map(replace(shown, summary=summary), path, region)
+            write_hour_map(shown.changed(summary=summary), path, region)
         if "catalog" in products:
             write_item(path, summary, region.licence, collection_of(target.parents[1]))
-        written = sorted(file for file in path.rglob("*") if file.is_file())
-        checksums = {file.relative_to(path).as_posix(): _checksum(file) for file in written}
-        _write_summary(summary | {"files": checksums}, path)
+        _write_summary(summary | {"files": dict(sorted(_checksums(path)))}, path)
 
 
-def write_private(
-    full: HourResult | None, summary: StoredSummary, target: Path, tables: bool
-) -> None:
+def write_private(full: HourResult, summary: StoredSummary, target: Path, tables: bool) -> None:
     """Keep the full summary and `tables` of an hour whose public ones leave something out."""
-    if full is None:
-        remove_hour(target)
-        return
     with replacing_hour(target) as path:
         for name, table in hour_tables(full).items() if tables else ():
             write_csv(table, path / f"{name}.csv")
@@ -106,10 +100,19 @@ def is_intact(folder: Path, files: dict[str, str]) -> bool:
     return True
 
 
-def _checksum(file: Path) -> str:
-    content = file.read_bytes()
+def _checksums(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for entry in os.scandir(folder):
+        if entry.is_dir():
+            yield from _checksums(entry.path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, _checksum(entry.path)
+
+
+def _checksum(path: str | Path) -> str:
+    with FileIO(path) as file:
+        content = file.readall()
     return f"{len(content)}:{zlib.crc32(content):08x}"
 
 
 def _write_summary(summary: StoredSummary, path: Path) -> None:
-    (path / "summary.json").write_text(to_json(summary), encoding="utf-8")
+    (path / "summary.json").write_bytes(to_json(summary).encode())

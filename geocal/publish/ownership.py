@@ -17,7 +17,7 @@ from geocal.publish.folder import PRIVATE_POINTER, SITE_LIST, OutputFolder, list
 from geocal.publish.stored import newest_summary, summary_if_any
 from geocal.publish.summary import is_on
 from geocal.settings import Region
-from geocal.storage import read_record, remove, replacing
+from geocal.storage import read_record, remove, replacing_folder
 from geocal.times import STAMP_PATTERN, iso
 from geocal.words import counted
 
@@ -172,8 +172,7 @@ def is_report(path: Path) -> bool:
 @contextmanager
 def replacing_hour(target: Path) -> Iterator[Path]:
     """Yield an empty folder that then replaces an hour's. Files that users put there stay."""
-    with replacing(target) as path:
-        path.mkdir()
+    with replacing_folder(target) as path:
         yield path
         _copy(_users_files(target), path)
 

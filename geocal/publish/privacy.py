@@ -1,9 +1,9 @@
 """What may be shown to the public. Everything in a public folder passes through `redact`."""
 
+from collections.abc import Collection, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,11 @@ import pandas as pd
 from geocal.flags import Flag
 from geocal.mapping.layers import ELEVATION
 from geocal.mapping.metrics import scores
+from geocal.mapping.points import Points
 from geocal.mapping.result import HourResult
 from geocal.mapping.summary import Attention, Summary
-from geocal.neighbours import nearest, positions
-from geocal.provenance import FEWEST_TO_CONCEAL
+from geocal.neighbours import nearest
+from geocal.provenance import FEWEST_TO_CONCEAL, ROLES
 from geocal.publish.policy import Policy
 
 # A thousandth of a degree is 111 m of latitude.
@@ -52,36 +53,34 @@ def apply_policy(result: HourResult, policy: Policy) -> HourResult:
     free text left is the `name` behind each pseudonym.
     """
     # A geometry would keep the exact position.
-    sensors, stations = (
-        pd.DataFrame(table.drop(columns="geometry")) if "geometry" in table else table
-        for table in (result.sensors, result.stations)
-    )
+    sensors, stations = (result.points(role).without("geometry") for role in ROLES)
     summary = result.summary.copy()
     summary["sources"] = [source.entry() for source in result.sources]
     personal = [
-        column
-        for column, dtype in sensors.dtypes.items()
-        if column.startswith("input_") or (dtype.kind in "OSU" and column not in SENSOR_TEXT)
+        name
+        for name, column in sensors.items()
+        if name.startswith("input_") or (column.dtype.kind in "OSU" and name not in SENSOR_TEXT)
     ]
-    named = _under(result, "pseudonyms", sensors)
-    names = sensors["name"].fillna(sensors["id"]) if "name" in sensors else sensors["id"]
-    sensors = sensors.drop(columns=personal) if personal else sensors
+    ids, owners = sensors["id"], _sources(sensors)
+    named, names = _under(result, "pseudonyms", owners), sensors.get("name", ids)
+    sensors = sensors.without(*personal)
     if policy.hidden:
-        owners, hidden = np.array(_sources(sensors), dtype=object), _marked(sensors, "hidden")
-        for name in set(owners):
-            ids = policy.hidden_in(name, result.sources)
-            hidden |= (owners == name) & sensors["id"].isin(ids).to_numpy()
-        sensors = sensors.assign(hidden=hidden)
+        hidden = _marked(sensors, "hidden")
+        for owner in set(owners):
+            hidden |= (owners == owner) & _among(ids, policy.hidden_in(owner, result.sources))
+        sensors["hidden"] = hidden
     if named.any():
-        new = {name: policy.pseudonym(name) for name in sensors["id"][named]}
-        ids = sensors["id"].mask(named, sensors["id"].map(new))
+        new = {name: policy.pseudonym(name) for name in ids[named]}
+        sensors["id"] = np.where(named, _renamed(ids, new), ids)
+        sensors["name"] = np.full(sensors.size, None)
+        sensors["name"][named] = np.where(pd.isna(names), ids, names)[named]
         # The order of the rows would give away that of the names.
-        sensors = sensors.assign(id=ids, name=names.where(named)).sort_values("id", kind="stable")
+        sensors = sensors.rows(np.argsort(sensors["id"], kind="stable"))
         if "sensor_id" in stations:
-            stations = stations.assign(sensor_id=stations["sensor_id"].replace(new))
+            stations["sensor_id"] = _renamed(stations["sensor_id"], new)
     if summary["attention"]:
         summary["attention"] = _attention_under(result, policy)
-    return replace(result, sensors=sensors, stations=stations, summary=summary)
+    return result.changed(sensors=sensors, stations=stations, summary=summary)
 
 
 def redact(result: HourResult) -> PublicHour:
@@ -91,19 +90,20 @@ def redact(result: HourResult) -> PublicHour:
     tables, the stations' pairings, the raw layer and the `attention` list. Citizens' positions
     are rounded to about 100 m. The estimate, counts and scores still draw on every usable sensor.
     """
-    sensors, stations, summary = result.sensors, result.stations, result.summary.copy()
+    sensors, stations = map(result.points, ROLES)
+    summary, owners = result.summary.copy(), _sources(sensors)
     withheld = _marked(sensors, "hidden") | _marked(sensors, "indoor")
-    withheld |= _under(result, "publish_sensors", sensors)
-    rounded = _under(result, "round_positions", sensors) & ~withheld
+    withheld |= _under(result, "publish_sensors", owners)
+    rounded = _under(result, "round_positions", owners) & ~withheld
 
     if rounded.any():
         sensors, stations = _rounded(result, rounded)
     if withheld.any():
         stations = _unpaired(stations, result, withheld)
-        sensors = sensors[~withheld]
+        sensors = sensors.rows(~withheld)
     if listed := summary["attention"]:
-        shown = set(zip(sensors["id"].tolist(), _sources(sensors), strict=True))
-        restricted = _under(result, "publish_sensors", pd.DataFrame(listed))
+        shown = set(zip(sensors["id"].tolist(), owners[~withheld].tolist(), strict=True))
+        restricted = _under(result, "publish_sensors", [entry.get("source") for entry in listed])
         summary["attention"] = [
             entry
             for entry, kept_back in zip(listed, restricted, strict=True)
@@ -112,23 +112,24 @@ def redact(result: HourResult) -> PublicHour:
         ]
     # A stored hour's tables may lack sensors that its counts include.
     reported = max(sum(summary["counts"]["sensors"].values()), len(withheld))
-    summary["privacy"] = {"withheld": reported - len(sensors), "rounded": int(rounded.sum())}
-    concealed = summary["counts"]["sensors"].get(Flag.OK, 0) > _usable(sensors).sum()
+    summary["privacy"] = {"withheld": reported - sensors.size, "rounded": int(rounded.sum())}
+    concealed = summary["counts"]["sensors"].get(Flag.OK, 0) > sensors.usable.sum()
     if concealed and summary["counts"]["pairs"] < FEWEST_TO_CONCEAL:
         _blank_fits(summary := deepcopy(summary))
-    kept: dict[str, Any] = {field.name: getattr(result, field.name) for field in fields(HourResult)}
-    sensors = sensors.drop(columns=["hidden", "name"], errors="ignore")
-    hour = replace(PublicHour(**kept), sensors=sensors, stations=stations, summary=summary)
+    kept = PublicHour(**{field.name: vars(result)[field.name] for field in fields(HourResult)})
+    hour = kept.changed(
+        sensors=sensors.without("hidden", "name"), stations=stations, summary=summary
+    )
     # A stored hour has no raw surface.
     if concealed or np.isnan(hour.raw_surface.values).all():
-        return replace(hour, raw_surface=hour.interpolate("raw"))
+        return hour.changed(raw_surface=hour.interpolate("raw"))
     return hour
 
 
 def _attention_under(result: HourResult, policy: Policy) -> list[Attention]:
     """The list with pseudonyms. A silent sensor has no row to be marked hidden in, so it goes."""
     listed = result.summary["attention"]
-    named = _under(result, "pseudonyms", pd.DataFrame(listed))
+    named = _under(result, "pseudonyms", [entry.get("source") for entry in listed])
     hidden = cache(lambda source: policy.hidden_in(source or "", result.sources))
     kept: list[Attention] = [
         entry | {"id": policy.pseudonym(entry["id"])} if rename else entry
@@ -148,35 +149,44 @@ def _blank_fits(summary: Summary) -> None:
         fit["spatial"] = {"fits": fit["spatial"]["fits"]}
 
 
-def _marked(sensors: pd.DataFrame, mark: str) -> np.ndarray:
-    return np.array(sensors[mark].eq(True) if mark in sensors else [False] * len(sensors), bool)
+def _marked(sensors: Points, mark: str) -> np.ndarray:
+    return sensors.get(mark, np.zeros(sensors.size)) == 1
 
 
-def _under(result: HourResult, term: str, sensors: pd.DataFrame) -> np.ndarray:
+def _under(result: HourResult, term: str, owners: Collection[str | None]) -> np.ndarray:
     """Which sensors a restriction covers. Those of no known source fall under every source's."""
     sources = [source for source in result.sources if source.role == "sensors"]
     free = [source.name for source in sources if term not in source.terms.restrictions]
     if len(free) == len(sources):
-        return np.zeros(len(sensors), dtype=bool)
-    return ~np.isin(np.array(_sources(sensors), dtype=object), free)
+        return np.zeros(len(owners), dtype=bool)
+    return ~_among(owners, free)
 
 
-def _sources(sensors: pd.DataFrame) -> list[str]:
-    return sensors["source"].fillna("").tolist() if "source" in sensors else [""] * len(sensors)
+def _among(names: Collection[str | None], some: Collection[str]) -> np.ndarray:
+    return np.fromiter(map(set(some).__contains__, names), bool, len(names))
 
 
-def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _renamed(ids: np.ndarray, new: Mapping[str, str]) -> np.ndarray:
+    return np.fromiter(map(new.get, ids, ids), object, len(ids))
+
+
+def _sources(sensors: Points) -> np.ndarray:
+    owners = sensors.get("source", np.full(sensors.size, None)).astype(object)
+    owners[pd.isna(owners)] = ""
+    return owners
+
+
+def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[Points, Points]:
     """Both tables as if the chosen sensors stood at their rounded positions."""
-    sensors, stations = result.sensors, result.stations
-    degrees = sensors[["lon", "lat"]].to_numpy(dtype=float).round(ROUNDED_DECIMALS)
-    xy = np.where(chosen[:, None], result.grid.area.project(*degrees.T), positions(sensors))
-    xy[~np.isfinite(positions(sensors))] = np.nan
-    changed = {"lon": degrees[:, 0], "lat": degrees[:, 1], "x": xy[:, 0], "y": xy[:, 1]}
-    changed |= _coarse_calibration(sensors)
+    sensors, stations = map(result.points, ROLES)
+    lon, lat = (sensors.numbers(name).round(ROUNDED_DECIMALS) for name in ("lon", "lat"))
+    xy = np.where(chosen[:, None], result.grid.area.project(lon, lat), sensors.xy)
+    xy[~np.isfinite(sensors.xy)] = np.nan
+    changed = {"lon": lon, "lat": lat, "x": xy[:, 0], "y": xy[:, 1]} | _coarse_calibration(sensors)
     # An exact distance to a station would put the sensor on a circle, so measure anew.
     if "station_distance_m" in sensors:
         partners = _rows_of(sensors["station_id"], stations)
-        changed["station_distance_m"] = _distances(xy, positions(stations), partners)
+        changed["station_distance_m"] = _distances(xy, stations.xy, partners)
     sensors = sensors.assign(
         **{name: np.where(chosen, values, sensors[name]) for name, values in changed.items()}
     )
@@ -184,38 +194,36 @@ def _rounded(result: HourResult, chosen: np.ndarray) -> tuple[pd.DataFrame, pd.D
         if "sensor_id" in stations:
             partners = _rows_of(stations["sensor_id"], sensors)
         else:
-            partners = _nearest_rows(stations, sensors, _usable(sensors))[:, 0]
-            partners[stations["sensor_distance_m"].isna()] = -1
-        stations = stations.assign(sensor_distance_m=_distances(positions(stations), xy, partners))
+            partners = _nearest_rows(stations, sensors, sensors.usable)[:, 0]
+            partners[np.isnan(stations.numbers("sensor_distance_m"))] = -1
+        stations = stations.assign(sensor_distance_m=_distances(stations.xy, xy, partners))
     return sensors, stations
 
 
-def _coarse_calibration(sensors: pd.DataFrame) -> dict[str, np.ndarray]:
+def _coarse_calibration(sensors: Points) -> dict[str, np.ndarray]:
     """Coefficients vary smoothly with position, so their last digits would pinpoint a sensor.
 
     The intercept takes up the rounding of the rest, so the line still gives the value.
     """
-    reading = sensors["raw"]
-    if "corrected" in sensors:
-        reading = sensors["corrected"].fillna(reading)
-    terms = {"slope": (reading, 2)}
-    for column in sensors.columns:
+    corrected = sensors.numbers("corrected")
+    terms = {"slope": (np.where(np.isnan(corrected), sensors.numbers("raw"), corrected), 2)}
+    for column in sensors:
         if column.startswith("slope_"):
-            terms[column] = sensors.get(column.removeprefix("slope_"), 0 * reading).fillna(0), 3
-    value, intercept = (sensors[name].to_numpy(dtype=float) for name in ("value", "intercept"))
+            terms[column] = np.nan_to_num(sensors.numbers(column.removeprefix("slope_"))), 3
+    value, intercept = map(sensors.numbers, ("value", "intercept"))
     coarse = {"value": value.round(1)}
     adjusted = intercept + coarse["value"] - value
     for column, (variable, decimals) in terms.items():
-        exact = sensors[column].to_numpy(dtype=float)
+        exact = sensors.numbers(column)
         coarse[column] = exact.round(decimals)
-        adjusted += (exact - coarse[column]) * variable.to_numpy(dtype=float)
+        adjusted += (exact - coarse[column]) * variable
     # A value that was raised to zero is not on its line.
     return coarse | {"intercept": np.where(value > 0, adjusted, np.floor(adjusted * 10) / 10)}
 
 
-def _rows_of(ids: pd.Series, table: pd.DataFrame) -> np.ndarray:
+def _rows_of(ids: np.ndarray, table: Points) -> np.ndarray:
     """The row of `table` that has each id, or -1."""
-    rows = dict(zip(table["id"].tolist(), range(len(table)), strict=True))
+    rows = dict(zip(table["id"].tolist(), range(table.size), strict=True))
     return np.array([rows.get(name, -1) for name in ids.tolist()], dtype=int)
 
 
@@ -223,37 +231,38 @@ def _distances(xy: np.ndarray, others: np.ndarray, partners: np.ndarray) -> np.n
     return np.hypot(*(xy - np.vstack([others, [np.nan, np.nan]])[partners]).T)
 
 
-def _usable(sensors: pd.DataFrame) -> np.ndarray:
-    return (sensors["flag"] == Flag.OK).to_numpy()
-
-
 def _nearest_rows(
-    stations: pd.DataFrame, sensors: pd.DataFrame, among: np.ndarray, count: int = 1
+    stations: Points, sensors: Points, among: np.ndarray, count: int = 1
 ) -> np.ndarray:
     """For each station, the rows of the nearest `count` of some sensors, padded with -1."""
-    xy, rows = positions(stations), np.full((len(stations), count), -1)
+    xy, rows = stations.xy, np.full((stations.size, count), -1)
     placed = np.isfinite(xy).all(axis=1)
     if among.any():
-        closest = nearest(positions(sensors)[among], xy[placed], count)[1]
+        closest = nearest(sensors.xy[among], xy[placed], count)[1]
         rows[placed, : closest.shape[1]] = np.flatnonzero(among)[closest]
     return rows
 
 
-def _unpaired(stations: pd.DataFrame, result: HourResult, withheld: np.ndarray) -> pd.DataFrame:
+def _unpaired(stations: Points, result: HourResult, withheld: np.ndarray) -> Points:
     """Blank the pairing of each station that has a withheld sensor as its partner or in a pool.
 
     Each type has its own pool. However small a sensor's share of one, its reading could be
     solved for, since the others' are public.
     """
-    sensors, pool_size = result.sensors, result.summary["idw"]["neighbours"]
+    sensors, pool_size = result.points("sensors"), result.summary["idw"]["neighbours"]
     # A pool passes over local peaks; and with terrain, any sensor may be among the nearest.
     pool_size += pool_size // 3 * (result.summary["method"] == "auto")
     terrain = any(grid["name"] == ELEVATION for grid in result.summary.get("grids", ()))
-    exposed = np.full(len(stations), terrain and (withheld & _usable(sensors)).any())
-    types = sensors["sensor_type"].factorize()[0] if "sensor_type" in sensors else 0 * withheld
+    exposed = np.full(stations.size, terrain and (withheld & sensors.usable).any())
+    types = pd.factorize(sensors["sensor_type"])[0] if "sensor_type" in sensors else 0 * withheld
     for kind in np.unique(types[withheld]):
-        rows = _nearest_rows(stations, sensors, _usable(sensors) & (types == kind), pool_size)
+        rows = _nearest_rows(stations, sensors, sensors.usable & (types == kind), pool_size)
         exposed |= (withheld[rows] & (rows >= 0)).any(axis=1)
     if "sensor_id" in stations:
-        exposed |= stations["sensor_id"].isin(sensors["id"][withheld]).to_numpy()
-    return stations.assign(**{c: stations[c].mask(exposed) for c in PAIRING if c in stations})
+        exposed |= _among(stations["sensor_id"], sensors["id"][withheld])
+    blanked = {name: stations[name] for name in PAIRING if name in stations}
+    for name, column in blanked.items():
+        blanked[name] = np.where(
+            exposed, np.array(None if column.dtype == object else np.nan), column
+        )
+    return stations.assign(**blanked)

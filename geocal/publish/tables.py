@@ -1,8 +1,6 @@
 """The sensor and station tables, as users see them."""
 
-import numpy as np
-import pandas as pd
-
+from geocal.mapping.points import Points
 from geocal.mapping.result import HourResult
 from geocal.publish.names import column_names
 
@@ -14,22 +12,22 @@ LEFT_OUT = ("time", "x", "y")
 DECIMALS = {"lon": 7, "lat": 7, "intercept": 4, "slope": 6, "rh": 1, "temperature": 1}
 
 
-def hour_tables(result: HourResult) -> dict[str, pd.DataFrame]:
+def hour_tables(result: HourResult) -> dict[str, Points]:
     """`sensors` and `stations`: ordered, rounded, and with the pollutant's name in the columns."""
     names = column_names(result.pollutant.name)
     return {
-        "sensors": _tidy(result.sensors, SENSORS_FIRST, names),
-        "stations": _tidy(result.stations, STATIONS_FIRST, names),
+        "sensors": _tidy(result.points("sensors"), SENSORS_FIRST, names),
+        "stations": _tidy(result.points("stations"), STATIONS_FIRST, names),
     }
 
 
-def _tidy(table: pd.DataFrame, first: tuple[str, ...], names: dict[str, str]) -> pd.DataFrame:
-    columns = {}
-    for column in (*first, *(c for c in table.columns if c not in (*first, *LEFT_OUT))):
-        values = table[column].array
+def _tidy(table: Points, first: tuple[str, ...], names: dict[str, str]) -> Points:
+    columns = Points()
+    for column in (*first, *(c for c in table if c not in (*first, *LEFT_OUT))):
+        values = table[column]
         if values.dtype.kind == "f":
             decimals = 0 if column.endswith("_m") else DECIMALS.get(column.partition("_")[0], 3)
             # Adding zero turns -0.0 into 0.0.
-            values = np.round(values.to_numpy(dtype=float, na_value=np.nan), decimals) + 0.0
+            values = values.astype(float, copy=False).round(decimals) + 0.0
         columns[names.get(column, column)] = values
-    return pd.DataFrame(columns, copy=False)
+    return columns

@@ -128,9 +128,8 @@ class Writer:
         target, products = self._target(start, provisional), set(region.products)
         previous = summary_if_any(target)
         revision = previous["revision"] + 1 if previous else 1
-        full = apply_policy(
-            replace(result, sources=self.policy.restrict(result.sources)), self.policy
-        )
+        result = result.changed(sources=self.policy.restrict(result.sources))
+        full = apply_policy(result, self.policy)
         shown = redact(full)
         if provisional:
             products -= {"catalog"}
@@ -139,11 +138,11 @@ class Writer:
             # A report on the earlier revision would contradict the map.
             if is_report(report := folder.public / "reports" / f"{target.name}.html"):
                 report.unlink()
-            differs = any(shown.summary["privacy"].values()) or "name" in full.sensors
-            summary = stored_summary(full, region, revision)
-            write_private(
-                full if differs else None, summary, folder.private_hour(start), "points" in products
-            )
+            if any(shown.summary["privacy"].values()) or "name" in full.points("sensors"):
+                summary = stored_summary(full, region, revision)
+                write_private(full, summary, folder.private_hour(start), "points" in products)
+            else:
+                remove_hour(folder.private_hour(start))
         write_products(shown, stored_summary(shown, region, revision), target, region, products)
         return target
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyogrio
 import pytest
 
+from geocal.mapping.points import Points
 from geocal.publish import geopackage
 from geocal.publish.summary import stored_summary
 from geocal.settings import Region
@@ -33,7 +34,7 @@ TABLE = pd.DataFrame(
 
 def write(path, sensors=TABLE, stations=TABLE[:0]):
     summary = stored_summary(made_hour(), Region(name=NAME), 1)
-    geopackage.write_geopackage(path, {"sensors": sensors, "stations": stations}, summary)
+    geopackage.write_geopackage(path, {"sensors": Points.of(sensors), "stations": Points.of(stations)}, summary)
     return path
 
 

@@ -6,20 +6,23 @@ also loads into a page that was opened from disk.
 
 import hashlib
 import io
-import json
 import zlib
 from base64 import b64encode
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pydantic_core
 from PIL import Image
 
 from geocal.area import is_placed
 from geocal.flags import Flag
+from geocal.mapping.points import Points
 from geocal.mapping.result import HourResult
+from geocal.provenance import Role
 from geocal.publish.web.frame import Frame
 from geocal.scales import Scale
 from geocal.storage import FORMAT
@@ -101,8 +104,8 @@ def inline_json(content: Any, escape: bool = True) -> str:
 
     Without `escape` it is shorter, but must be read as UTF-8.
     """
-    text = json.dumps(content, separators=(",", ":"), allow_nan=False, ensure_ascii=escape)
-    return _inert(text)
+    text = pydantic_core.to_json(content, ensure_ascii=escape, inf_nan_mode="null").decode()
+    return text.replace("<", "\\u003c")
 
 
 def list_script(entries: list[dict[str, Any]], **about: str) -> str:
@@ -124,13 +127,16 @@ def tenths(values: np.ndarray, scale: Scale) -> np.ndarray:
     >>> tenths(np.array([8.97, 9.07, 9.12]), official_scale("us", PM25))  # Good ends at 9.0
     array([90., 90., 91.])
     """
+    (least, most), category = _limits(scale), scale.category(values)
+    rounded = np.rint(np.multiply(values, 10, dtype=float))
+    return np.minimum(np.maximum(rounded, least[category]), most[category])
+
+
+@lru_cache(maxsize=4)
+def _limits(scale: Scale) -> tuple[np.ndarray, np.ndarray]:
+    """Each category's first and last tenth."""
     edges = first_tenths(np.array([category.low for category in scale.categories[1:]]))
-    limits, category = np.array([-np.inf, *edges, np.inf]), scale.category(values)
-    return np.round(values.astype(float) * 10).clip(limits[category], limits[category + 1] - 1)
-
-
-def _inert(text: str) -> str:
-    return text.replace("<", "\\u003c")
+    return np.array([-np.inf, *edges]), np.array([*edges - 1, np.inf])
 
 
 def _facts(result: HourResult) -> dict[str, Any]:
@@ -156,26 +162,29 @@ def _facts(result: HourResult) -> dict[str, Any]:
 
 
 def _instruments(result: HourResult, scale: Scale) -> str:
-    sensors = _table(result.sensors, ["value", "raw"], result.start, scale)
-    stations = _table(result.stations, ["value", "heldout"], result.start, scale)
-    return f'{{"sensors":{sensors},"stations":{stations}}}'
-
-
-def _table(table: pd.DataFrame, readings: list[str], start: pd.Timestamp, scale: Scale) -> str:
-    """The instruments that have a place on the map, as JSON with `columns` and `data`."""
-    columns = {
-        name: table[name].array for name in ("id", "name", "lon", "lat", "flag") if name in table
+    readings: dict[Role, list[str]] = {
+        "sensors": ["value", "raw"],
+        "stations": ["value", "heldout"],
     }
-    columns |= {name: tenths(table[name].to_numpy(dtype=float), scale) / 10 for name in readings}
+    start = result.start
+    return inline_json(
+        {role: _table(result.points(role), names, start, scale) for role, names in readings.items()}
+    )
+
+
+def _table(table: Points, readings: list[str], start: pd.Timestamp, scale: Scale) -> dict[str, Any]:
+    """The instruments that have a place on the map, as `columns` and `data`."""
+    columns = Points({n: table[n] for n in ("id", "name", "lon", "lat", "flag") if n in table})
+    columns |= {name: table.numbers(name).round(5) for name in ("lon", "lat")}
+    columns |= zip(
+        readings, tenths(np.array([*map(table.numbers, readings)]), scale) / 10, strict=True
+    )
     if "observed_at" in table:
         since_start = pd.to_datetime(table["observed_at"], utc=True, cache=False) - start
-        columns["minute"] = since_start.dt.total_seconds().to_numpy() // 60
-    placed = is_placed(table["lon"].to_numpy(dtype=float), table["lat"].to_numpy(dtype=float))
-    shown = pd.DataFrame(
-        {name: np.asarray(cells)[placed] for name, cells in columns.items()}, dtype=object
-    )
-    rows = shown.to_json(orient="values", double_precision=5)
-    return f'{{"columns":{inline_json(list(columns))},"data":{_inert(rows)}}}'
+        columns["minute"] = np.asarray(since_start.total_seconds()) // 60
+    shown = columns.rows(is_placed(table.numbers("lon"), table.numbers("lat")))
+    rows = zip(*(cells.tolist() for cells in shown.values()), strict=True)
+    return {"columns": list(columns), "data": list(rows)}
 
 
 def _packed(cells: np.ndarray) -> str:
