@@ -1,7 +1,7 @@
 """Where readings come from, and on what terms they may be published."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict, cast
 
 Role = Literal["sensors", "stations"]
@@ -21,7 +21,7 @@ class Terms:
     @property
     def restrictions(self) -> dict[str, bool]:
         """The terms that differ from the defaults."""
-        return {key: value for key, value in asdict(self).items() if value != getattr(Terms, key)}
+        return {key: value for key, value in vars(self).items() if value != getattr(Terms, key)}
 
 
 TERMS = tuple(term.name for term in fields(Terms))

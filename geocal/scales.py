@@ -1,7 +1,7 @@
 """Fixed colour scales: a concentration has one category and one colour, whatever the hour."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
@@ -199,6 +199,7 @@ def just_above(tops: ArrayLike) -> np.ndarray:
     return np.nextafter(np.asarray(tops, dtype=np.float32), np.float32(np.inf))
 
 
+@cache
 def official_scale(name: ScaleName, pollutant: Pollutant) -> Scale:
     """The bands of a national index for a pollutant, in µg/m³."""
     tops = np.array(_TOPS[name][pollutant.name], dtype=float)

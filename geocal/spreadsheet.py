@@ -37,7 +37,10 @@ Table: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 
 def write_csv(table: Table, path: str | Path) -> None:
-    """Write `table` without its index, in UTF-8, with times in ISO 8601 and blanks for NaN."""
+    """Write `table` without its index, in UTF-8, with times in ISO 8601 and blanks for NaN.
+
+    It may also be arrays by name, whose times are in UTC.
+    """
     with csv_writer(path) as write:
         write(table)
 
@@ -125,7 +128,7 @@ def _cells(column: pd.Series | np.ndarray) -> pa.Array:
     if column.dtype.kind == "M":
         times = _whole(pa.array(column))
         text = times.view(pa.timestamp(times.type.unit)).cast(pa.string())
-        ending = r"\1T\2Z" if times.type.tz else r"\1T\2"
+        ending = r"\1T\2Z" if times.type.tz or isinstance(column, np.ndarray) else r"\1T\2"
         return pc.replace_substring_regex(text, r"^(\S+) (\S+?)(?:\.0+)?$", ending)
     text = _text(column)
     content, starts = _content(text)

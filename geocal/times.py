@@ -19,7 +19,8 @@ def stamp(hour: pd.Timestamp) -> str:
     >>> stamp(parse_time("2020-05-24T08:00+08:00"))
     '20200524T0000Z'
     """
-    return hour.strftime(STAMP_FORMAT)
+    # Several times faster than strftime, and a run asks for thousands.
+    return f"{hour.year:04}{hour.month:02}{hour.day:02}T{hour.hour:02}{hour.minute:02}Z"
 
 
 def latest_credible(now: pd.Timestamp | None = None) -> pd.Timestamp:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 
@@ -22,16 +23,15 @@ def decay(ages: ArrayLike, half_life_hours: float) -> np.ndarray:
 
 def align(keys: np.ndarray, hours: Sequence[InstrumentValues]) -> Mapping[str, np.ndarray]:
     """Each name's values shaped (hours, keys), with NaN where an instrument did not report."""
-    names = hours[0].names
-    aligned = np.full((len(names), len(hours), len(keys)), np.nan, dtype=np.float32)
-    columns = pd.Index(keys).get_indexer(np.concatenate([hour.keys for hour in hours]))
-    rows = np.repeat(np.arange(len(hours)), [len(hour.keys) for hour in hours])
-    found = np.flatnonzero(columns >= 0)
-    cells = rows[found] * len(keys) + columns[found]
-    values = np.concatenate([hour.values for hour in hours], axis=1)
-    for field, flat in zip(values, aligned.reshape(len(names), -1), strict=True):
-        flat[cells] = field[found]
-    return dict(zip(names, aligned, strict=True))
+    reported = [hour.keys for hour in hours]
+    columns = pc.index_in(np.concatenate(reported), pa.array(keys)).fill_null(len(keys)).to_numpy()
+    rows = np.arange(len(hours)).repeat(list(map(len, reported)))
+    # The last column takes other instruments, and the last value stands for no report.
+    places = np.full((len(hours), len(keys) + 1), len(rows))
+    places[rows, columns] = np.arange(len(rows))
+    missing = np.full((len(hours[0].names), 1), np.nan, dtype=np.float32)
+    values = np.concatenate([*(hour.values for hour in hours), missing], axis=1)
+    return dict(zip(hours[0].names, values.take(places[:, :-1], axis=1), strict=True))
 
 
 def latest(values: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -40,10 +40,3 @@ def latest(values: np.ndarray, among: np.ndarray) -> np.ndarray:
         return np.full(values.shape[1], np.nan)
     found = values[among.argmax(axis=0), np.arange(values.shape[1])]
     return np.where(among.any(axis=0), found, np.nan)
-
-
-def median_over_hours(values: np.ndarray) -> np.ndarray:
-    """Each column's median, passing over NaN. Many times faster than `numpy.nanmedian`."""
-    ordered, count = np.sort(values, axis=0), np.isfinite(values).sum(axis=0)
-    middle = np.take_along_axis(ordered, np.array([(count - 1) // 2, count // 2]), axis=0)
-    return middle.mean(axis=0)

@@ -1,5 +1,6 @@
 """The cells of a region."""
 
+import hashlib
 import math
 
 import numpy as np
@@ -23,10 +24,14 @@ class Grid:
         bool, shaped (rows, columns): the cells that are mapped.
     centres : numpy.ndarray
         The mapped cells' centres in the area's metres, shaped (cells, 2), row by row.
+    digest : str
+        Names the area and the resolution.
     """
 
     def __init__(self, area: Area, resolution_m: float = 2000) -> None:
         self.area, self.resolution_m = area, resolution_m
+        described = f"{area.crs} {float(resolution_m)}".encode() + area.boundary.wkb
+        self.digest = hashlib.sha256(described).hexdigest()
         # The slack covers the ways that programs draw an edge between two vertices.
         slack = resolution_m / 20
         outline = area.outline(area.crs)

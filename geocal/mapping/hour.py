@@ -154,8 +154,7 @@ def map_hour(
 
 def inputs_digest(readings: str, sources: Sequence[Provenance], grid: Grid, method: Method) -> str:
     """Names all that a map depends on, given the digest of its window."""
-    area = grid.area.crs, grid.area.boundary.wkb, float(grid.resolution_m)
-    parts = __version__, readings, [source.entry() for source in sources], area, method
+    parts = __version__, readings, [source.entry() for source in sources], grid.digest, method
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 

@@ -6,7 +6,7 @@ arithmetic, so DataFrames are unpacked on the way in and rebuilt on the way out.
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ import pandas as pd
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.neighbours import KDTree, positions, tree_of
+from geocal.provenance import Role
 
 DEFAULT_SENSOR_TYPE = "sensor"
+OK = Flag.OK.value
 # The column of heights above the region's floor, and how many metres of distance each counts as.
 HEIGHT, CLIMB = "grid:elevation", 30
 Derived = TypeVar("Derived")
@@ -25,7 +27,7 @@ PointsLike: TypeAlias = "Points | pd.DataFrame | np.ndarray"
 class Points(dict[str, Any]):
     """Arrays of one length, by name: `x` and `y` in metres, and any others.
 
-    Text is held as Python objects, with None for missing. Positions must not change.
+    Text is Python objects, with None for missing. Times are in UTC. Positions must not change.
     """
 
     @classmethod
@@ -42,6 +44,10 @@ class Points(dict[str, Any]):
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
         return Points, (dict(self),)
+
+    def to_frame(self) -> pd.DataFrame:
+        times = {n: pd.to_datetime(c, utc=True) for n, c in self.items() if c.dtype.kind == "M"}
+        return pd.DataFrame(self | times)
 
     @property
     def size(self) -> int:
@@ -73,10 +79,11 @@ class Points(dict[str, Any]):
 
     @property
     def usable(self) -> np.ndarray:
-        return self["flag"] == Flag.OK.value
+        return self["flag"] == OK
 
-    def rows(self, which: np.ndarray) -> "Points":
-        which = np.flatnonzero(which) if which.dtype == bool else which
+    def rows(self, which: np.ndarray | slice) -> "Points":
+        if isinstance(which, np.ndarray) and which.dtype == bool:
+            [which] = which.nonzero()
         return Points({name: column[which] for name, column in self.items()})
 
     def assign(self, **columns: np.ndarray) -> "Points":
@@ -89,8 +96,8 @@ class Points(dict[str, Any]):
         """With each fault marked where no earlier reason stands."""
         flags = self["flag"].copy()
         for flag, found in faults.items():
-            rows = np.flatnonzero(found)
-            flags[rows[flags[rows] == Flag.OK.value]] = flag.value
+            if len(rows := found.nonzero()[0]):
+                flags[rows[flags[rows] == OK]] = flag.value
         return self.assign(flag=flags)
 
     def suspected(self, faults: Mapping[Flag, np.ndarray]) -> "Points":
@@ -106,7 +113,7 @@ class Points(dict[str, Any]):
         """Set some rows, adding any column that is new with its other rows missing."""
         for name, values in part.items():
             if name not in self:
-                self[name] = np.full(self.size, None if values.dtype == object else np.nan)
+                self[name] = _missing(values, self.size)
             self[name][rows] = values
 
     def rows_by_type(self, among: np.ndarray) -> dict[str, np.ndarray]:
@@ -119,6 +126,38 @@ class Points(dict[str, Any]):
         return dict(sorted(rows.items(), key=lambda item: (-len(item[1]), item[0])))
 
 
+class _AsFrame:
+    """A field that reads as a DataFrame, which is made only then: a run has no use for one."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, tables: object, table: pd.DataFrame | Points) -> None:
+        vars(tables)[self.name] = table
+
+    def __get__(self, tables: object, owner: type) -> pd.DataFrame:
+        if tables is None:  # which is how a dataclass asks for the default
+            raise AttributeError(self.name)
+        if isinstance(table := vars(tables)[self.name], Points):
+            vars(tables)[self.name] = table = table.to_frame()
+        return table
+
+
+class Tables:
+    """For a dataclass whose `sensors` and `stations` may be given as DataFrames or as Points."""
+
+    sensors: Any = _AsFrame()
+    stations: Any = _AsFrame()
+
+    def points(self, role: Role) -> Points:
+        """A table as bare arrays, which must not be changed."""
+        return Points.of(vars(self)[role])
+
+    def changed(self, **fields: Any) -> Self:
+        """As `dataclasses.replace`, which would make the DataFrames."""
+        return type(self)(**vars(self) | fields)
+
+
 def instrument_keys(table: Points, by_source: bool = False) -> np.ndarray:
     """A 64-bit number per row, from its id; and `by_source` where several could share an id.
 
@@ -129,7 +168,18 @@ def instrument_keys(table: Points, by_source: bool = False) -> np.ndarray:
 
 
 def concatenate(*tables: Points) -> Points:
-    return Points({name: np.concatenate([table[name] for table in tables]) for name in tables[0]})
+    """One table after another. Each is missing in the columns that only others have."""
+    columns = {name: column for table in tables for name, column in table.items()}
+    return Points(
+        {
+            name: np.concatenate([t[name] if name in t else _missing(like, t.size) for t in tables])
+            for name, like in columns.items()
+        }
+    )
+
+
+def _missing(like: np.ndarray, size: int) -> np.ndarray:
+    return np.full(size, {"O": None, "M": np.datetime64("NaT")}.get(like.dtype.kind, np.nan))
 
 
 def as_readings(table: PointsLike) -> Points:
@@ -139,7 +189,7 @@ def as_readings(table: PointsLike) -> Points:
         return points
     implied = {
         "id": np.arange(points.size).astype(str).astype(object),
-        "flag": np.full(points.size, Flag.OK.value, dtype=object),
+        "flag": np.full(points.size, OK, dtype=object),
         "raw": points["value"],
     }
     points = Points(implied | points)
@@ -149,9 +199,13 @@ def as_readings(table: PointsLike) -> Points:
 
 def _unpack(column: pd.Series) -> Any:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
-        return column.array
+        return column.array.tz_convert(None).to_numpy()
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
         return column.to_numpy()
     if pd.api.types.is_float_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan)
+    if isinstance(column.dtype, pd.StringDtype):
+        # Rows that say the same then share one object.
+        codes, words = column.array.factorize()
+        return np.append(words.to_numpy(dtype=object), np.array(None))[codes]
     return column.to_numpy(dtype=object, na_value=None)

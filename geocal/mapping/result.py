@@ -1,7 +1,7 @@
 """What mapping one hour gives."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,17 @@ from geocal.area import Area
 from geocal.mapping.grid import Grid
 from geocal.mapping.idw import idw
 from geocal.mapping.lattice import on_lattice
-from geocal.mapping.points import Points
+from geocal.mapping.points import Points, Tables
 from geocal.mapping.stations_only import StationIDW
 from geocal.mapping.summary import Summary
 from geocal.mapping.surface import Surface
 from geocal.neighbours import nearest, positions
 from geocal.pollutants import Pollutant
-from geocal.provenance import Provenance, Role
+from geocal.provenance import Provenance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HourResult:
+class HourResult(Tables):
     """One mapped hour. Concentrations are in the pollutant's unit.
 
     Attributes
@@ -61,14 +61,6 @@ class HourResult:
     sources: tuple[Provenance, ...] = field(default=(), kw_only=True)
     digest: str = field(default="", kw_only=True)
 
-    def points(self, role: Role) -> Points:
-        """A table as bare arrays, which must not be changed."""
-        return Points.of(vars(self)[role])
-
-    def changed(self, **fields: Any) -> Self:
-        """As `dataclasses.replace`, which would read the tables."""
-        return type(self)(**vars(self) | fields)
-
     def interpolate(
         self, layer: Literal["stations_only", "global_value", "raw", "intercept", "slope"]
     ) -> Surface:
@@ -102,21 +94,3 @@ class HourResult:
 
     def __repr__(self) -> str:
         return f"<{self.pollutant.label} from {self.summary['start']}, {self.summary['model']}>"
-
-
-class _Table:
-    """A field that reads as a DataFrame, which is made only then: a run has no use for one."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __set__(self, result: object, table: pd.DataFrame | Points) -> None:
-        vars(result)[self.name] = table
-
-    def __get__(self, result: object, owner: type) -> pd.DataFrame:
-        if isinstance(table := vars(result)[self.name], Points):
-            vars(result)[self.name] = table = pd.DataFrame(dict(table))
-        return table
-
-
-HourResult.sensors, HourResult.stations = _Table("sensors"), _Table("stations")

@@ -6,6 +6,7 @@ from typing import Literal, NotRequired, TypedDict
 import numpy as np
 
 from geocal.flags import Flag
+from geocal.mapping.medians import median
 from geocal.mapping.metrics import Score, scores
 from geocal.mapping.points import Points
 from geocal.provenance import SourceEntry
@@ -129,7 +130,7 @@ def count_readings(sensors: Points, stations: Points, pairs: int, cells: int) ->
 
 
 def coefficient_spread(calibrated: Points) -> dict[str, dict[str, float]]:
-    ends = {"min": np.min, "median": np.median, "max": np.max}
+    ends = {"min": np.min, "median": median, "max": np.max}
     spread = {
         name: {end: float(find(values)) for end, find in ends.items()}  # type: ignore[operator]
         for name, values in calibrated.items()

@@ -1,5 +1,6 @@
 """Values that keep their georeferencing with them."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -7,11 +8,14 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import rasterio
 from affine import Affine
 from numpy.typing import ArrayLike
 from rasterio.crs import CRS
+from rasterio.enums import Resampling
 from rasterio.env import Env
 from rasterio.io import MemoryFile
+from rasterio.shutil import copy
 from rasterio.transform import array_bounds
 
 from geocal.area import project
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NODATA = -9999.0
+TILE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,28 +101,27 @@ def encode_geotiff(bands: dict[str, Surface], unit: str, tags: dict[str, str]) -
     """A Cloud Optimized GeoTIFF of float32 bands, each under its description."""
     first = next(iter(bands.values()))
     height, width = first.values.shape
-    # Otherwise GDAL reads the CRS back from the finished file, which doubles a small one's cost.
-    small = max(height, width) <= 128
-    with Env(**{"GDAL_GEOREF_SOURCES": "NONE"} if small else {}), MemoryFile() as memory:
-        with memory.open(
-            driver="COG",
-            width=width,
-            height=height,
-            count=len(bands),
-            dtype="float32",
-            crs=_crs(first.crs),
-            transform=first.transform,
-            nodata=NODATA,
-            compress="deflate",
-            level=1,
-            blocksize=128 if small else 256,
-            overview_resampling="average",
-        ) as raster:
-            for band, (description, surface) in enumerate(bands.items(), start=1):
-                raster.write(np.where(np.isfinite(surface.values), surface.values, NODATA), band)
-                raster.set_band_description(band, description)
-                raster.set_band_unit(band, unit)
-            raster.update_tags(**tags)
+    values = np.array([surface.values for surface in bands.values()], dtype=np.float32)
+    # Tiles come in steps of 16 cells. A town's is no larger than it need be.
+    tile = min(TILE, 16 * math.ceil(max(height, width) / 16))
+    halvings = math.ceil(math.log2(max(height, width, tile) / tile))
+    place = {"crs": _crs(first.crs), "transform": first.transform, "nodata": NODATA}
+    layout = {"tiled": True, "blockxsize": tile, "blockysize": tile, "copy_src_overviews": True}
+    # This is what GDAL's COG driver does, without its temporary files. The setting stops GDAL
+    # from reading the CRS back from the finished file, which doubles a small one's cost.
+    with (
+        Env(GDAL_GEOREF_SOURCES="NONE", GDAL_TIFF_OVR_BLOCKSIZE=TILE),
+        rasterio.open(
+            "", "w+", "MEM", width, height, len(bands), dtype="float32", **place
+        ) as raster,
+        MemoryFile() as memory,
+    ):
+        raster.write(np.where(np.isfinite(values), values, NODATA))
+        raster.descriptions, raster.units = tuple(bands), (unit,) * len(bands)
+        raster.update_tags(**tags)
+        if halvings:
+            raster.build_overviews([2**n for n in range(1, halvings + 1)], Resampling.average)
+        copy(raster, memory.name, "GTiff", compress="deflate", zlevel=1, **layout)
         return memory.read()
 
 

@@ -7,17 +7,18 @@ from typing import Any, Self
 import pandas as pd
 
 from geocal.mapping.layers import Layer
+from geocal.mapping.points import Points, Tables
 from geocal.pollutants import PM25, Pollutant
 from geocal.provenance import Provenance
 from geocal.times import HOUR
 
 
 @dataclass(frozen=True, eq=False)
-class HourReadings:
+class HourReadings(Tables):
     """One hour of `hourly_means`, and its gridded inputs. Either table may be empty."""
 
-    sensors: pd.DataFrame = field(default_factory=pd.DataFrame)
-    stations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    sensors: pd.DataFrame = field(default_factory=Points)
+    stations: pd.DataFrame = field(default_factory=Points)
     layers: Mapping[str, Layer | None] = field(default_factory=dict)
 
 

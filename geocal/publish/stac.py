@@ -7,6 +7,7 @@ upkeep is the same however many hours there are.
 """
 
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -76,9 +77,10 @@ def write_item(path: Path, summary: StoredSummary, licence: str, collection: str
     west, south, east, north = summary["bounds"]
     outline, bbox = footprint(summary)
     assets: dict[str, dict[str, Any]] = {}
+    present = {file.name for file in os.scandir(path)}
     for key, name in hour_files(summary["pollutant"], start).items():
         media_type, role, label = ASSETS[key]
-        if key == "summary" or (path / name).exists():
+        if key == "summary" or name in present:
             assets[key] = {"href": f"./{name}", "type": media_type, "title": label, "roles": [role]}
             if media_type == COG:
                 unit = "1" if key == "slope" else summary["unit"]
@@ -115,7 +117,7 @@ def write_item(path: Path, summary: StoredSummary, licence: str, collection: str
             _link("parent", f"../../catalog/{day}/catalog.json"),
         ],
     }
-    (path / ITEM).write_text(to_json(item), encoding="utf-8")
+    (path / ITEM).write_bytes(to_json(item).encode())
 
 
 def update_catalog(

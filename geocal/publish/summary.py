@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import asdict
+from functools import lru_cache
 from typing import Any, NotRequired, cast
 
 import numpy as np
@@ -36,8 +36,10 @@ class StoredSummary(Summary):
 
 
 def stored_summary(result: HourResult, region: Region, revision: int) -> StoredSummary:
-    scale = asdict(scale_for(region.map, result.pollutant, region.timezone))
-    scale["categories"][-1]["high"] = None
+    colours = scale_for(region.map, result.pollutant, region.timezone)
+    bands = [vars(band).copy() for band in colours.categories]
+    bands[-1]["high"] = None
+    scale = {"name": colours.name, "categories": bands, "index_hours": colours.index_hours}
     about = {"format": FORMAT, "revision": revision, "region": region.name}
     about |= {"timezone": region.timezone or "UTC", **_tidy(result.summary)}
     about |= {"fingerprint": fingerprint_of(result.digest, region)}
@@ -79,15 +81,17 @@ def title(summary: StoredSummary) -> str:
     return f"{POLLUTANTS[summary['pollutant']].label}{place}{caveat}"
 
 
-def footprint(summary: StoredSummary) -> tuple[shapely.Geometry, list[float]]:
+def footprint(summary: StoredSummary) -> tuple[shapely.Geometry, tuple[float, ...]]:
     """The rasters' box in degrees, and its edges. Across the antimeridian, west > east."""
-    left, bottom, right, top = summary["bounds"]
-    edges = transformer(summary["crs"], "EPSG:4326").transform_bounds(left, bottom, right, top)
-    west, south, east, north = box = [round(edge, 5) for edge in edges]
-    if west <= east:
-        return shapely.box(*box), box
+    return _footprint(summary["crs"], tuple(summary["bounds"]))
+
+
+@lru_cache(maxsize=4)
+def _footprint(crs: str, bounds: Any) -> tuple[shapely.Geometry, tuple[float, ...]]:
+    edges = transformer(crs, "EPSG:4326").transform_bounds(*bounds)
+    west, south, east, north = box = tuple(round(edge, 5) for edge in edges)
     halves = [shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)]
-    return shapely.MultiPolygon(halves), box
+    return shapely.box(*box) if west <= east else shapely.MultiPolygon(halves), box
 
 
 def attributions(summary: Summary) -> list[str]:
@@ -107,6 +111,8 @@ def provenance(summary: StoredSummary) -> dict[str, str]:
 
 def _tidy(value: Any) -> Any:
     """Plain JSON values, without the digits that are only floating-point noise."""
+    if value is None or type(value) in (str, int):
+        return value
     if isinstance(value, dict):
         return {str(key): _tidy(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

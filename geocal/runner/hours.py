@@ -128,7 +128,8 @@ def _map_provisional(block: Block, now: pd.Timestamp, outcome: Outcome) -> None:
         if outcome.newest and hour <= outcome.newest:
             break
         # In an hour's first minutes few sensors have reported in it.
-        if 2 * len(dataset.readings(hour).sensors) < len(dataset.readings(hour - HOUR).sensors):
+        reported, before = (dataset.readings(h).points("sensors").size for h in (hour, hour - HOUR))
+        if 2 * reported < before:
             continue
         [done] = map_block(replace(block, hours=[hour]), provisional=True)
         if done.state == "mapped":

@@ -10,19 +10,18 @@ import pandas as pd
 
 from geocal.area import on_globe
 from geocal.errors import InputError
-from geocal.flags import Flag
 from geocal.mapping.humidity import epa_purpleair, kohler
+from geocal.mapping.points import Points
 from geocal.times import HOUR
 
 # `hourly_means` averages any column with this prefix, so a model's values travel under it.
 MODEL_COLUMN = "input_geocal_corrected"
 
 
-def humidity_corrected(means: pd.DataFrame, step: str, kappa: float) -> np.ndarray:
+def humidity_corrected(means: Points, step: str, kappa: float) -> np.ndarray:
     """One hour's means after the `epa` or `kohler` correction; NaN where a mean is unusable."""
-    value = means["value"].where(means["flag"] == Flag.OK)
-    rh = means["rh"] if "rh" in means else np.full(len(means), np.nan)
-    xy = on_globe(means[["lon", "lat"]].to_numpy(dtype=float))
+    value, rh = np.where(means.usable, means["value"], np.nan), means.numbers("rh")
+    xy = on_globe(np.column_stack([means["lon"], means["lat"]]))
     return epa_purpleair(value, rh, xy) if step == "epa" else kohler(value, rh, kappa, xy)
 
 

@@ -34,7 +34,9 @@ TABLE = pd.DataFrame(
 
 def write(path, sensors=TABLE, stations=TABLE[:0]):
     summary = stored_summary(made_hour(), Region(name=NAME), 1)
-    geopackage.write_geopackage(path, {"sensors": Points.of(sensors), "stations": Points.of(stations)}, summary)
+    geopackage.write_geopackage(
+        path, {"sensors": Points.of(sensors), "stations": Points.of(stations)}, summary
+    )
     return path
 
 

@@ -66,4 +66,5 @@ def test_tables(folders, hour, name):
 def test_summary(folders, hour):
     new, old = (json.loads((folder / hour / "summary.json").read_bytes()) for folder in folders)
     del old["fingerprint"]
+    assert set(old.pop("files")) <= set(new["files"])
     assert_holds(new, old, "summary")

@@ -24,6 +24,7 @@ from geocal.mapping.fusion.statistics import FitStatistics, Memory
 from geocal.mapping.intervals import NORMAL_QUANTILE, ErrorQuantile, Transform
 from geocal.mapping.kriging import CovarianceModels
 from geocal.mapping.local_kriging import kriging_of
+from geocal.mapping.medians import median
 from geocal.mapping.points import Points
 from geocal.neighbours import nearest, nearest_others
 
@@ -195,7 +196,7 @@ class DriftKriging(Estimator):
         if self.stations_.size < self.spatial_stations:
             return len(record) - 1
         xy = self.stations_.xy
-        spacing, extent = np.median(nearest_others(xy, 1)[0]), np.hypot(*np.ptp(xy, axis=0))
+        spacing, extent = median(nearest_others(xy, 1)[0][:, 0]), np.hypot(*np.ptp(xy, axis=0))
         suits = (tried >= min(spacing, tried[-1])) & (tried <= max(2 * extent, tried[0]))
         suits |= not suits.any()
         best = int(np.argmin(np.where(suits, record, np.inf)))
@@ -276,7 +277,7 @@ class DriftKriging(Estimator):
         The fewer the stations, the more of their noise is in their mean too. A change far beyond
         the noise is real, such as fog on the sensors.
         """
-        change = np.nan_to_num(change)
+        change = np.where(np.isnan(change), 0, change)
         parts = change - change.mean(), change.mean()
         own, common = (part / (1 + (part / (3 * noise)) ** 2) for part in parts)
         return self.own_smoothing * own + self.common_smoothing * common / np.sqrt(len(change))

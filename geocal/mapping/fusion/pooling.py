@@ -8,6 +8,7 @@ import numpy as np
 from geocal.mapping.humidity import trusted_rh
 from geocal.mapping.idw import Softening, interpolate
 from geocal.mapping.intervals import Transform
+from geocal.mapping.medians import median
 from geocal.mapping.points import Points
 
 # For each kind of weather: the most that it counts as differing from the median, and its unit.
@@ -48,9 +49,7 @@ class Pool:
                 values = sensors.numbers(name)
                 values = trusted_rh(values, sensors.xy) if name == "rh" else values
                 known = np.isfinite(values)
-                excess = np.where(
-                    known, values - (np.median(values[known]) if known.any() else 0), 0
-                )
+                excess = np.where(known, values - (median(values[known]) if known.any() else 0), 0)
                 terms.append(root * np.clip(excess, -most, most) / unit)
         return cls(sensors, np.column_stack(terms), trend_terms, idw, softening)
 
@@ -77,7 +76,7 @@ class Pool:
         weights = self.sensors["weight"], self.softening
         found = interpolate(self.sensors.tree, layers, targets.position, *self.idw, *weights)
         pooled = np.column_stack([found.values.pop(name) for name in terms])
-        drift, pooled_terms = np.split(pooled, [self.terms.shape[1]], axis=1)
+        drift, pooled_terms = pooled[:, : self.terms.shape[1]], pooled[:, self.terms.shape[1] :]
         return targets.assign(
             drift=drift,
             pooled_terms=pooled_terms,

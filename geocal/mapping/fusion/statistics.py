@@ -137,7 +137,7 @@ class Memory:
             log_likelihoods=total("log_likelihoods", capped),
             normal_equations=total("normal_equations", capped),
             squared_errors=total("squared_errors", weights),
-            noisiness=(weights @ np.nan_to_num(errors) + prior)
+            noisiness=(weights @ np.fmax(errors, 0) + prior)
             / (weights @ np.isfinite(errors) + prior),
             value=stations["value"][0] if 1 in earlier else unknown,
             pool=stations["pool"][0] if 1 in earlier else unknown,

@@ -25,7 +25,8 @@ def locate(readings: pd.DataFrame, area: Area, reach_m: float = 50_000) -> pd.Da
     hidden, or from twin counters that disagree. Instruments up to `reach_m` outside the boundary
     are kept, because they inform its edge.
     """
-    return pd.DataFrame(_check(Points.of(readings), area, reach_m), readings.index)
+    checked = _check(Points.of(readings), area, reach_m)
+    return readings.assign(**{name: checked[name] for name in ("x", "y", "flag")})
 
 
 def observe(window: Window, age: int, area: Area, reach_m: float) -> Observations:
@@ -33,7 +34,7 @@ def observe(window: Window, age: int, area: Area, reach_m: float) -> Observation
     hour = window.hours[age]
     roles = [source.role for source in window.sources]
     sensors, stations = (
-        _keyed(getattr(hour, role), area, reach_m, roles.count(role) > 1) for role in ROLES
+        _keyed(hour.points(role), area, reach_m, roles.count(role) > 1) for role in ROLES
     )
     raw, corrected = sensors.numbers("value"), sensors.numbers("corrected")
     value = np.where(np.isnan(corrected), raw, corrected)
@@ -46,12 +47,11 @@ def observe(window: Window, age: int, area: Area, reach_m: float) -> Observation
     return Observations(sensors, stations)
 
 
-def _keyed(table: pd.DataFrame, area: Area, reach_m: float, several_sources: bool) -> Points:
-    if not len(table):
+def _keyed(points: Points, area: Area, reach_m: float, several_sources: bool) -> Points:
+    if not points.size:
         text = dict.fromkeys(("id", "source", "flag"), np.empty(0, dtype=object))
         numbers = dict.fromkeys(("lon", "lat", "x", "y", "value"), np.empty(0))
         return Points(text | numbers, key=np.empty(0, dtype=np.uint64))
-    points = Points.of(table)
     return _check(points.assign(key=instrument_keys(points, several_sources)), area, reach_m)
 
 
@@ -71,6 +71,6 @@ def _check(readings: Points, area: Area, reach_m: float) -> Points:
         Flag.CHANNELS_DISAGREE: abs(a - b) > allowed,
     }
     if "observed_at" in readings:
-        age = readings["time"] - pd.to_datetime(readings["observed_at"], utc=True)
-        faults[Flag.STALE] = age > STALE_AFTER
+        observed = pd.to_datetime(readings["observed_at"], utc=True).tz_convert(None).to_numpy()
+        faults[Flag.STALE] = readings["time"] - observed > STALE_AFTER.to_numpy()
     return readings.assign(x=x, y=y).flagged(faults)

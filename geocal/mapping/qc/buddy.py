@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from geocal.flags import Flag
 from geocal.mapping.intervals import Transform
+from geocal.mapping.medians import median
 from geocal.mapping.points import Points
 from geocal.neighbours import nearest, nearest_others
 
@@ -79,7 +79,7 @@ class BuddyCheck:
             found["typical"][rows] += trend[rows]
             if zeros.any():
                 found["typical"][rows[zeros]] = around
-        score = np.nan_to_num(found.pop("score"))
+        score = np.fmax(found.pop("score"), 0)
         coverage = np.fmax(sensors.numbers("coverage"), LEAST_COVERAGE)
         found["weight"] = np.fmax(found["weight"], 0.1) * np.sqrt(coverage) / (1 + score**2)
         outlier = (score > 1) & ~found["local"]
@@ -98,7 +98,7 @@ class BuddyCheck:
             return ~zeros, np.full(len(zeros), np.nan)
         near = level[nearest(position, position[zeros], self.buddies + 1)[1]]
         reading = level[~zeros][nearest(position[~zeros], position[zeros], self.buddies)[1]]
-        around = row_medians(reading)
+        around = median(reading)
         outvoted = (near > transform.clean_level(1)).mean(axis=1) > 1 / 3
         return outvoted | (around > transform.clean_level(2)), around
 
@@ -107,11 +107,11 @@ class BuddyCheck:
         declustering = 1 / (1 + np.exp(-((distance / self.cluster_m) ** 2)).sum(axis=1))
         if index.shape[1] < self.quorum:
             return {"weight": declustering}
-        typical = row_medians(level[index])
+        typical = median(level[index])
         own, theirs = level - typical, level[index] - typical[:, None]
         tamed = np.clip(theirs, -self.winsor_limit, self.winsor_limit)
         closeness = 1 / (distance**2 + self.softening_m**2)
-        local, regional = row_medians(abs(theirs)), np.median(abs(own))
+        local, regional = median(abs(theirs)), median(abs(own))
         scatter = np.maximum(MAD_TO_SD * np.sqrt((local**2 + regional**2) / 2), self.least_scatter)
         spacing = distance[:, : self.quorum].mean(axis=1)
         threshold = self.threshold * (1 + spacing / (spacing + self.relaxation_m))
@@ -137,18 +137,13 @@ class BuddyCheck:
         }
 
 
-def row_medians(values: np.ndarray) -> np.ndarray:
-    """Several times faster than numpy's median for short rows."""
-    ordered, count = np.sort(values, axis=1), values.shape[1]
-    return (ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2
-
-
 def find_duplicates(sensors: Points) -> np.ndarray:
     """Rows that repeat an earlier row's position and every one of its measurements."""
     names = "x", "y", "value", "rh", "temperature"
-    shared = np.flatnonzero(pd.Index(sensors.numbers("x")).duplicated(keep=False))
-    readings = np.nan_to_num([sensors.numbers(name)[shared] for name in names], nan=-1e9)
-    order = np.lexsort(readings)
-    repeated = np.zeros(sensors.size, dtype=bool)
-    repeated[shared[order[1:]]] = (np.diff(readings[:, order]) == 0).all(axis=0)
+    x, repeated = np.sort(sensors["x"]), np.zeros(sensors.size, dtype=bool)
+    if len(twice := x[1:][x[1:] == x[:-1]]):
+        shared = np.flatnonzero(np.isin(sensors["x"], twice))
+        readings = np.nan_to_num([sensors.numbers(name)[shared] for name in names], nan=-1e9)
+        order = np.lexsort(readings)
+        repeated[shared[order[1:]]] = (np.diff(readings[:, order]) == 0).all(axis=0)
     return repeated

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from geocal.flags import Flag
-from geocal.mapping.decay import InstrumentValues, decay, latest, median_over_hours
+from geocal.mapping.decay import InstrumentValues, decay, latest
 from geocal.mapping.intervals import Transform
+from geocal.mapping.medians import median, median_over_hours
 from geocal.mapping.points import Points
-from geocal.mapping.qc.buddy import row_medians
 from geocal.neighbours import nearest
 
 FLAGS = np.array([flag.value for flag in Flag], dtype=object)
@@ -108,6 +108,8 @@ class HistoryCheck:
     def find_stuck(self, past: Past, transform: Transform) -> np.ndarray:
         value = past["value"]
         stuck = (value[: 2 * self.stuck_hours] == value[0]).sum(axis=0) >= min(2, self.stuck_hours)
+        if not stuck.any():
+            return stuck
         value, typical = value[:, stuck], past["typical"][:, stuck]
         unchanged = np.logical_and.accumulate((value == value[0]) | np.isnan(value), axis=0)
         repeats = (unchanged & (value == value[0])).sum(axis=0)
@@ -136,7 +138,7 @@ class HistoryCheck:
         dry = sensors.usable & ~wet
         if dry.sum() >= max(3, heard.sum() / 10):
             position = sensors.position
-            expected = row_medians(rise[dry][nearest(position[dry], position[wet], 5)[1]])
+            expected = median(rise[dry][nearest(position[dry], position[wet], 5)[1]])
         else:
             expected = np.quantile(rise[heard], 0.25)
         wet[wet] = rise[wet] - expected > np.log(self.fog_factor)

@@ -7,6 +7,7 @@ import numpy as np
 
 from geocal.flags import Flag
 from geocal.mapping.intervals import Transform
+from geocal.mapping.medians import median
 from geocal.mapping.points import Points
 from geocal.mapping.qc.buddy import MAD_TO_SD
 from geocal.neighbours import nearest, nearest_others
@@ -22,7 +23,9 @@ DENIED = re.compile(r"(\b(non?|not|off|niet|nicht|nie|sans|sin)[\s_-]+|\bnon|非
 
 def is_local_site(stations: Points) -> np.ndarray:
     """Which stations are known to be roadside or industrial."""
-    kinds = list(stations.get("site_type", [None] * stations.size))
+    if "site_type" not in stations:
+        return np.zeros(stations.size, dtype=bool)
+    kinds = stations["site_type"].tolist()
     local = {kind: bool(LOCAL_SITE.search(DENIED.sub("", str(kind)))) for kind in set(kinds)}
     return np.array([local[kind] for kind in kinds], dtype=bool)
 
@@ -80,13 +83,13 @@ class StationCheck:
         value, own = stations["value"], transform.log(stations["value"])
         usual, last = stations.numbers("usual"), stations.numbers("last")
         remembered = np.isfinite(usual + stations["typical"])
-        centre = np.median(usual[remembered]) if remembered.any() else 0
+        centre = median(usual[remembered]) if remembered.any() else 0
         excused = np.log(self.own_factor)
-        usual = centre + np.nan_to_num(np.clip(usual - centre, -excused, excused))
+        usual = centre + np.where(np.isnan(usual), 0, (usual - centre).clip(-excused, excused))
         expected = np.where(np.isnan(stations["typical"]), last, stations["typical"] + usual)
         if np.isnan(expected).any():
             reading = own[value > 0]
-            expected = np.nan_to_num(expected, nan=np.median(reading) if len(reading) else 0)
+            expected[np.isnan(expected)] = median(reading) if len(reading) else 0
 
         # One monitor's noise can reach zero in fairly clean air, but not that of several.
         zeros = value <= 0
@@ -116,12 +119,12 @@ class StationCheck:
         middle = votes[(len(votes) - 1) // 2 : len(votes) // 2 + 1]
         common = middle[np.argmin(abs(middle))]
         if abs(common) > np.log(self.own_factor):
-            common = np.median(own - expected)
+            common = median(own - expected)
         departure = own - expected - common
         if stations.size < self.small_network:
             limit = np.log(self.small_network_factor)
         else:
-            scatter = MAD_TO_SD * np.median(abs(departure))
+            scatter = MAD_TO_SD * median(abs(departure))
             limit = max(np.log(self.least_factor), self.threshold * scatter)
         suspect = (abs(departure) > limit) & (stations.numbers("moved") != 0)
         if not suspect.any():

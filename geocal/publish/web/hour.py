@@ -1,6 +1,8 @@
 """One hour as a Folium map, and as a page of one file."""
 
 import json
+import os
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,12 +48,12 @@ def write_hour_map(result: PublicHour, path: Path, region: Region) -> None:
     """Write `map.html` into an hour's folder, and the parts that `index.html` loads."""
     look, frame = _look(result, region), frame_of(result)
     parts = hour_parts(result, frame, look.scale, _downloads(result, path))
-    page = _blank_page(look, frame).replace(_IMAGE_SLOT, f'("{parts.image}",')
-    (path / "map.html").write_text(page.replace(_DATA_SLOT, _data(parts)), encoding="utf-8")
+    fillings = {_IMAGE_SLOT: f'("{parts.image}",', _DATA_SLOT: _data(parts)}
+    page = "".join(fillings.get(piece, piece) for piece in _blank_page(look, frame))
+    texts = {f"{PARTS_FOLDER}/{name}.js": script for name, script in parts.scripts.items()}
     (path / PARTS_FOLDER).mkdir(exist_ok=True)
-    (path / ENTRY).write_text(json.dumps(parts.entry), encoding="utf-8")
-    for name, script in parts.scripts.items():
-        (path / PARTS_FOLDER / f"{name}.js").write_text(script, encoding="utf-8")
+    for name, text in (texts | {ENTRY: json.dumps(parts.entry), "map.html": page}).items():
+        (path / name).write_bytes(text.encode())
 
 
 def _look(result: HourResult, region: Region) -> Look:
@@ -62,7 +64,8 @@ def _look(result: HourResult, region: Region) -> Look:
 def _downloads(result: HourResult, path: Path) -> dict[str, str]:
     """The files that are in the hour's folder, and the two that are about to be."""
     names = hour_files(result.pollutant.name, result.start)
-    present = [kind for kind in _DOWNLOADS if (path / names[kind]).exists()]
+    files = {file.name for file in os.scandir(path)}
+    present = [kind for kind in _DOWNLOADS if names[kind] in files]
     return {kind: names[kind] for kind in (*present, "summary", "map")}
 
 
@@ -71,7 +74,8 @@ def _data(parts: HourParts) -> str:
 
 
 @lru_cache(maxsize=4)
-def _blank_page(look: Look, frame: Frame) -> str:
+def _blank_page(look: Look, frame: Frame) -> list[str]:
     """A page takes longer to pack than an hour takes to encode, so that is done once."""
     image = _IMAGE_SLOT.strip('(",')
-    return make_page("hour", look, frame.outline, _DATA_SLOT, image, frame).render()
+    page = make_page("hour", look, frame.outline, _DATA_SLOT, image, frame).render()
+    return re.split(f"({re.escape(_IMAGE_SLOT)}|{_DATA_SLOT})", page)
