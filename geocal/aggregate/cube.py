@@ -52,10 +52,11 @@ def write_netcdf(maps: HourlyMaps, path: str | Path) -> Path:
             with netcdf.Dataset(scratch, "w") as cube:
                 cube.setncatts(global_attributes(maps))
                 _add_coordinates(cube, maps)
-                variables = _add_variables(cube, maps)
+                variables = _add_variables(cube, maps).values()
+                cube.set_auto_maskandscale(False)
                 for step, hour in enumerate(maps.track(maps.period.hours, "Writing the cube")):
-                    for layer, variable in variables.items():
-                        variable[step] = np.nan_to_num(maps.read(hour, layer), nan=NODATA)
+                    for variable, values in zip(variables, maps.layers(hour), strict=True):
+                        variable[step] = np.where(np.isnan(values), NODATA, values)
         except RuntimeError as error:
             # The library's one error for a write that failed, as on a full disk.
             raise OSError(f"Could not write {path}: {error}") from error

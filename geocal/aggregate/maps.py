@@ -1,7 +1,6 @@
 """The published hours of a folder, read one at a time."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -11,16 +10,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import rasterio
 from affine import Affine
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from imagecodecs import tiff_decode
 
 from geocal.errors import InputError
-from geocal.mapping.surface import Surface
+from geocal.mapping.surface import NODATA, Surface
 from geocal.pollutants import POLLUTANTS
 from geocal.publish import OutputFolder
 from geocal.publish.names import hour_files
-from geocal.publish.stored import LAYERS, Layer, read_summary, read_surface
+from geocal.publish.stored import LAYERS, Layer, read_summary
 from geocal.publish.summary import StoredSummary, attributions
 from geocal.settings import FileOptions
 from geocal.times import HOUR, iso, parse_time
@@ -124,11 +122,11 @@ class HourlyMaps:
 
     def read(self, hour: pd.Timestamp, layer: Layer = "estimate") -> np.ndarray:
         """One hour's cells; NaN where there is no value. [µg/m³]"""
-        return self._bands(hour, layer)[LAYERS[layer][1] - 1]
+        return _blanked(self._bands(hour, layer)[LAYERS[layer][1] - 1])
 
     def layers(self, hour: pd.Timestamp) -> np.ndarray:
         """One hour's estimate and the two ends of its interval, stacked."""
-        return np.concatenate([self._bands(hour, "estimate"), self._bands(hour, "low")])
+        return _blanked(np.array([*self._bands(hour, "estimate"), *self._bands(hour, "low")]))
 
     def surface(self, values: np.ndarray) -> Surface:
         """Values on the maps' cells, with their georeferencing."""
@@ -155,20 +153,24 @@ class HourlyMaps:
         return f"<{len(self.period.hours)} maps of {self.pollutant.label}, {span}>"
 
     def _bands(self, hour: pd.Timestamp, layer: Layer) -> np.ndarray:
-        """All of the file that holds a layer. Its grid is known, and is slow to parse."""
-        path = self.folder.hour(hour) / hour_files(self.pollutant.name, hour)[LAYERS[layer][0]]
+        """All of the file that holds a layer. GDAL would take longer to open it than to read it."""
+        file, _, product = LAYERS[layer]
+        path = self.folder.hour(hour) / hour_files(self.pollutant.name, hour)[file]
         try:
-            with (
-                warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-                rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
-                rasterio.open(path, driver="GTiff", GEOREF_SOURCES="NONE") as raster,
-            ):
-                values = raster.read()
-                values[values == raster.nodata] = np.nan
-        except RasterioIOError:
-            # This says what is missing or damaged.
-            read_surface(self.folder, hour, layer)
-            raise
+            values = tiff_decode(path.read_bytes())
+        except FileNotFoundError:
+            raise InputError(
+                f"{path} does not exist. If the hour has been deleted, open the maps again. "
+                f"Otherwise map it with {product} among `products`."
+            ) from None
+        except (RuntimeError, IndexError, ValueError):
+            raise InputError(
+                f"{path} is damaged. Delete its folder and map the hour again."
+            ) from None
+        if values.shape[:2] == self.shape:
+            values = np.atleast_3d(values).transpose(2, 0, 1)
+        if values.shape[1:] != self.shape:
+            raise InputError(f"{iso(hour)} is now on another grid. Open the maps again.")
         return values
 
     def _checked(self, candidates: list[pd.Timestamp]) -> list[pd.Timestamp]:
@@ -191,6 +193,11 @@ class HourlyMaps:
                     f"Delete one set from {self.folder.public / 'hours'}."
                 )
         return hours
+
+
+def _blanked(values: np.ndarray) -> np.ndarray:
+    values[values == NODATA] = np.nan
+    return values
 
 
 def checked_zone(timezone: str) -> str:

@@ -43,7 +43,8 @@ class Totals:
         known = ~np.isnan(layers[0])
         np.add(self._sum, layers, out=self._sum, where=known)
         self.hours += known
-        self._above += layers[0].astype(np.float32, copy=False) > self._threshold
+        if self._threshold < np.inf:
+            self._above += layers[0].astype(np.float32, copy=False) > self._threshold
         np.fmax(self.highest, layers[0], out=self.highest)
 
     def merge(self, other: Self) -> None:
