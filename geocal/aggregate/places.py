@@ -9,9 +9,6 @@ import numpy as np
 import pandas as pd
 import shapely
 import shapely.affinity
-from affine import Affine
-from rasterio.features import geometry_mask
-from scipy import sparse
 
 from geocal.aggregate.maps import HourlyMaps
 from geocal.area import Area
@@ -79,27 +76,34 @@ class Districts:
         return replace(self, labels=self.labels.assign(population=totals), people=people)
 
     def means(self, layers: np.ndarray) -> np.ndarray:
-        values = layers.reshape(len(layers), -1)[:, self.cells]
-        known = ~np.isnan(values[0])
-        # The first column sums the weights of the pieces that have a value.
-        sums = (self._weightings @ np.vstack([known, np.where(known, values, 0)]).T).T
-        means = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
-        return means.reshape(len(layers), -1, len(self.labels)).astype(np.float32)
+        values = layers.reshape(len(layers), 1, -1).take(self.cells, axis=2)
+        weights = self._weightings * ~(unknown := np.isnan(values[0]))
+        sums = self._reduce(np.add, np.where(unknown, 0, values) * weights)
+        totals = self._reduce(np.add, weights)
+        return (sums / np.where(totals > 0, totals, np.nan)).astype(np.float32)
 
     def details(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        values, count = values.ravel()[self.cells], len(self.labels)
-        lowest, highest = np.full((2, count), np.nan, dtype=np.float32)
-        np.fmin.at(lowest, self.owners, values)
-        np.fmax.at(highest, self.owners, values)
-        mapped = np.bincount(self.owners, self.weights * ~np.isnan(values), count)
-        return {"{}_min": lowest, "{}_max": highest, "mapped_share": mapped.clip(max=1)}
+        values = values.take(self.cells)
+        return {
+            "{}_min": self._reduce(np.fmin, values),
+            "{}_max": self._reduce(np.fmax, values),
+            "mapped_share": self._reduce(np.add, self.weights * ~np.isnan(values), 0).clip(max=1),
+        }
+
+    def _reduce(self, by: np.ufunc, pieces: np.ndarray, absent: float = np.nan) -> np.ndarray:
+        """From a last axis of pieces to one of districts."""
+        found = np.full((*pieces.shape[:-1], len(self.labels)), absent, pieces.dtype)
+        present, starts = self._runs
+        found[..., present] = by.reduceat(pieces, starts, axis=-1)
+        return found
 
     @cached_property
-    def _weightings(self) -> sparse.csr_array:
-        places = self.owners, np.arange(len(self.owners))
-        shape = len(self.labels), len(self.owners)
-        both = (weights for weights in (self.weights, self.people) if weights is not None)
-        return sparse.vstack([sparse.csr_array((weights, places), shape) for weights in both])
+    def _runs(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self.owners, return_index=True)
+
+    @cached_property
+    def _weightings(self) -> np.ndarray:
+        return np.array([each for each in (self.weights, self.people) if each is not None])
 
 
 def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None) -> Places:
@@ -132,6 +136,7 @@ def districts_on(
         (found, areas), outline = NO_CELLS, shapely.Polygon()
         if share > 0:
             outline = Area(shape, maps.crs).outline(maps.crs)
+        if outline.area > 0:
             found, areas = _overlaps(outline, maps)
             areas = areas * share / outline.area
         outlines.append(outline)
@@ -174,30 +179,51 @@ def _names(districts: pd.DataFrame, column: str | None) -> pd.Series:
     return districts[column or max(columns, key=fitness)].astype("str")
 
 
+def oriented_rings(shapes: Any) -> np.ndarray:
+    """The polygons' outlines, anticlockwise, and their holes, clockwise."""
+    # Twice, since a collection may hold a multipolygon.
+    polygons = shapely.get_parts(shapely.get_parts(shapes))
+    return shapely.get_rings(shapely.orient_polygons(polygons))
+
+
 def _overlaps(outline: shapely.Geometry, maps: HourlyMaps) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that an outline overlaps, and the exact area that it has in each. [m²]"""
+    """The cells that an outline overlaps, and the exact area that it has in each. [m²]
+
+    By Green's theorem: each stretch of the outline adds its signed height to the area on its right.
+    """
     size, (rows, columns) = maps.transform.a, maps.shape
-    origin = np.array([maps.transform.c, maps.transform.f])
+    corners, ring = shapely.get_coordinates(oriented_rings(outline), return_index=True)
     # From here on a cell is the unit square at (column, row).
-    shape = shapely.transform(outline, lambda xy: (xy - origin) / [size, -size])
-    lowest, highest = np.reshape(shape.bounds, (2, 2))
-    left, top = np.floor(lowest).clip(0, [columns, rows]).astype(int)
-    right, bottom = np.ceil(highest).clip(0, [columns, rows]).astype(int)
+    corners = (corners - [maps.transform.c, maps.transform.f]) / [size, -size]
+    left, top = np.floor(corners.min(axis=0)).clip(0, [columns, rows]).astype(int)
+    right, bottom = np.ceil(corners.max(axis=0)).clip(0, [columns, rows]).astype(int)
     if left == right or top == bottom:
         return NO_CELLS
-    window = (bottom - top, right - left), Affine.translation(left, top)
-    shares = geometry_mask([shape], *window, invert=True).astype(float)
-    rings = shapely.get_rings(shapely.get_parts(shape))
-    on_edge = geometry_mask(rings, *window, all_touched=True, invert=True)
-    for row in np.flatnonzero(on_edge.any(axis=1)):
-        # Cutting out the row first keeps a detailed coast from being walked for every cell.
-        strip = shape.intersection(shapely.box(left, top + row, right, top + row + 1))
-        column = np.flatnonzero(on_edge[row])
-        squares = shapely.box(left + column, top + row, left + column + 1, top + row + 1)
-        shares[row, column] = shapely.area(shapely.intersection(strip, squares))
+    # The rings are cut wherever they pass a cell's side, so each stretch lies in one cell.
+    steps, joined = np.arange(len(corners)), ring[1:] == ring[:-1]
+    cuts = np.sort(np.concatenate([steps, *(_crossings(axis, joined) for axis in corners.T)]))
+    x, y = (np.interp(cuts, steps, axis) for axis in corners.T)
+    heights = np.diff(y) * np.append(joined, False)[cuts[:-1].astype(int)]
+    x, y = ((x[1:] + x[:-1]) / 2).clip(left, right) - left, (y[1:] + y[:-1]) / 2
+    heights[(y < top) | (y >= bottom)] = 0
+    column, row = x.astype(int), (y.clip(top, bottom - 1) - top).astype(int)
+    changes = np.zeros((bottom - top, right - left + 2))
+    np.add.at(changes, (row, column), heights * (column + 1 - x))
+    np.add.at(changes, (row, column + 1), heights * (x - column))
+    shares = changes[:, :-2].cumsum(axis=1)
     # An edge that runs along a cell's side leaves a sliver, which must not set a minimum.
-    down, across = np.nonzero(shares > shares.max() * 1e-4)
+    down, across = np.nonzero(shares > max(shares.max() * 1e-4, 1e-9 * abs(heights).max()))
     return (top + down) * columns + left + across, shares[down, across] * size**2
+
+
+def _crossings(path: np.ndarray, joined: np.ndarray) -> np.ndarray:
+    """Where a path passes whole numbers between its `joined` points, as fractional indices."""
+    whole = np.floor(path)
+    counts = abs(np.diff(whole)).astype(int) * joined
+    edge = np.repeat(np.arange(len(counts)), counts)
+    nth = np.arange(len(edge)) - (counts.cumsum() - counts)[edge]
+    line = np.minimum(whole[edge], whole[edge + 1]) + 1 + nth
+    return edge + (line - path[edge]) / (path[edge + 1] - path[edge])
 
 
 def _check_overlap(maps: HourlyMaps, places: Places, on_grid: np.ndarray, kind: str) -> None:

@@ -64,10 +64,7 @@ def district_table(
     """
     places, _ = lay_out(maps, districts, name_column, layer, population, population_unit)
     assert places
-    intervals = MeanIntervals.of(maps)
-    return _only(
-        by, place_tables(maps, places, intervals, above, days_above, nowcast, min_coverage)
-    )
+    return _table(by, maps, places, above, days_above, nowcast, min_coverage)
 
 
 def point_series(
@@ -87,27 +84,28 @@ def point_series(
     The rest is as in `district_table`.
     """
     places = points_on(maps, points, options)
-    intervals = MeanIntervals.of(maps)
-    return _only(
-        by, place_tables(maps, places, intervals, above, days_above, nowcast, min_coverage)
-    )
+    return _table(by, maps, places, above, days_above, nowcast, min_coverage)
 
 
 def place_tables(
     maps: HourlyMaps,
     places: Places,
-    intervals: MeanIntervals,
+    intervals: MeanIntervals | None,
     above: float | None,
     days_above: float | None,
     nowcast: bool,
     min_coverage: float,
+    hourly: bool = True,
 ) -> Iterator[tuple[Step, pd.DataFrame]]:
-    """The three tables in pieces of at most a day, from one reading of the maps."""
+    """The tables in pieces of at most a day, from one reading of the maps.
+
+    Those of the days and the period are left out if there are no `intervals`.
+    """
     name, first = maps.pollutant.name, maps.period.hours[0]
     earlier = [hour for hour in window(maps, first) if hour < first] if nowcast else []
     recent = {hour: places.means(maps.read(hour)[None])[0, 0] for hour in earlier}
     counter = None if days_above is None else DaysAbove(days_above)
-    pieces: list[pd.DataFrame] = []
+    hours: list[dict[str, np.ndarray]] = []
 
     def by_weighting(bounds: np.ndarray) -> dict[str, np.ndarray]:
         named = zip((name, f"{name}_weighted"), bounds.swapaxes(0, 1), strict=False)
@@ -116,18 +114,27 @@ def place_tables(
     def read(hour: pd.Timestamp) -> np.ndarray:
         nonlocal recent
         means = places.means(layers := maps.layers(hour))
+        if not hourly:
+            return means
         columns = by_weighting(means)
         columns |= {key.format(name): each for key, each in places.details(layers[0]).items()}
         if nowcast:
             recent = {start: kept for start, kept in recent.items() if hour - start < WINDOW}
             recent[hour] = means[0, 0]
             columns[f"{name}_nowcast"] = weighted(recent, hour)
-        times = {"start": iso(hour), "end": iso(hour + HOUR)}
-        times["local_start"] = maps.local(hour).isoformat()
-        pieces.append(_rows(places, times, columns))
+        hours.append(columns)
         return means
 
     for period, totals in totals_by_day(maps, read, above):
+        if hours:
+            times = [
+                {"start": iso(h), "end": iso(h + HOUR), "local_start": maps.local(h).isoformat()}
+                for h in period.hours
+            ]
+            yield "hour", _rows(places, times, hours)
+            hours.clear()
+        if not intervals:
+            continue
         bounds = intervals.around(totals.mean(period.needed_hours(min_coverage)), period)
         columns = by_weighting(bounds.round(MEAN_DECIMALS)) | {
             f"{name}_highest_hour": totals.highest[0].round(MEAN_DECIMALS),
@@ -137,11 +144,9 @@ def place_tables(
         if above is not None:
             columns["hours_above"] = totals.above[0]
         if period.day:
-            yield "hour", pd.concat(pieces, ignore_index=True)
-            pieces.clear()
             if counter:
                 counter.add(bounds)
-            yield "day", _rows(places, span(period), columns)
+            yield "day", _rows(places, [span(period)], [columns])
             continue
         # As in the report, people decide these where they are known.
         if counter:
@@ -150,7 +155,7 @@ def place_tables(
         if isinstance(places, Districts):
             ranks = np.where(np.isnan(bounds[0, -1]), np.nan, rank_ranges(bounds[:, -1]))
             columns |= {"best_rank": ranks[0], "worst_rank": ranks[1]}
-        yield "period", _rows(places, span(period), columns)
+        yield "period", _rows(places, [span(period)], [columns])
 
 
 def bound_columns(name: str, bounds: np.ndarray) -> dict[str, np.ndarray]:
@@ -163,16 +168,35 @@ def span(period: Period) -> dict[str, str]:
     return day | {"start": iso(period.start), "end": iso(period.end)}
 
 
-def _rows(places: Places, times: dict[str, str], numbers: dict[str, np.ndarray]) -> pd.DataFrame:
-    tidy = {
-        column: values.astype(float).round(DECIMALS) if values.dtype.kind == "f" else values
-        for column, values in numbers.items()
-    }
-    return pd.DataFrame({**places.labels, **times, **tidy})
+def _rows(
+    places: Places, times: list[dict[str, str]], numbers: list[dict[str, np.ndarray]]
+) -> pd.DataFrame:
+    """A row for each place at each of some times."""
+    time, place = np.divmod(np.arange(len(times) * len(places.labels)), len(places.labels))
+    columns = {name: labels.array.take(place) for name, labels in places.labels.items()}
+    columns |= {name: pd.array([t[name] for t in times], "str").take(time) for name in times[0]}
+    for name in numbers[0]:
+        values = np.concatenate([each[name] for each in numbers])
+        columns[name] = values.astype(float).round(DECIMALS) if values.dtype.kind == "f" else values
+    return pd.DataFrame(columns, copy=False)
 
 
-def _only(step: Step, tables: Iterator[tuple[Step, pd.DataFrame]]) -> pd.DataFrame:
+def _table(
+    step: Step,
+    maps: HourlyMaps,
+    places: Places,
+    above: float | None,
+    days_above: float | None,
+    nowcast: bool,
+    min_coverage: float,
+) -> pd.DataFrame:
     if step not in get_args(Step):
         raise InputError(f"by={step!r} is not a step. Give 'hour', 'day' or 'period'.")
+    maps.period.needed_hours(min_coverage)
+    intervals = None if (hourly := step == "hour") else MeanIntervals.of(maps)
+    tables = place_tables(maps, places, intervals, above, days_above, nowcast, min_coverage, hourly)
     table = pd.concat([piece for kind, piece in tables if kind == step], ignore_index=True)
-    return table.assign(**{end: pd.to_datetime(table[end]) for end in ("start", "end")})
+    for end in "start", "end":
+        row, times = table[end].factorize()
+        table[end] = pd.to_datetime(times)[row]
+    return table

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.aggregate import HourlyMaps, district_table, nowcast, point_series
+from geocal.aggregate.places import districts_on
 from geocal.errors import InputError
 from tests.publish.made import ACROSS_THE_ANTIMERIDIAN, made_hour, publish, small_grid
 
@@ -56,6 +57,25 @@ def test_any_polygon_equals_a_cell_by_cell_overlay(one_hour, corners):
     [found] = district_table(maps, in_cells(shape), "hour").itertuples()
     assert found.pm25 == pytest.approx(np.average(cells[row, column], weights=areas), abs=0.01)
     assert found.mapped_share == pytest.approx(areas.sum() / shape.area, abs=0.002)
+
+
+@pytest.mark.parametrize("step", [1, 0.5, 1e-6])
+def test_each_cells_share_of_a_district_equals_shapelys(maps, step):
+    """Tangled rings give holes and many parts; coarse steps put edges along the cells' sides."""
+    corners = (np.random.default_rng(1).uniform(-3, 16, (100, 9, 2)) / step).round() * step
+    shapes = shapely.make_valid(shapely.polygons(corners), method="structure", keep_collapsed=False)
+    shapes = shapely.difference(shapes, shapely.box(4, 4, 6, 7))
+    assert shapely.get_num_interior_rings(shapely.get_parts(shapes)).any()
+    districts = districts_on(maps, in_cells(*shapes))
+    found = np.zeros((len(shapes), GRID.inside.size))
+    found[districts.owners, districts.cells] = districts.weights
+    row, column = np.indices(maps.shape).reshape(2, -1)
+    squares = in_cells(*shapely.box(column, row, column + 1, row + 1)).geometry.to_numpy()
+    outlines = districts.outlines[:, None]
+    exact = shapely.area(shapely.intersection(outlines, squares)) / shapely.area(outlines)
+    # Slivers are dropped, and nothing else may differ.
+    sliver = exact <= 1.001e-4 * exact.max(axis=1, keepdims=True)
+    np.testing.assert_allclose(found, np.where(sliver & (found == 0), 0, exact), atol=1e-9)
 
 
 def test_a_districts_days_follow_the_completeness_rule(maps, truth):
