@@ -110,7 +110,7 @@ class _Poster:
         across = WIDTH - 2 * side
         tall = float(np.clip(across * maps.shape[0] / maps.shape[1] + 0.3, 2, 6.5))
         height = above + tall + below
-        self._figure = figure = Figure(figsize=(WIDTH, height), dpi=dpi, facecolor="white")
+        figure = Figure(figsize=(WIDTH, height), dpi=dpi, facecolor="none")
         inches = np.array([WIDTH, height] * 2)
 
         def write(up: float, lines: list[str], **style: Any) -> Any:
@@ -139,12 +139,23 @@ class _Poster:
         key.tick_params(labelsize=8.5)
         key.spines[:].set_visible(False)
         fit_fonts(figure)
+        # What no frame changes is drawn once, on a clear sheet that is laid over each.
+        self._canvas = FigureCanvasAgg(figure)
+        self._cells.set_visible(False)
+        self._canvas.draw()
+        self._sheet = self._pixels().copy()
+        self._cells.set_visible(True)
 
     def draw(self, values: np.ndarray, caption: str) -> Image.Image:
         self._cells.set_data(values)
         self._caption.set_text(caption)
-        pixels, size = FigureCanvasAgg(self._figure).print_to_buffer()
-        return Image.frombytes("RGBA", size, pixels).convert("RGB")
+        np.asarray(self._canvas.buffer_rgba())[:] = 255
+        for artist in self._cells, self._caption:
+            artist.draw(self._canvas.get_renderer())
+        return Image.alpha_composite(self._pixels(), self._sheet).convert("RGB")
+
+    def _pixels(self) -> Image.Image:
+        return Image.fromarray(np.asarray(self._canvas.buffer_rgba()))
 
 
 def _palette() -> Image.Image:

@@ -9,15 +9,17 @@ import pandas as pd
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.path import Path
 from matplotlib.patheffects import withStroke
-from shapely.plotting import patch_from_polygon
 
 from geocal.aggregate import cartography
 from geocal.aggregate.air import Air
 from geocal.aggregate.cartography import CONCENTRATIONS, INK, LAND
+from geocal.aggregate.places import oriented_rings
 from geocal.htmlreport import date_axis
 from geocal.report import drawing
 from geocal.report.drawing import HALF
@@ -128,14 +130,13 @@ def plot_districts(air: Air) -> Figure:
     figure, (chart, bars) = drawing.panels(titles, view.summary, [height], HALF)
     colours = cartography.mean_colours(ranked["estimate"].to_numpy())
     halo = [withStroke(linewidth=2, foreground="white")]
-    for row in ranked.itertuples():
-        shape = air.outlines[row.Index].simplify(air.maps.transform.a / 20)
-        colour = colours.to_rgba(row.estimate)
-        patch = patch_from_polygon(shape, facecolor=colour, edgecolor="white", lw=0.5)
-        chart.add_patch(patch).set_in_layout(False)
-        if row.rank <= MOST_LABELLED:
-            [(x, y)] = shapely.get_coordinates(shape.point_on_surface())
-            chart.text(x, y, row.rank, size=7.5, ha="center", va="center", path_effects=halo)
+    shapes = shapely.simplify(air.outlines[ranked.index], air.maps.transform.a / 20)
+    fills = colours.to_rgba(ranked["estimate"].to_numpy())
+    areas = PathCollection([*map(_path, shapes)], facecolors=fills, edgecolors="white", lw=0.5)
+    chart.add_collection(areas, autolim=False).set_in_layout(False)
+    middles = shapely.get_coordinates(shapely.point_on_surface(shapes[: len(top)]))
+    for rank, (x, y) in zip(top["rank"], middles, strict=True):
+        chart.text(x, y, rank, size=7.5, ha="center", va="center", path_effects=halo)
     drawing.finish_map(chart, view, ranked["estimate"].to_numpy(), colours, view.quantity)
     places = np.arange(len(top))
     bars.hlines(places, top["low"], top["high"], color=drawing.HELD_OUT, alpha=0.4, lw=3)
@@ -154,6 +155,11 @@ def ranked_districts(air: Air) -> pd.DataFrame:
     if ranked.empty:
         raise NotAvailable("No district has enough mapped hours, or people, for a mean.")
     return ranked.assign(rank=np.arange(1, len(ranked) + 1))
+
+
+def _path(shape: shapely.Geometry) -> Path:
+    rings = map(shapely.get_coordinates, oriented_rings(shape))
+    return Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
 
 
 def _draw_cycle(axes: Axes, hours: pd.Series) -> None:

@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
-from scipy.stats import probplot
 
 from geocal.htmlreport import literal
 from geocal.mapping.metrics import scores
@@ -47,6 +46,9 @@ def plot_held_out(hour: Hour) -> Figure:
 
 def plot_residual_distributions(hour: Hour) -> Figure:
     """Histograms and normal probability plots of the residuals (figure 8)."""
+    # Slow to import, and no other page needs it.
+    from scipy.stats import probplot
+
     view = view_of(hour)
     errors = residuals(view.instruments.unplaced_stations)
     reach = max(1.0, *(values.abs().max() for values in errors.values())) * 1.05
