@@ -160,8 +160,8 @@ class Comparison:
             "weather_bins": partial(studies.weather_bins, trial, self.training),
             "hours_of_day": partial(studies.hours_of_day, trial),
             "sensor_share": partial(studies.sensor_share, campaign, kind, self.test),
-            "averaging": partial(studies.averaging, campaign, model, kind, self.test),
-            "volume": partial(studies.volume, campaign, model, kind, self.test),
+            "averaging": partial(studies.averaging, campaign, model, kind, self.test, trial),
+            "volume": partial(studies.volume, campaign, model, kind, self.test, trial),
         }
         for name, length in ("months", "M"), ("years", "Y"):
             parts = dict(list(studies.periods(campaign, length).items())[-MOST_PERIODS:])

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import skops.io
 
 from geocal.colocation import estimators
 from geocal.colocation.calibration import Calibration
@@ -33,6 +32,9 @@ ESTIMATORS = {name: getattr(estimators, name) for name in estimators.__all__}
 
 def save_model(model: Model, path: str | Path) -> None:
     """Write a model file, whole or not at all."""
+    # It imports all of scikit-learn, which a comparison need not wait for.
+    import skops.io
+
     calibration, arrays = model.calibration, list[np.ndarray]()
     zeros = calibration.zeros and asdict(calibration.zeros)
 
@@ -59,6 +61,8 @@ def save_model(model: Model, path: str | Path) -> None:
 
 def load_model(path: str | Path) -> Model:
     """Read a file that `save_model` or `geocal colocate fit` wrote."""
+    import skops.io
+
     if not Path(path).is_file():
         raise InputError(f"There is no model file {path}. Make one with geocal colocate fit.")
     try:

@@ -76,13 +76,18 @@ def hours_of_day(trial: Trial) -> pd.DataFrame:
 
 
 def averaging(
-    campaign: Campaign, model: str, kind: str = "forward", test: Campaign | None = None
+    campaign: Campaign,
+    model: str,
+    kind: str = "forward",
+    test: Campaign | None = None,
+    whole: Trial | None = None,
 ) -> pd.DataFrame:
     """Sahu's effect of averaging: scores when the data is averaged over longer periods.
 
-    `beats` lists the periods with larger absolute errors by the Mann-Whitney test.
+    `beats` lists the periods with larger absolute errors by the Mann-Whitney test. `whole` is the
+    trial of the rows as they are, if it has been made already.
     """
-    trials = {in_words(campaign.step): trial_of(model, hold_out(campaign, kind, test))}
+    trials = {in_words(campaign.step): whole or trial_of(model, hold_out(campaign, kind, test))}
     step = max(campaign.step, (test or campaign).step)
     for period in (period for period in AVERAGING_PERIODS if period > step):
         means, tested = averaged(campaign, period), test and averaged(test, period)
@@ -95,21 +100,24 @@ def averaging(
 
 
 def volume(
-    campaign: Campaign, model: str, kind: str = "forward", test: Campaign | None = None
+    campaign: Campaign,
+    model: str,
+    kind: str = "forward",
+    test: Campaign | None = None,
+    whole: Trial | None = None,
 ) -> pd.DataFrame:
     """Sahu's effect of data volume: scores on the same test rows with fewer training rows.
 
     Forward in time the latest are kept, as a shorter co-location would; otherwise a random few.
+    `whole` is as in `averaging`.
     """
     rows = hold_out(campaign, kind, test)
     order = (
         rows.train[::-1] if kind == "forward" else np.random.default_rng(0).permutation(rows.train)
     )
     counts = [len(order) // part for part in (10, 4, 2) if len(order) // part >= 2 * FEWEST_ROWS]
-    trials = {
-        str(count): trial_of(model, rows._replace(train=order[:count]))
-        for count in (*counts, len(order))
-    }
+    trials = {str(count): trial_of(model, rows._replace(train=order[:count])) for count in counts}
+    trials[str(len(order))] = whole or trial_of(model, rows)
     return _with_wins(trials, "training_rows", paired=True).astype({"training_rows": int})
 
 

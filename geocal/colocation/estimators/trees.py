@@ -25,17 +25,20 @@ class Trees(Estimator):
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         # scikit-learn grows trees on single precision, and ties must fall the same way.
-        X = np.clip(X, -1e30, 1e30).astype(np.float32)
-        row, node = np.repeat(np.arange(len(X)), len(self.roots_)), np.tile(self.roots_, len(X))
-        total = np.zeros(len(X))
-        while len(node):
-            # Children come after their parent, so even a damaged file cannot loop for ever.
-            inner = self.children_[node].min(axis=1) > node
-            total += np.bincount(row[~inner], self.value_[node[~inner]], len(X))
-            row, node = row[inner], node[inner]
-            right = X[row, self.feature_[node]] > self.threshold_[node]
-            node = self.children_[node, right.astype(np.int8)]
-        return total
+        X = np.clip(X, -1e30, 1e30).astype(np.float32, order="C")
+        own = np.arange(len(self.children_))
+        # Children come after their parent, so even a damaged file cannot loop for ever.
+        inner = np.minimum(*self.children_.T) > own
+        # A leaf leads to itself, so every row can step down every tree at once.
+        onward, feature = (
+            np.where(inner[:, None], self.children_, own[:, None]),
+            self.feature_ * inner,
+        )
+        node, start = np.tile(self.roots_, (len(X), 1)), np.arange(len(X))[:, None] * X.shape[1]
+        while inner.take(node).any():
+            right = X.take(start + feature.take(node)) > self.threshold_.take(node)
+            node = onward.take(2 * node + right)
+        return self.value_.take(node).sum(axis=1)
 
 
 class Tree(Trees):
