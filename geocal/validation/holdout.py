@@ -7,6 +7,7 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Self
@@ -17,15 +18,16 @@ from threadpoolctl import threadpool_limits
 
 from geocal.area import project
 from geocal.errors import GeocalError, NothingToMap
-from geocal.flags import Flag
 from geocal.mapping.calibration import Cache
 from geocal.mapping.fusion import SensorFusion
 from geocal.mapping.grid import Grid
 from geocal.mapping.hour import map_hour
 from geocal.mapping.method import Method
+from geocal.mapping.points import Points
 from geocal.mapping.qc.basic import locate
-from geocal.mapping.window import HourReadings, Window
+from geocal.mapping.window import DeferredHours, HourReadings, Window
 from geocal.neighbours import nearest, positions
+from geocal.provenance import ROLES
 from geocal.runner.workers import LONGEST_BLOCK_HOURS, WINDOWS_WORKERS, follow_parent
 from geocal.sources.dataset import Dataset
 from geocal.validation.methods import RAW, STATIONS_ALONE
@@ -106,35 +108,44 @@ def _predict(trial: Trial) -> Iterator[pd.DataFrame]:
             if not trial.lease.exists():
                 return
             window = trial.dataset.window(hour)
-            parts = (folds[number].predict(window, own) for number, own in targets.groupby("fold"))
+            usable = {role: _usable(trial, window.hours[0].points(role)) for role in ROLES}
+            parts = (
+                folds[number].predict(window, usable["stations"], own)
+                for number, own in targets.groupby("fold")
+            )
             table = pd.concat(parts).loc[targets.index]
-            sensors = _usable(trial, window.hours[0].sensors)
-            yield table.assign(sensor_m=_nearest_m(sensors, targets))
+            yield table.assign(sensor_m=_nearest_m(usable["sensors"], targets))
 
 
 class _Fold:
     """The region as it would be if one fold's stations had never existed."""
 
     def __init__(self, trial: Trial, number: int) -> None:
-        self._trial = trial
+        self._methods = trial.methods
         hidden = trial.stations[trial.stations["fold"] == number]
         self._hidden = set(hidden[KEY].itertuples(index=False, name=None))
         self._grid = cells_at(trial.grid, trial.targets[trial.targets["fold"] == number])
-        # A cache knows an hour by its identity, so each hour is cut once and kept.
-        self._shown: dict[HourReadings, HourReadings] = {}
+        # An hour keeps its digest when stations are hidden, so no other fold may share these.
         self._caches: dict[str, Cache] = {name: {} for name in trial.methods}
 
-    def predict(self, window: Window, targets: pd.DataFrame) -> pd.DataFrame:
-        self._shown = {hour: self._shown.get(hour) or self._hide(hour) for hour in window.hours}
-        window = replace(window, hours=tuple(self._shown[hour] for hour in window.hours))
-        stations = _usable(self._trial, window.hours[0].stations)
+    def predict(self, window: Window, stations: Points, targets: pd.DataFrame) -> pd.DataFrame:
+        """`stations` are the hour's usable ones, of every fold."""
+
+        @cache
+        def read(age: int) -> HourReadings:
+            hour = window.hours[age]
+            return hour.changed(stations=self._shown(hour.points("stations")))
+
+        stations = self._shown(stations)
+        assert isinstance(window.hours, DeferredHours)
+        whole = replace(window, hours=replace(window.hours, read=read))
         alone = replace(window, hours=(HourReadings(stations=stations),))
         lon, lat = targets["lon"].to_numpy(), targets["lat"].to_numpy()
 
         columns = {"station_m": _nearest_m(stations, targets)}
-        for name, method in self._trial.methods.items():
+        for name, method in self._methods.items():
             is_default = isinstance(method, SensorFusion)
-            given = window if name not in STATIONS_ALONE else alone
+            given = alone if name in STATIONS_ALONE else whole
             with suppress(NothingToMap):
                 # The others take their intervals from errors at the stations that they are shown.
                 result = map_hour(
@@ -146,11 +157,11 @@ class _Fold:
                     columns[f"{RAW} estimate"] = result.raw_surface.sample(lon, lat)
         return pd.DataFrame(columns, targets.index)
 
-    def _hide(self, hour: HourReadings) -> HourReadings:
-        if hour.stations.empty:
-            return hour
-        keys = zip(*(hour.stations[name].tolist() for name in KEY), strict=True)
-        return replace(hour, stations=hour.stations[[key not in self._hidden for key in keys]])
+    def _shown(self, stations: Points) -> Points:
+        if not stations.size:
+            return stations
+        keys = zip(*(stations[name] for name in KEY), strict=True)
+        return stations.rows(np.array([key not in self._hidden for key in keys]))
 
 
 def cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
@@ -164,14 +175,14 @@ def cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
     return cut
 
 
-def _usable(trial: Trial, readings: pd.DataFrame) -> pd.DataFrame:
-    if readings.empty:
+def _usable(trial: Trial, readings: Points) -> Points:
+    if not readings.size:
         return readings
-    located = locate(readings, trial.grid.area, trial.reach_m)
-    return located[located["flag"] == Flag.OK]
+    located = Points.of(locate(readings.to_frame(), trial.grid.area, trial.reach_m))
+    return located.rows(located.usable)
 
 
-def _nearest_m(instruments: pd.DataFrame, targets: pd.DataFrame) -> np.ndarray:
-    if instruments.empty:
+def _nearest_m(instruments: Points, targets: pd.DataFrame) -> np.ndarray:
+    if not instruments.size:
         return np.full(len(targets), np.nan)
-    return nearest(positions(instruments), positions(targets))[0][:, 0]
+    return nearest(instruments.xy, positions(targets))[0][:, 0]
