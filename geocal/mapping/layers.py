@@ -68,6 +68,14 @@ class Layer:
             found[holes] = values[nearest(tree, np.column_stack([row, column])[holes])[1][:, 0]]
         return found
 
+    def cell_means(self, xy: np.ndarray, crs: str, cell_m: float) -> np.ndarray:
+        """The mean of each cell's four quarters. It is kept, since terrain serves every hour."""
+        key = hashlib.sha256(xy.tobytes()).digest(), crs, cell_m
+        if key not in self._means:
+            steps = cell_m / 4 * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
+            self._means[key] = np.mean([self.sample(xy + step, crs) for step in steps], axis=0)
+        return self._means[key].copy()
+
     def standardised(self, name: str, places: np.ndarray, crs: str, transform: Transform) -> Self:
         """As methods take it, relative to some `places` that stand for the region.
 
@@ -90,7 +98,11 @@ class Layer:
         return replace(self, values=values)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_known"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @cached_property
+    def _means(self) -> dict[tuple, np.ndarray]:
+        return {}
 
     @cached_property
     def _known(self) -> tuple[KDTree, np.ndarray]:
@@ -108,12 +120,12 @@ def with_layers(
 
     An instrument's own `elevation` is preferred, unless it is zero, which forms fill in unasked.
     """
-    steps = cell_m / 4 * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)] if cell_m else [(0, 0)])
     columns = {}
     for name, layer in layers.items():
         values = np.zeros(points.size)
         if layer and points.size:
-            values = np.mean([layer.sample(points.xy + s, area.metric_crs) for s in steps], axis=0)
+            place = points.xy, area.metric_crs
+            values = layer.cell_means(*place, cell_m) if cell_m else layer.sample(*place)
         if layer and name == ELEVATION:
             own, (lowest, highest) = points.numbers(ELEVATION), PLAUSIBLE_HEIGHT_M
             stated = (own > lowest) & (own < highest) & (own != 0)
