@@ -107,9 +107,10 @@ def _from_raster(
             labels = path.name, *raster.units, *raster.descriptions, raster.tags().get("units")
             dense = unit == "density" or (unit is None and bool(DENSITY.search(str(labels))))
             for x, y, people in _parts(raster, maps, dense):
-                column, row = np.floor(_moved(~maps.transform, x, y))
+                column = np.floor((x - maps.transform.c) / maps.transform.a)
+                row = np.floor((y - maps.transform.f) / maps.transform.e)
                 on = (row >= 0) & (row < maps.shape[0]) & (column >= 0) & (column < maps.shape[1])
-                cell = (row[on] * maps.shape[1] + column[on]).astype(int)
+                cell = (row * maps.shape[1] + column)[on].astype(int)
                 cells += np.bincount(cell, people[on], len(cells))
                 if districts and pieces is not None and on.any():
                     _add_to_pieces(pieces, districts, x[on], y[on], cell, people[on])
@@ -165,11 +166,23 @@ def _parts(raster: Any, maps: HourlyMaps, dense: bool) -> Iterator[tuple[np.ndar
             people = people * sides(column, row)[1] / 1e6
         side_m = np.nan_to_num(sides(column[:1], row[:1])[0][0])
         across = int(np.clip(np.ceil(PARTS_ACROSS * side_m / maps.transform.a), 1, 1000))
-        down, along = (np.indices((across, across)).reshape(2, -1) + 0.5) / across
+        (down, along), weights = _interpolation(across)
         for some in np.array_split(np.arange(len(row)), 1 + len(row) * across**2 // PARTS_AT_ONCE):
-            places = (column[some, None] + along).ravel(), (row[some, None] + down).ravel()
-            x, y = to_maps.transform(*_moved(raster.transform, *places))
-            yield x, y, np.repeat(people[some] / across**2, across**2)
+            nodes = column[some, None] + along, row[some, None] + down
+            places = np.array(to_maps.transform(*_moved(raster.transform, *nodes)))
+            x, y = np.where(np.isfinite(places), places, np.nan) @ weights
+            yield x.ravel(), y.ravel(), np.repeat(people[some] / across**2, across**2)
+
+
+def _interpolation(across: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to nine nodes in a unit square, and the weights that lead from them to its parts' middles.
+
+    Projecting is slow, and a parabola follows it to within a metre across a cell of 100 km.
+    """
+    middles = (np.arange(across) + 0.5) / across
+    nodes = np.linspace(middles[0], middles[-1], count := min(across, 3))
+    weights = np.linalg.solve(np.vander(nodes).T, np.vander(middles, count).T)
+    return np.reshape(np.meshgrid(nodes, nodes, indexing="ij"), (2, -1)), np.kron(weights, weights)
 
 
 def _moved(by: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

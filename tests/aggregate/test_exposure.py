@@ -157,3 +157,13 @@ def test_a_picture_is_fit_for_print_and_says_what_it_left_out(tmp_path, monkeypa
         assert picture.width == 1800 and round(picture.info["dpi"][0]) == 300
         assert middle(picture) < 600
     assert "leave out “臺中”" in done.notes[0]
+
+
+def test_a_coarse_cells_people_land_where_projecting_each_part_puts_them(maps, tmp_path):
+    path = in_degrees(tmp_path / "people.tif", np.array([[1e6]]), 120.5, 24.5, side=1)
+    # The cell is 111 km tall, so it is cut 554 ways, into tenths of the map's cells.
+    lon, lat = np.meshgrid(*2 * [(np.arange(554) + 0.5) / 554])
+    column, row = ~GRID.transform * GRID.area.project(120.5 + lon.ravel(), 24.5 - lat.ravel()).T
+    parts, *_ = np.histogram2d(row, column, [np.arange(size + 1) for size in maps.shape])
+    found = population_on(maps, path, None, None).cells * 554**2 / 1e6
+    assert parts.min() > 80 and abs(found - parts).max() < 1.01
