@@ -16,13 +16,11 @@ from geocal.aggregate.cube import (
     global_attributes,
     grid_mapping,
 )
-from geocal.aggregate.maps import HourlyMaps
-from geocal.errors import InputError
+from geocal.aggregate.maps import HourlyMaps, missing_raster, on_another_grid
 from geocal.mapping.surface import NODATA
 from geocal.publish.geotiff import read_geotiff
 from geocal.publish.names import hour_files
 from geocal.publish.stored import LAYERS, Layer
-from geocal.times import iso
 
 # rioxarray finds a CRS by this name even after arithmetic has dropped the pointer to it.
 CRS_COORDINATE = "spatial_ref"
@@ -74,21 +72,18 @@ class HourStack(BackendArray):
         if cells.size:
             top, left = rows.min(), columns.min()
             window = Window(left, top, columns.max() + 1 - left, rows.max() + 1 - top)
-            within = np.ix_(rows - top, columns - left)
             for place, step in enumerate(steps):
-                cells[place] = self._read_hour(self.hours[step], window)[within]
+                values = self._read_hour(self.hours[step], window)
+                cells[place] = values.take(rows - top, axis=0).take(columns - left, axis=1)
         return cells.reshape([len(axis) for axis in chosen if axis.ndim])
 
     def _read_hour(self, hour: pd.Timestamp, window: Window) -> np.ndarray:
-        file, band, product = LAYERS[self.layer]
+        file, band, _ = LAYERS[self.layer]
         path = self.folder.hour(hour) / hour_files(self.pollutant, hour)[file]
         if not path.exists():
-            raise InputError(
-                f"{path} does not exist. If the hour has been deleted, open the maps again. "
-                f"Otherwise map it with {product} among `products`."
-            )
+            raise missing_raster(path, self.layer)
         found = read_geotiff(path, band, self.crs, window)
         expected = transform(window, self.transform), (window.height, window.width)
         if (found.transform, found.values.shape) != expected:
-            raise InputError(f"{iso(hour)} is now on another grid. Open the maps again.")
+            raise on_another_grid(hour)
         return found.values

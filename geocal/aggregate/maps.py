@@ -154,15 +154,11 @@ class HourlyMaps:
 
     def _bands(self, hour: pd.Timestamp, layer: Layer) -> np.ndarray:
         """All of the file that holds a layer. GDAL would take longer to open it than to read it."""
-        file, _, product = LAYERS[layer]
-        path = self.folder.hour(hour) / hour_files(self.pollutant.name, hour)[file]
+        path = self.folder.hour(hour) / hour_files(self.pollutant.name, hour)[LAYERS[layer][0]]
         try:
             values = tiff_decode(path.read_bytes())
         except FileNotFoundError:
-            raise InputError(
-                f"{path} does not exist. If the hour has been deleted, open the maps again. "
-                f"Otherwise map it with {product} among `products`."
-            ) from None
+            raise missing_raster(path, layer) from None
         except (RuntimeError, IndexError, ValueError):
             raise InputError(
                 f"{path} is damaged. Delete its folder and map the hour again."
@@ -170,7 +166,7 @@ class HourlyMaps:
         if values.shape[:2] == self.shape:
             values = np.atleast_3d(values).transpose(2, 0, 1)
         if values.shape[1:] != self.shape:
-            raise InputError(f"{iso(hour)} is now on another grid. Open the maps again.")
+            raise on_another_grid(hour)
         return values
 
     def _checked(self, candidates: list[pd.Timestamp]) -> list[pd.Timestamp]:
@@ -195,8 +191,19 @@ class HourlyMaps:
         return hours
 
 
+def missing_raster(path: Path, layer: Layer) -> InputError:
+    return InputError(
+        f"{path} does not exist. If the hour has been deleted, open the maps again. "
+        f"Otherwise map it with {LAYERS[layer][2]} among `products`."
+    )
+
+
+def on_another_grid(hour: pd.Timestamp) -> InputError:
+    return InputError(f"{iso(hour)} is now on another grid. Open the maps again.")
+
+
 def _blanked(values: np.ndarray) -> np.ndarray:
-    values[values == NODATA] = np.nan
+    np.putmask(values, values == NODATA, np.nan)
     return values
 
 

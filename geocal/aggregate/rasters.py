@@ -70,10 +70,15 @@ class Rasters:
         above: float | None,
         days_above: float | None,
     ) -> tuple[np.ndarray, bool]:
-        """Write what is chosen. Returns the period's mean with its bounds, and if it's complete."""
+        """Write what is chosen. Returns the period's mean, and whether it is complete.
+
+        The mean comes with its bounds only if something that is chosen needs them.
+        """
         days, unit = {}, self.maps.pollutant.unit
         counter = None if days_above is None else DaysAbove(days_above)
-        for period, totals in totals_by_day(self.maps, self.maps.layers, above):
+        bounded = daily or mean or counter or self.population
+        read = self.maps.layers if bounded else lambda hour: self.maps.read(hour)[None]
+        for period, totals in totals_by_day(self.maps, read, above):
             bounds = intervals.around(totals.mean(period.needed_hours(self.min_coverage)), period)
             if period.day and counter:
                 counter.add(bounds)
