@@ -1,11 +1,9 @@
 """Reproduce the figures in docs/colocation.md, on the campaigns in the folder named by GEOCAL_DATA.
 
-python benchmarks/colocation.py [auto] [short] [sahu] [epa] [shared] [months] [speed] [scaling]
+python benchmarks/colocation.py [auto] [short] [sahu] [epa] [shared] [months]
 """
 
 import os
-import resource
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -21,7 +19,6 @@ from geocal.colocation import (
     Campaign,
     cleaning,
     read_campaign,
-    simulate_colocation,
     standards,
     studies,
 )
@@ -256,47 +253,11 @@ def months() -> None:
     show(table.groupby(apart)[["r2", "rmse"]].median().loc[[0, 1, 2, 3, 6, 9]], "Months apart")
 
 
-def speed() -> None:
-    """The whole `compare` command, every model and study, on SATVAM June."""
-    with tempfile.TemporaryDirectory() as folder:
-        line = [sys.executable, "-m", "geocal", "colocate", "compare"]
-        line += [str(DATA / "satvam/DD1_Jun.csv.gz"), "--reference", "Ref. O3(ppb)"]
-        line += ["--inputs", ",".join(SATVAM_INPUTS), "--columns", "flag=Valid", "--valid", "1"]
-        line += ["--cell", "no2=225,212,236,216,0.282", "--cell", "o3=232,245,241,252,0.331"]
-        subprocess.run([*line, "--out", f"{folder}/report.html"], check=True)
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"CPU {used.ru_utime + used.ru_stime:.0f} s, peak memory {used.ru_maxrss / 1024:.0f} MB")
-
-
-def scaling() -> None:
-    """CPU seconds of each command on simulated 10-minute rows, with a reference file."""
-    found: dict[str, dict[int, float]] = {"fit": {}, "compare": {}, "apply": {}}
-    for days in 14, 140:
-        table = simulate_colocation(days, step="10min")
-        with tempfile.TemporaryDirectory() as folder:
-            table.drop(columns="no2_ppb").to_csv(f"{folder}/sensor.csv", index=False)
-            table[["time", "no2_ppb"]].to_csv(f"{folder}/reference.csv", index=False)
-            campaign = "sensor.csv --reference-file reference.csv --reference no2_ppb --inputs "
-            campaign += "no2_mv,o3_mv,temperature,rh"
-            for line in (
-                f"fit {campaign} --out model",
-                f"compare {campaign}",
-                "apply model sensor.csv --out calibrated.csv",
-            ):
-                before = sum(os.times()[2:4])
-                command = [sys.executable, "-m", "geocal", "colocate", *line.split()]
-                subprocess.run(command, cwd=folder, check=True, capture_output=True)
-                found[line.split()[0]][len(table)] = sum(os.times()[2:4]) - before
-    show(pd.DataFrame(found).T, "CPU seconds, by rows")
-
-
 def show(table: pd.DataFrame, title: str) -> None:
     print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format)}", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (auto, short, sahu, epa, shared, months, speed, scaling)
-    }
+    parts = {part.__name__: part for part in (auto, short, sahu, epa, shared, months)}
     for name in sys.argv[1:] or parts:
         parts[name]()

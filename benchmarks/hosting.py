@@ -1,26 +1,22 @@
-"""What a slow schedule costs a snapshot feed, and what syncing costs as a site grows.
+"""What a slow schedule costs a snapshot feed, and how much room a site takes as it grows.
 
     python benchmarks/hosting.py schedule     needs GEOCAL_DATA; about two minutes
-    python benchmarks/hosting.py sync 14 90   days of maps; about two minutes
+    python benchmarks/hosting.py sync 14 90   days of maps of a simulated town; about a minute
 
-`schedule` replays Taipei's AirBox readings as polls would have caught them. `sync` copies to a
-local folder, so it measures geocal's own work and counts bytes, with no network.
+`schedule` replays Taipei's AirBox readings as polls would have caught them.
 """
 
 import argparse
 import os
-import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import shapely
+from features import Size, scratch, site
 
 import geocal
-from geocal.sync import restore_site, sync_site
-from geocal.times import HOUR, stamp
+from geocal.sync import restore_site
 
 REGION = """
 boundary = "{boundary}"
@@ -28,7 +24,6 @@ sensors = "sensors.csv"
 stations = "stations.csv"
 out = "maps"
 """
-START = pd.Timestamp("2024-01-01T00:00Z")
 
 
 def schedule(home: Path) -> None:
@@ -57,42 +52,13 @@ def schedule(home: Path) -> None:
 
 
 def sync(home: Path, days: int) -> None:
-    """One simulated hour of a town, repeated, stands for every hour and its archive."""
-    box = 121.3, 24.9, 121.7, 25.2
-    network = geocal.simulate(200, 8, 1, START, shapely.box(*box))
-    network.sensors.to_csv(home / "sensors.csv", index=False)
-    network.stations.to_csv(home / "stations.csv", index=False)
-    region = REGION.format(boundary=",".join(map(str, box))) + "resolution = 500"
-    (home / "region.toml").write_text(region)
-    geocal.run_region(home / "region.toml")
-    maps, archive = home / "maps", home / "maps.private/archive/pm25"
-    parts = {path.parts[-3]: path for path in archive.glob("files/*/*/*.parquet")}
-
-    def add(hour: pd.Timestamp) -> None:
-        shutil.copytree(maps / "hours" / stamp(START), maps / "hours" / stamp(hour))
-        for source, part in parts.items():
-            (day := archive / f"feeds/{source}/{hour:%F}").mkdir(parents=True, exist_ok=True)
-            shutil.copy(part, day / f"{stamp(hour)}.parquet")
-
-    def seconds(work, *arguments, **keywords) -> float:
-        began = time.process_time()
-        work(*arguments, **keywords)
-        return time.process_time() - began
-
-    def megabytes(*folders: Path) -> float:
-        return sum(p.stat().st_size for f in folders for p in f.rglob("*") if p.is_file()) / 1e6
-
-    for number in range(1, days * 24):
-        add(START + number * HOUR)
-    www, state, other = home / "www", home / "state", home / "other/maps"
-    sync_site(maps, www, state=state)
-    add(START + days * 24 * HOUR)
-    hourly = seconds(sync_site, maps, www, state=state)
-    restore = seconds(restore_site, other, www, state=state)
-    print(
-        f"{days} days, {megabytes(www):,.0f} MB: one more hour {hourly:.1f} s; restore "
-        f"{restore:.1f} s and {megabytes(other.parent):,.0f} MB unpacked"
+    folder = site(Size(hours=24 * days))
+    restore_site(home / "maps", folder / "www", state=folder / "state")
+    shown, restored = (
+        sum(file.stat().st_size for file in place.rglob("*") if file.is_file()) / 1e6
+        for place in (folder / "www", home)
     )
+    print(f"{days} days: a site of {shown:,.0f} MB, and {restored:,.0f} MB restored")
 
 
 if __name__ == "__main__":
@@ -101,5 +67,7 @@ if __name__ == "__main__":
     parser.add_argument("days", nargs="*", type=int, default=[14, 90])
     given = parser.parse_args()
     for days in given.days if given.what == "sync" else [0]:
-        with tempfile.TemporaryDirectory() as scratch:
-            sync(Path(scratch), days) if days else schedule(Path(scratch))
+        with tempfile.TemporaryDirectory() as folder:
+            tempfile.tempdir = folder
+            sync(scratch(), days) if days else schedule(scratch())
+        tempfile.tempdir = None

@@ -1,9 +1,7 @@
-"""How often the intervals of means hold at hidden stations, and what a year's report costs.
+"""How often the intervals of means hold at hidden stations: the table in docs/aggregates.md.
 
-    python benchmarks/reports.py                     both parts; about six minutes of CPU
-    python benchmarks/reports.py intervals           the table in docs/aggregates.md
-    python benchmarks/reports.py intervals krakow    only these networks
-    python benchmarks/reports.py year                the table in docs/report.md
+    python benchmarks/intervals.py           every network; a few minutes
+    python benchmarks/intervals.py krakow    only these
 
 GEOCAL_DATA names the folder that holds data/networks. The stations inside each boundary are dealt
 by id into five folds. geocal maps the days without one fold, and its daily and period intervals are
@@ -11,25 +9,18 @@ read at the hidden stations, which had no part in the maps or in the intervals.
 """
 
 import argparse
-import json
 import logging
 import os
-import resource
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import geopandas
-import numpy as np
 import pandas as pd
 import shapely
-from speed import cost
 
 import geocal
 from geocal import aggregate
-from geocal.publish import OutputFolder
 from geocal.readings import read_boundary
-from geocal.times import HOUR, iso, stamp
 
 
 class Case(NamedTuple):
@@ -93,57 +84,15 @@ def intervals(scratch, networks):
     print(table.unstack(sort=False).swaplevel(axis=1).sort_index(axis=1).round(2).to_string())
 
 
-def repeated(day, out, days):
-    """A folder in which one mapped day recurs. Its files are links, so they take no room."""
-    starts, folder = day.hours(), OutputFolder(out)
-    for start in starts:
-        summary = json.loads((day.hour(start) / "summary.json").read_bytes())
-        for hour in (start + 24 * HOUR * later for later in range(days)):
-            folder.hour(hour).mkdir(parents=True)
-            for file in day.hour(start).iterdir():
-                copy = folder.hour(hour) / file.name.replace(stamp(start), stamp(hour))
-                if file.name == "summary.json":
-                    times = {"start": iso(hour), "end": iso(hour + HOUR)}
-                    copy.write_text(json.dumps(summary | times, indent=1))
-                else:
-                    copy.hardlink_to(file)
-    return out
-
-
-def year(scratch, _):
-    network = geocal.simulate(start="2024-12-31T16:00Z")
-    settings = {"boundary": network.boundary, "timezone": "Asia/Taipei", "simulated": True}
-    geocal.run_hours(
-        network.sensors, network.stations, scratch / "day", products=PRODUCTS, **settings
-    )
-    # About as many districts as Taiwan has townships.
-    corners = np.mgrid[119.9:122.1:0.1, 21.8:25.4:0.1].reshape(2, -1)
-    shapes = shapely.intersection(shapely.box(*corners, *(corners + 0.1)), network.boundary)
-    districts = geopandas.GeoDataFrame(geometry=shapes[shapely.area(shapes) > 0], crs=4326)
-    districts.assign(name=districts.index, people=60_000).to_file(scratch / "districts.gpkg")
-    flags = "--districts", scratch / "districts.gpkg", "--population", "people"
-    print(f"Simulated Taiwan: 3,000 sensors, 76 stations, 2 km cells, {len(districts)} districts")
-    for days in 31, 365:
-        out = repeated(OutputFolder(scratch / "day"), scratch / f"{days}-days", days)
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        spent = cost("-m", "geocal", "report", out, *flags)
-        cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-        size = (out / "reports/period.html").stat().st_size / 1e6
-        print(f"{days} days: {cpu:.0f} s of CPU; {spent}; a page of {size:.1f} MB")
-
-
 def main():
-    parts = {"intervals": intervals, "year": year}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("networks", nargs="*", metavar="NETWORK", help=", ".join(CASES))
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    for name in [arguments.part] if arguments.part else parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch), arguments.networks)
+    with tempfile.TemporaryDirectory() as scratch:
+        intervals(Path(scratch), arguments.networks)
 
 
 if __name__ == "__main__":
