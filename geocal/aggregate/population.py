@@ -110,6 +110,7 @@ def _from_raster(
                 column = np.floor((x - maps.transform.c) / maps.transform.a)
                 row = np.floor((y - maps.transform.f) / maps.transform.e)
                 on = (row >= 0) & (row < maps.shape[0]) & (column >= 0) & (column < maps.shape[1])
+                on &= people > 0
                 cell = (row * maps.shape[1] + column)[on].astype(int)
                 cells += np.bincount(cell, people[on], len(cells))
                 if districts and pieces is not None and on.any():
@@ -158,30 +159,43 @@ def _parts(raster: Any, maps: HourlyMaps, dense: bool) -> Iterator[tuple[np.ndar
         values = raster.read(1, window=window, masked=True).astype(float).filled(np.nan)
         values = values * raster.scales[0] + raster.offsets[0]
         # Negative numbers stand for no data in many files that do not declare it.
-        row, column = np.nonzero((values > 0) & np.isfinite(values))
+        people = np.where((values > 0) & np.isfinite(values), values, 0)
+        row, column = np.nonzero(people)
         if not len(row):
             continue
-        people, row, column = values[row, column], row + first, column + left
         if dense:
-            people = people * sides(column, row)[1] / 1e6
-        side_m = np.nan_to_num(sides(column[:1], row[:1])[0][0])
+            people[row, column] *= sides(column + left, row + first)[1] / 1e6
+        side_m = np.nan_to_num(sides(column[:1] + left, row[:1] + first)[0][0])
         across = int(np.clip(np.ceil(PARTS_ACROSS * side_m / maps.transform.a), 1, 1000))
-        (down, along), weights = _interpolation(across)
-        for some in np.array_split(np.arange(len(row)), 1 + len(row) * across**2 // PARTS_AT_ONCE):
-            nodes = column[some, None] + along, row[some, None] + down
-            places = np.array(to_maps.transform(*_moved(raster.transform, *nodes)))
-            x, y = np.where(np.isfinite(places), places, np.nan) @ weights
-            yield x.ravel(), y.ravel(), np.repeat(people[some] / across**2, across**2)
+        yield from _cut(people, across, raster.window_transform(window), to_maps)
+
+
+def _cut(
+    people: np.ndarray, across: int, transform: Affine, to_maps: Transformer
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Cut cells `across` ways. Projecting is slow, so it is done at nine nodes of each block."""
+    side = math.ceil(PARTS_ACROSS / across)
+    padded = np.pad(people / across**2, [(0, -length % side) for length in people.shape])
+    blocks = padded.reshape(len(padded) // side, side, -1, side).swapaxes(1, 2)
+    inhabited = np.argwhere(blocks.any(axis=(2, 3)))
+    (down, along), weights = _interpolation(side * across)
+    for some in np.array_split(inhabited, 1 + len(inhabited) * weights.shape[1] // PARTS_AT_ONCE):
+        row, column = some.T
+        nodes = side * (column[:, None] + along), side * (row[:, None] + down)
+        places = np.array(to_maps.transform(*_moved(transform, *nodes)))
+        x, y = np.where(np.isfinite(places), places, np.nan) @ weights
+        parts = blocks[row, column].repeat(across, axis=1).repeat(across, axis=2)
+        yield x.ravel(), y.ravel(), parts.ravel()
 
 
 def _interpolation(across: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to nine nodes in a unit square, and the weights that lead from them to its parts' middles.
+    """Nine nodes in a unit square, and the weights that lead from them to its parts' middles.
 
-    Projecting is slow, and a parabola follows it to within a metre across a cell of 100 km.
+    A parabola follows a projection to a few metres across 100 km.
     """
     middles = (np.arange(across) + 0.5) / across
-    nodes = np.linspace(middles[0], middles[-1], count := min(across, 3))
-    weights = np.linalg.solve(np.vander(nodes).T, np.vander(middles, count).T)
+    nodes = np.linspace(middles[0], middles[-1], 3)
+    weights = np.linalg.solve(np.vander(nodes).T, np.vander(middles, 3).T)
     return np.reshape(np.meshgrid(nodes, nodes, indexing="ij"), (2, -1)), np.kron(weights, weights)
 
 
