@@ -11,9 +11,7 @@ hour and a provisional map.
 
 import argparse
 import json
-import os
-import subprocess
-import sys
+import shutil
 import tempfile
 import threading
 import time
@@ -26,6 +24,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import shapely
+from cost import cost
 from pyarrow.csv import CSVWriter
 
 import geocal
@@ -38,7 +37,7 @@ CYCLE_HOURS = 100
 # With `poll_minutes = 1`, a feed is due again after this long.
 DUE_AFTER_S = 11
 REGION = """
-boundary = {box}
+boundary = "boundary.geojson"
 out = "maps"
 [[sensors]]
 name = "sensors"
@@ -51,13 +50,6 @@ feed = "lass_epa"
 url = "{url}"
 poll_minutes = 1
 """
-# Started fresh, so that the peak is the command's own and not inherited from this process.
-MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.executable, sys.argv[1:], os.environ), 0)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-sys.exit(status != 0)
-"""
 
 
 class Files(SimpleHTTPRequestHandler):
@@ -66,13 +58,7 @@ class Files(SimpleHTTPRequestHandler):
 
 
 def run(home, *words):
-    """What `geocal run` says that it mapped, with its processor time and peak memory."""
-    line = [sys.executable, "-S", "-c", MEASURE, sys.executable, "-m", "geocal", "run", *words]
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    done = subprocess.run(line, cwd=home, env=one_thread, stdout=subprocess.PIPE, check=True)
-    said, *_, measured = done.stdout.decode().splitlines()
-    seconds, peak = map(float, measured.split())
-    return f"{said.partition(' (')[0]} in {seconds:.1f} s of CPU and {peak / 1e6:.0f} MB"
+    return cost("-m", "geocal", "run", "region.toml", *words, home=home)
 
 
 def at(table, times):
@@ -106,30 +92,46 @@ def serving(home):
         server.shutdown()
 
 
-def measure(network, days, home, url, step="5min"):
-    # The stations' last hour is held back for the hourly run.
-    new = pd.Timestamp.now("UTC").floor("h") - HOUR
-    start = new - days * 24 * HOUR
-    polls = pd.date_range(start, new + HOUR, freq=step, inclusive="left")
+def last_hour():
+    return pd.Timestamp.now("UTC").floor("h") - HOUR
+
+
+def backfill(network, days, home, url, step="5min"):
+    """Fill the feeds' archive. The stations' last hour is held back for the hourly run."""
+    new = last_hour()
+    polls = pd.date_range(new - days * 24 * HOUR, new + HOUR, freq=step, inclusive="left")
     save(home / "sensors.csv", network.sensors, polls, noise=0.05)
     save(home / "stations.csv", network.stations, polls.floor("h").unique()[:-1], noise=0)
     rows = len(polls) * network.sensors.id.nunique()
     size = f"{rows:,} rows, {(home / 'sensors.csv').stat().st_size / 1e6:,.0f} MB"
+    (home / "boundary.geojson").write_text(shapely.to_geojson(network.boundary))
+    (home / "region.toml").write_text(REGION.format(url=url))
     files = "--sensors", "sensors.csv", "--stations", "stations.csv"
-    (home / "region.toml").write_text(REGION.format(box=list(network.boundary.bounds), url=url))
-    yield f"backfill of {size}: {run(home, 'region.toml', *files, '--products', 'raster')}"
-
+    found = run(home, *files, "--products", "raster")
     archive = home / "maps.private/archive/pm25"
     (archive / "files").rename(archive / "feeds")
-    # The first pass redoes the last week with the default products, and is not the one measured.
-    for hour in new - HOUR, new:
-        time.sleep(DUE_AFTER_S)
+    return f"backfill of {size}: {found}"
+
+
+def hourly(network, home, url, repeats=1):
+    """Runs that each poll both feeds, and map one new hour and a provisional one."""
+
+    def poll(hour):
         now = pd.Timestamp.now("UTC")
         serve(home / "data/last-all-airbox.json", network.sensors, now, now, "s_d0")
         serve(home / "data/last-all-epa.json", network.stations, hour, hour + HOUR, "pm2_5")
-        cost = run(home, "region.toml")
-    assert (home / "maps/now/summary.json").exists()
-    yield f"hourly run: {cost}"
+        time.sleep(DUE_AFTER_S)
+
+    # The first pass redoes the last week with the default products, and is not the one measured.
+    poll((new := last_hour()) - HOUR)
+    run(home)
+    poll(new)
+    copies = [shutil.copytree(home, f"{home}-{number}") for number in range(1, repeats)]
+    for folder in *copies, home:
+        found = run(folder)
+        assert found.output.startswith("Mapped 1 hour"), found.output
+        assert Path(folder, "maps/now/summary.json").exists()
+        yield found
 
 
 def main():
@@ -140,8 +142,8 @@ def main():
     network = geocal.simulate(SENSORS, STATIONS, CYCLE_HOURS, boundary=shapely.box(*BOX))
     for days in parser.parse_args().days:
         with tempfile.TemporaryDirectory() as home, serving(home) as url:
-            for line in measure(network, days, Path(home), url):
-                print(f"{days} days, {line}", flush=True)
+            print(f"{days} days, {backfill(network, days, Path(home), url)}", flush=True)
+            print(f"{days} days, hourly run: {min(hourly(network, Path(home), url))}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,63 +1,59 @@
 """Time and memory of geocal, beside the hand-written pipeline in `by_hand.py`.
 
-    python benchmarks/speed.py                  every part; about ten minutes
+    python benchmarks/speed.py                  every part; about fifteen minutes
     python benchmarks/speed.py hour backfill    only these
 
 GEOCAL_DATA names the folder that holds data/networks. gdal_grid must be on PATH. Both sides
 run on one thread. geocal uses its default method and products, held-out scoring included.
+Two parts also time version 0.1, which they take from the clone's history.
 """
 
 import argparse
+import compileall
 import os
+import shutil
 import subprocess
-import sys
 import tempfile
 import time
 import timeit
 from pathlib import Path
-from typing import NamedTuple
 
 import archive
 import by_hand
 import pandas as pd
 import shapely
+from cost import cost
 from threadpoolctl import threadpool_limits
 
 import geocal
 from geocal.neighbours import positions
 
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+EARLIER_COMMIT = "bd214e3"
 TAIWAN_HOUR = "2020-09-25T00:00:00Z"
+LAST_HOURS = pd.date_range("2025-01-18T00:00Z", periods=4, freq="h")
 CONTINENT = shapely.box(-118, 29, -78, 49.5)
 COUNTRY = shapely.box(0, 44, 14, 53)
-# Started fresh, so that the peak is the command's own and not inherited from this process.
-MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.executable, sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-sys.exit(status != 0)
-"""
 
 
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-
-    def __str__(self):
-        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
-
-
-def cost(*words):
-    line = [sys.executable, "-S", "-c", MEASURE, sys.executable, *map(str, words)]
-    started = time.perf_counter()
-    done = subprocess.run(line, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True)
-    return Cost(time.perf_counter() - started, int(done.stdout.split()[-1]) / 1e6)
-
-
-def ours(files, *flags, repeats=1, out=None):
+def ours(files, *flags, repeats=1, out=None, home=None):
     named = zip(("--sensors", "--stations", "--boundary"), files, strict=True)
     words = ["-m", "geocal", "run", *(word for pair in named for word in pair), *flags]
-    return min(cost(*words, "--out", out or scratch() / "maps") for _ in range(repeats))
+    return min(cost(*words, "--out", out or scratch() / "maps", home=home) for _ in range(repeats))
+
+
+def earlier():
+    """A folder in which `python -m geocal` is the earlier version."""
+    home, clone = scratch(), Path(__file__).parents[1]
+    subprocess.run(
+        ["git", "archive", "-o", home / "old.tar", EARLIER_COMMIT], cwd=clone, check=True
+    )
+    shutil.unpack_archive(home / "old.tar", home)
+    compileall.compile_dir(home / "geocal", quiet=1)
+    return home
+
+
+def compared(a, b, other="by hand"):
+    return f"{a}; {other} {b}; {b.seconds / a.seconds:.1f}×"
 
 
 def theirs(files, repeats=1):
@@ -96,7 +92,7 @@ def taiwan_hour():
 def hour():
     files = saved(*taiwan_hour())
     a, b = ours(files, repeats=3), theirs(files, repeats=3)
-    yield f"One real Taiwan hour, whole process: {a}; by hand {b}; {b.seconds / a.seconds:.1f}×"
+    yield f"One real Taiwan hour, whole process: {compared(a, b)}"
 
 
 def backfill():
@@ -109,29 +105,36 @@ def backfill():
 def hourly(files, *flags):
     """A run whose last hour is new, after the runs of the hours before it."""
     out = scratch() / "maps"
-    times = pd.date_range("2025-01-18T00:00Z", periods=4, freq="h")
-    cold, *warm = (ours(files, "--hour", time.isoformat(), *flags, out=out) for time in times)
+    cold, *warm = (ours(files, "--hour", time.isoformat(), *flags, out=out) for time in LAST_HOURS)
     return cold, min(warm)
 
 
 def job():
     (cold, a), b = hourly(simulated(hours=76)), theirs(simulated(hours=1), repeats=3)
-    yield f"The hourly job, from 76 hours of CSV: {a}; by hand {b}; {b.seconds / a.seconds:.1f}×"
+    yield f"The hourly job, from 76 hours of CSV: {compared(a, b)}"
     yield f"The same with nothing kept from earlier runs: {cold}"
 
 
 def live():
     network, home = geocal.simulate(hours=archive.CYCLE_HOURS), scratch()
     with archive.serving(home) as url:
-        *_, said = archive.measure(network, 4, home, url, "1h")
-    yield f"From feeds on loopback, {said}"
+        archive.backfill(network, 4, home, url, "1h")
+        a = min(archive.hourly(network, home, url, repeats=3))
+    b = theirs(simulated(hours=1), repeats=3)
+    yield f"From feeds on loopback, with a provisional map too: {compared(a, b)}"
 
 
 def stations():
+    flags, times = ("--resolution", 8000), []
     for count in 1000, 10_000:
         files = simulated(stations=count, hours=76, boundary=COUNTRY)
-        cold, warm = hourly(files, "--resolution", 8000)
+        cold, warm = hourly(files, *flags)
+        times.append(warm.seconds)
+        if count == 1000:
+            old = ours(files, "--hour", LAST_HOURS[-1].isoformat(), *flags, home=earlier())
+            warm = compared(warm, old, EARLIER_COMMIT)
         yield f"The hourly job with {count:,} stations: {warm}; with nothing kept, {cold}"
+    yield f"Ten times the stations: {times[1] / times[0]:.1f}× the time"
 
 
 def grids():
@@ -169,7 +172,7 @@ def continent():
     files = simulated(sensors=30_000, stations=1200, hours=1, boundary=CONTINENT)
     cells = len(geocal.Grid(geocal.Area.within(CONTINENT)).centres)
     a, b = ours(files), theirs(files)
-    yield f"Simulated continent, {cells:,} cells: {a}; by hand {b}; {b.seconds / a.seconds:.1f}×"
+    yield f"Simulated continent, {cells:,} cells: {compared(a, b)}"
 
 
 def scaling():
@@ -184,11 +187,12 @@ def scaling():
 
 
 def krakow():
-    files = real("krakow")
-    for workers in 1, 2:
-        out = scratch() / "maps"
-        found = ours(files, "--workers", workers, out=out)
-        yield f"Kraków, {len(list(out.glob('hours/*'))):,} hours, {workers} worker(s): {found}"
+    files, out = real("krakow"), scratch() / "maps"
+    a, b = ours(files, out=out), ours(files, home=earlier())
+    hours = len(list(out.glob("hours/*")))
+    size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / hours
+    yield f"Kraków, {hours} hours of {size / 1e3:.0f} kB: {compared(a, b, EARLIER_COMMIT)}"
+    yield f"With two workers: {ours(files, '--workers', 2)}"
 
 
 PARTS = {
@@ -214,6 +218,8 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    # As an installer does. Otherwise a process that may not write bytecode compiles on each run.
+    compileall.compile_dir(Path(geocal.__file__).parent, quiet=1)
     for name in parser.parse_args().parts or PARTS:
         with tempfile.TemporaryDirectory() as tempfile.tempdir:
             for line in PARTS[name]():
