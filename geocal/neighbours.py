@@ -46,6 +46,8 @@ def tree_of(points: np.ndarray) -> KDTree:
 
 def squared_distances(targets: np.ndarray, points: np.ndarray) -> np.ndarray:
     """From every target to every point, as one matrix product. [m²]"""
+    if len(targets) * len(points) < 500:  # too few to repay the setting up
+        return np.square(targets[:, None] - points, dtype=float).sum(axis=2)
     origin = points[:1].sum(axis=0)
     a, b = targets - origin, points - origin
     left = np.column_stack([a, (a * a).sum(axis=1), np.ones(len(a))])
@@ -71,6 +73,8 @@ def chunks(rows: int, columns: int, most_elements: int = 50_000) -> Iterator[sli
 
 def compact_groups(points: np.ndarray, most: int) -> list[np.ndarray]:
     """Indices of the points, halved along the longer side until no group exceeds `most`."""
+    if len(points) <= most:
+        return [np.arange(len(points))]
     all_x, all_y = np.ascontiguousarray(points.T[:2])
     groups, waiting = [], [np.arange(len(points))]
     while waiting:

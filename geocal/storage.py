@@ -143,8 +143,11 @@ def to_json(content: Any) -> str:
     return pydantic_core.to_json(content, indent=1, inf_nan_mode="null").decode() + "\n"
 
 
-def read_record(path: Path) -> dict[str, Any]:
-    """One of geocal's own JSON files; empty if it is absent or blank. A newer format is refused."""
+def read_record(path: Path, replaceable: bool = False) -> dict[str, Any]:
+    """One of geocal's own JSON files; empty if it is absent or blank. A newer format is refused.
+
+    So is a damaged file, unless it is `replaceable`.
+    """
     try:
         if not (content := path.read_bytes().strip(b"\0")):
             return {}
@@ -152,7 +155,9 @@ def read_record(path: Path) -> dict[str, Any]:
         written_as = int(record["format"])
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError) as error:
+        if replaceable and isinstance(error, json.JSONDecodeError | UnicodeError):
+            return {}
         raise InputError(f"{path} is damaged or is not geocal's. Move it away.") from None
     if written_as > FORMAT:
         raise InputError(

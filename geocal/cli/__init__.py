@@ -77,6 +77,9 @@ def main() -> None:
     # Searching the libraries' objects for garbage, as they load and again at exit, would take
     # a fifth of an hourly run.
     gc.set_threshold(100_000)
+    # httpx would load its own command line and any async library, for a tenth of a live run.
+    for optional in "httpx._main", "trio":
+        sys.modules.setdefault(optional, None)  # type: ignore[arg-type]
     try:
         app(prog_name="geocal")
     except (GeocalError, OSError) as error:

@@ -23,15 +23,25 @@ def decay(ages: ArrayLike, half_life_hours: float) -> np.ndarray:
 
 def align(keys: np.ndarray, hours: Sequence[InstrumentValues]) -> Mapping[str, np.ndarray]:
     """Each name's values shaped (hours, keys), with NaN where an instrument did not report."""
-    reported = [hour.keys for hour in hours]
-    columns = pc.index_in(np.concatenate(reported), pa.array(keys)).fill_null(len(keys)).to_numpy()
-    rows = np.arange(len(hours)).repeat(list(map(len, reported)))
-    # The last column takes other instruments, and the last value stands for no report.
-    places = np.full((len(hours), len(keys) + 1), len(rows))
-    places[rows, columns] = np.arange(len(rows))
-    missing = np.full((len(hours[0].names), 1), np.nan, dtype=np.float32)
-    values = np.concatenate([*(hour.values for hour in hours), missing], axis=1)
-    return dict(zip(hours[0].names, values.take(places[:, :-1], axis=1), strict=True))
+    reported, names = [hour.keys for hour in hours], hours[0].names
+    columns, size = _find(np.concatenate(reported), keys), len(hours) * len(keys)
+    starts = (len(keys) * np.arange(len(hours))).repeat(list(map(len, reported)))
+    # A last place takes the values of other instruments.
+    places = np.where(columns < 0, size, starts + columns)
+    aligned = np.full((len(names), size + 1), np.nan, dtype=np.float32)
+    for row, values in zip(aligned, np.concatenate([h.values for h in hours], axis=1), strict=True):
+        row[places] = values
+    return dict(zip(names, aligned[:, :-1].reshape(len(names), len(hours), len(keys)), strict=True))
+
+
+def _find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The place of each among the keys, or -1."""
+    # A hash table does not repay its making for a town's keys.
+    if not 0 < len(keys) < 100:
+        return pc.index_in(wanted, pa.array(keys)).fill_null(-1).to_numpy()
+    order = keys.argsort(kind="stable")
+    places = order.take(keys[order].searchsorted(wanted), mode="clip")
+    return np.where(keys[places] == wanted, places, -1)
 
 
 def latest(values: np.ndarray, among: np.ndarray) -> np.ndarray:

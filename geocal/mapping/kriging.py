@@ -41,22 +41,23 @@ class CovarianceModels:
 
     def log_likelihoods(self, xy: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """The restricted log-likelihood of each, shaped (ranges, nuggets)."""
-        total = np.zeros((len(self.ranges_m), len(self.nuggets)))
+        ranges, nuggets = np.array(self.ranges_m), np.array(self.nuggets)
+        total = np.zeros((len(ranges), len(nuggets)))
         for patch in compact_groups(xy, PATCH_STATIONS):
-            count, distance = len(patch), np.sqrt(squared_distances(xy[patch], xy[patch]))
-            decay = np.exp(-distance / np.reshape(self.ranges_m, (-1, 1, 1, 1)))
+            count, places, own = len(patch), xy[patch], residual[patch]
+            decay = np.exp(np.sqrt(squared_distances(places, places)) / -ranges[:, None, None])
             # Bordering each covariance with (1, residual) lets one factorisation whiten both.
             bordered = np.zeros((*total.shape, count + 2, count + 2))
-            bordered[..., :count, :count] = decay * (1 - np.reshape(self.nuggets, (-1, 1, 1)))
+            bordered[..., :count, :count] = decay[:, None] * (1 - nuggets[:, None, None])
             bordered[..., count, :count] = 1
-            bordered[..., count + 1, :count] = residual[patch] - residual[patch].mean()
-            diagonal = np.arange(count + 2)
-            bordered[..., diagonal, diagonal] = np.where(diagonal < count, 1, 1e12)
+            bordered[..., count + 1, :count] = own - own.sum() / count
+            bordered.reshape(total.size, -1)[:, :: count + 3] = [1] * count + [1e12] * 2
             factor = np.linalg.cholesky(bordered)
-            ones, white = factor[..., count, :count], factor[..., count + 1, :count]
-            information = (ones**2).sum(axis=-1)
-            misfit = (white**2).sum(axis=-1) - (ones * white).sum(axis=-1) ** 2 / information
-            total -= np.log(factor[..., diagonal[:-2], diagonal[:-2]]).sum(axis=-1)
+            white = factor[..., count:, :count]
+            products = white @ white.mT
+            information = products[..., 0, 0]
+            misfit = products[..., 1, 1] - products[..., 0, 1] ** 2 / information
+            total -= np.log(factor.diagonal(0, -2, -1)[..., :count]).sum(axis=-1)
             total -= (np.log(information) + (count - 1) * np.log(misfit + 1e-3)) / 2
         return total
 
@@ -96,7 +97,7 @@ class Kriging:
         inverse = np.linalg.inv((1 - nugget) * correlation + np.diag(nuggets))
         totals = inverse.sum(axis=1)
         self._mean_weights = totals / totals.sum()
-        self.precision = inverse - np.outer(totals, self._mean_weights)
+        self.precision = inverse - totals[:, None] * self._mean_weights
         self.variance = self._variance((correlation**2).sum(axis=1) - 1)
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
@@ -105,7 +106,7 @@ class Kriging:
 
     def leave_one_out(self, values: np.ndarray) -> np.ndarray:
         """Each station's value less what the others predict there. Zero for a lone station."""
-        return self.weigh(values) / np.maximum(np.diag(self.precision), 1e-6)
+        return self.weigh(values) / np.maximum(self.precision.diagonal(), 1e-6)
 
     def predict(
         self, values: np.ndarray, targets: np.ndarray, residual: np.ndarray | None = None

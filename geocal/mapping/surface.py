@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 NODATA = -9999.0
 TILE = 256
+# GDAL would read the CRS back from a finished file, and check the options against a schema.
+_QUICK = {"GDAL_GEOREF_SOURCES": "NONE", "GDAL_VALIDATE_CREATION_OPTIONS": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +109,9 @@ def encode_geotiff(bands: dict[str, Surface], unit: str, tags: dict[str, str]) -
     halvings = math.ceil(math.log2(max(height, width, tile) / tile))
     place = {"crs": _crs(first.crs), "transform": first.transform, "nodata": NODATA}
     layout = {"tiled": True, "blockxsize": tile, "blockysize": tile, "copy_src_overviews": True}
-    # This is what GDAL's COG driver does, without its temporary files. The setting stops GDAL
-    # from reading the CRS back from the finished file, which doubles a small one's cost.
+    # This is what GDAL's COG driver does, without its temporary files.
     with (
-        Env(GDAL_GEOREF_SOURCES="NONE", GDAL_TIFF_OVR_BLOCKSIZE=TILE),
+        Env(GDAL_TIFF_OVR_BLOCKSIZE=TILE, **_QUICK),
         rasterio.open(
             "", "w+", "MEM", width, height, len(bands), dtype="float32", **place
         ) as raster,

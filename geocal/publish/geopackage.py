@@ -7,7 +7,9 @@ over twice as long, and its pages, tables and triggers make the file three times
 import errno
 import sqlite3
 import struct
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -27,15 +29,13 @@ WGS84_WKT = (
 POINT_PREFIX = struct.pack("<2sBBi", b"GP", 0, 1, WGS84) + struct.pack("<BI", 1, 1)
 COLUMN_TYPES = {"boolean": "BOOLEAN", "integer": "INTEGER", "floating": "REAL"}
 COLUMN_TYPES |= {"string": "TEXT", "empty": "TEXT"}
+# In one statement, in any build of SQLite.
+MOST_VARIABLES = 999
 MARKERS = {"sensors": "circle", "stations": "square"}
 METADATA_EXTENSION = "http://www.geopackage.org/spec120/#extension_metadata"
 _WHEN = "DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now'))"
-# Each table and index takes at least one page. An unfinished file is thrown away, so it needs
-# no journal and need not wait for the disk. The last table is QGIS's; the standard fixes the rest.
+# Each table and index takes at least one page. The last is QGIS's; the standard fixes the rest.
 SCHEMA = f"""
-PRAGMA journal_mode = OFF;
-PRAGMA synchronous = OFF;
-BEGIN;
 PRAGMA application_id = {int.from_bytes(b"GPKG")};
 PRAGMA user_version = 10200;
 CREATE TABLE gpkg_spatial_ref_sys (
@@ -74,6 +74,8 @@ CREATE TABLE layer_styles (
  f_geometry_column TEXT, styleName TEXT, styleQML TEXT, styleSLD TEXT, useAsDefault BOOLEAN,
  description TEXT, owner TEXT, ui TEXT, update_time DATETIME);
 """
+# By page size. Copying one is much quicker than making its tables again.
+_empty_files: dict[int, bytes] = {}
 
 
 def write_geopackage(path: Path, tables: dict[str, Points], summary: StoredSummary) -> None:
@@ -81,19 +83,36 @@ def write_geopackage(path: Path, tables: dict[str, Points], summary: StoredSumma
     # Without the time of writing in it, the same hour always gives the same bytes.
     when = summary["end"].replace("Z", ".000Z")
     scale = scale_of(summary)
+    # Small pages keep a town's file small, and large ones are quicker to fill.
+    _write_empty(path, 512 if tables["sensors"].size < 500 else 8192)
+    with _writing(path) as file:
+        file.execute("BEGIN")
+        metadata = 1, "dataset", "http://gdal.org", "text/xml", _gdal_metadata(summary)
+        _insert(file, "gpkg_metadata", *metadata)
+        for name, table in tables.items():
+            _add_points(file, name, table, when)
+            _insert(file, "gpkg_metadata_reference", "table", name, None, None, when, 1, None)
+            qml = point_style(scale, summary["unit"], summary["pollutant"], MARKERS[name])
+            style = "", "", name, "geom", name, qml, "", True, "", "", None, when
+            _insert(file, "layer_styles", None, *style)
+
+
+def _write_empty(path: Path, page_size: int) -> None:
+    if page_size in _empty_files:
+        path.write_bytes(_empty_files[page_size])
+        return
+    with _writing(path) as file:
+        file.executescript(f"PRAGMA page_size = {page_size}; BEGIN; {SCHEMA}")
+    _empty_files[page_size] = path.read_bytes()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path, isolation_level=None)) as file:
-            # Small pages keep a town's file small, and large ones are quicker to fill.
-            file.execute(f"PRAGMA page_size = {512 if tables['sensors'].size < 500 else 8192}")
-            file.executescript(SCHEMA)
-            metadata = 1, "dataset", "http://gdal.org", "text/xml", _gdal_metadata(summary)
-            _insert(file, "gpkg_metadata", *metadata)
-            for name, table in tables.items():
-                _add_points(file, name, table, when)
-                _insert(file, "gpkg_metadata_reference", "table", name, None, None, when, 1, None)
-                qml = point_style(scale, summary["unit"], summary["pollutant"], MARKERS[name])
-                style = "", "", name, "geom", name, qml, "", True, "", "", None, when
-                _insert(file, "layer_styles", None, *style)
+            # An unfinished file is thrown away, so it needs no journal and no wait for the disk.
+            file.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            yield file
             file.commit()
     except sqlite3.OperationalError as error:
         code = errno.ENOSPC if error.sqlite_errorcode == sqlite3.SQLITE_FULL else errno.EIO
@@ -118,10 +137,13 @@ def _add_points(file: sqlite3.Connection, name: str, table: Points, when: str) -
         fields.append('"{}" {}'.format(str(label).replace('"', '""'), kind))
         columns.append(cells)
     file.execute(f"CREATE TABLE {name} ({', '.join(fields)})")
-    slots = ", ?" * (1 + len(columns))
-    file.executemany(
-        f"INSERT INTO {name} VALUES (NULL{slots})", zip(geometries, *columns, strict=True)
-    )
+    slots, cells = f"(NULL{', ?' * (1 + len(columns))})", [*map(iter, (geometries, *columns))]
+    # Much of the cost is for each statement, so a large table goes in many rows at a time.
+    batch = 1 if table.size < 500 else max(1, MOST_VARIABLES // len(cells))
+    for size, count in (batch, table.size // batch), (1, table.size % batch):
+        if count:
+            rows = islice(zip(*cells * size, strict=True), count)
+            file.executemany(f"INSERT INTO {name} VALUES {', '.join([slots] * size)}", rows)
 
 
 def _stored(column: np.ndarray) -> tuple[str, list[object]]:

@@ -1,6 +1,5 @@
 """Read published hours back, under the names that an `HourResult` uses."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, cast
@@ -75,12 +74,7 @@ def summary_in(path: Path) -> StoredSummary:
 
 def summary_if_any(path: Path) -> StoredSummary | None:
     """For a folder that can be written anew: None if its summary is missing or damaged."""
-    file = path / "summary.json"
-    try:
-        json.loads(file.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return None
-    return cast(StoredSummary, read_record(file))
+    return cast(StoredSummary, read_record(path / "summary.json", replaceable=True)) or None
 
 
 def newest_summary(

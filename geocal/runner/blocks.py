@@ -61,6 +61,7 @@ class Block:
     method: Method
     writer: Writer
     lease: Path
+    cache: StatisticsCache
     newest: pd.Timestamp | None = None
 
     def digest(self, hour: pd.Timestamp, provisional: bool = False) -> str:
@@ -77,8 +78,7 @@ class Block:
 
 def map_block(block: Block, provisional: bool = False) -> Iterator[Done]:
     """Map and write each hour. One that goes wrong is reported and does not stop the others."""
-    folder = block.writer.folder.private / "cache/statistics" / block.dataset.pollutant.name
-    cache, window = StatisticsCache(folder, block.grid, block.method), None
+    cache, window = block.cache, None
     # Threads change the order of sums, and so the last digits. One thread is the same everywhere.
     with threadpool_limits(1):
         for hour in block.hours:

@@ -20,6 +20,7 @@ from geocal.publish.writer import Writer
 from geocal.runner.blocks import Block, Done, map_block
 from geocal.runner.job import DAY, Job
 from geocal.runner.outcome import GapLog, Outcome
+from geocal.runner.statistics import StatisticsCache
 from geocal.runner.workers import map_hours
 from geocal.sources.dataset import Dataset
 from geocal.sources.snapshots import hour_of
@@ -50,7 +51,8 @@ def publish_hours(
     writer = Writer.prepare(folder, region, grid, dataset.provenance, job.clock.check_and_poll)
     dataset = dataset.under(writer.policy.restrict(dataset.provenance))
     (lease := scratch / uuid4().hex).mkdir()
-    block = Block([], dataset, grid, job.inputs.method, writer, lease)
+    method, kept = job.inputs.method, folder.private / "cache/statistics" / dataset.pollutant.name
+    block = Block([], dataset, grid, method, writer, lease, StatisticsCache(kept, grid, method))
 
     stations, mappable = held["stations"], dataset.mappable_hours()
     patience = now - (1 + region.operation.wait_hours) * HOUR

@@ -61,9 +61,9 @@ class StatisticsCache:
             if digest in self.hours:
                 continue
             with suppress(OSError, pickle.UnpicklingError):
-                content = memoryview(path.read_bytes())
-                if content[:4] == zlib.crc32(content[4:]).to_bytes(4):
-                    self.hours[digest] = hour = _Unpickler(io.BytesIO(content[4:])).load()
+                file = io.BytesIO(content := path.read_bytes())
+                if file.read(4) == zlib.crc32(memoryview(content)[4:]).to_bytes(4):
+                    self.hours[digest] = hour = _Unpickler(file).load()
                     self._fits_stored[digest] = len(hour.fits)
 
     def save(self, window: Window) -> None:
@@ -78,6 +78,7 @@ class StatisticsCache:
             if isinstance(hour, HourStatistics) and self._fits_stored.get(digest) != len(hour.fits):
                 content = pickle.dumps(hour, 5)
                 write_bytes(path, zlib.crc32(content).to_bytes(4) + content)
+                self._fits_stored[digest] = len(hour.fits)
         current = {path.name.partition("-")[0]: path for path in paths.values()}
         oldest = stamp(window.start - len(paths) * HOUR - SPARE)
         for path in held:

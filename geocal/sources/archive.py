@@ -179,7 +179,11 @@ class Archive:
 def parquet_bytes(table: pa.Table, footer: str) -> bytes:
     """A Parquet file whose footer holds `footer` and a checksum of the rows."""
     file = io.BytesIO()
-    with pq.ParquetWriter(file, table.schema, compression="zstd", write_statistics=False) as writer:
+    # Zstandard is slow to start, and saves nothing on a few rows.
+    compression = "zstd" if len(table) > 200 else "snappy"
+    with pq.ParquetWriter(
+        file, table.schema, compression=compression, use_dictionary=False, write_statistics=False
+    ) as writer:
         writer.write_table(table)
         checksum = _checksum(file.getvalue(), footer.encode(), table.schema, len(table))
         writer.add_key_value_metadata({FOOTER_KEY: footer, CHECKSUM_KEY: checksum})

@@ -17,6 +17,7 @@ from geocal.mapping.grid import Grid
 from geocal.mapping.hour import CARRY_OVER_HOURS
 from geocal.mapping.method import Method
 from geocal.mapping.methods import method_for
+from geocal.mapping.points import concatenate
 from geocal.pollutants import POLLUTANTS, Pollutant
 from geocal.provenance import ROLES, Role
 from geocal.readings import (
@@ -238,9 +239,9 @@ def warn_of_shift(dataset: Dataset) -> None:
         return
     for hour in (hour for hour in shared if hour < shared[0] + SAMPLE_HOURS * HOUR):
         sample.append(dataset.readings(hour))
-        if (rows := rows + len(sample[-1].sensors)) > SAMPLE_ROWS:
+        if (rows := rows + sample[-1].points("sensors").size) > SAMPLE_ROWS:
             break
-    tables = (pd.concat([getattr(h, role) for h in sample], ignore_index=True) for role in ROLES)
+    tables = (concatenate(*(h.points(role) for h in sample)).to_frame() for role in ROLES)
     if warning := shift_warning(*tables):
         log.warning("%s", warning)
 

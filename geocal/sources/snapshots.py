@@ -5,8 +5,10 @@ snapshot is therefore filed twice: its readings under the hours in which they we
 whole reply under the last hour that had ended, to stand in if that hour was never polled.
 """
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from geocal.flags import Flag
 from geocal.sources.archive import KEY_COLUMNS, Manifest, PartitionKey, typed
@@ -67,7 +69,8 @@ def hour_rows(
     )
     reporting = snapshot.loc[snapshot["time"] >= hour, "id"]
     if watched and inside["id"].nunique() * THIN_POLL_RATIO >= reporting.nunique():
-        silent = snapshot[(snapshot["time"] < hour) & ~snapshot["id"].isin(inside["id"])]
+        heard = pc.is_in(pa.array(snapshot["id"]), pa.array(inside["id"]))
+        silent = snapshot[(snapshot["time"] < hour) & ~np.asarray(heard)]
         stale = silent.assign(time=hour, flag=Flag.STALE.value)
         rows, made_at = pd.concat([inside, stale], ignore_index=True), None
     else:

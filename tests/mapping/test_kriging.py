@@ -7,6 +7,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
 from geocal.mapping.intervals import ErrorQuantile
 from geocal.mapping.kriging import Covariance, CovarianceModels, Kriging
+from geocal.neighbours import squared_distances
 
 
 def drawn(count, range_m, nugget, seed=0, side_m=200_000):
@@ -54,3 +55,10 @@ def test_the_half_width_covers_nine_errors_in_ten_and_a_little_more():
     random = np.random.default_rng(0)
     width = ErrorQuantile().half_width(random.standard_t(4, 3000), 0.5, stations=70)
     assert 0.89 < np.mean(abs(random.standard_t(4, 20_000)) < width) < 0.93
+
+
+@pytest.mark.parametrize("count", [1, 5, 22, 23, 200])
+def test_squared_distances_equal_scipys(count):
+    targets, points = np.random.default_rng(count).uniform(5e6, 5.3e6, (2, count, 3))
+    expected = cdist(targets, points, "sqeuclidean")
+    np.testing.assert_allclose(squared_distances(targets, points), expected, atol=1e-3)

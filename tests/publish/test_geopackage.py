@@ -1,5 +1,6 @@
 import errno
 import shutil
+import sqlite3
 from pathlib import Path
 
 import geopandas
@@ -64,6 +65,14 @@ def test_every_kind_of_column_reads_back_in_gdal(tmp_path):
     assert points[2] is None and geopandas.read_file(path, layer="stations").empty
 
 
+@pytest.mark.parametrize("rows", [499, 500, 830, 1234])
+def test_every_row_of_a_large_table_is_kept_in_order(tmp_path, rows):
+    table = TABLE.loc[[0] * rows].assign(count=range(rows), lat=np.linspace(0, 80, rows))
+    found = geopandas.read_file(write(tmp_path / "points.gpkg", table), layer="sensors")
+    assert found["count"].tolist() == list(range(rows))
+    np.testing.assert_array_equal(found.geometry.y, table["lat"])
+
+
 def test_gdal_can_add_to_it(tmp_path):
     path = write(tmp_path / "points.gpkg")
     points = geopandas.read_file(path, layer="sensors")
@@ -78,8 +87,12 @@ def test_a_towns_file_is_small(tmp_path):
 
 def test_a_full_disk_is_called_that(tmp_path, monkeypatch):
     # SQLite's own limit on a file's pages gives the same error as a full disk.
-    limited = geopackage.SCHEMA.replace("BEGIN;", "PRAGMA max_page_count = 60; BEGIN;")
-    monkeypatch.setattr(geopackage, "SCHEMA", limited)
+    def limited(*args, connect=sqlite3.connect, **kwargs):
+        file = connect(*args, **kwargs)
+        file.execute("PRAGMA max_page_count = 30")
+        return file
+
+    monkeypatch.setattr(sqlite3, "connect", limited)
     with pytest.raises(OSError, match=r"points\.gpkg") as failure:
         write(tmp_path / "points.gpkg", TABLE.loc[[0] * 5000])
     assert failure.value.errno == errno.ENOSPC

@@ -19,7 +19,7 @@ import numpy as np
 
 from geocal.mapping.decay import InstrumentValues
 from geocal.mapping.estimator import Estimator
-from geocal.mapping.fusion.regression import LocalSlopes, SlopePriors
+from geocal.mapping.fusion.regression import GlsFit, LocalSlopes, SlopePriors
 from geocal.mapping.fusion.statistics import FitStatistics, Memory
 from geocal.mapping.intervals import NORMAL_QUANTILE, ErrorQuantile, Transform
 from geocal.mapping.kriging import CovarianceModels
@@ -104,35 +104,22 @@ class DriftKriging(Estimator):
         transform: Transform,
     ) -> Self:
         """`earlier` is by age."""
-        self.transform_ = transform
-        self.stations_, self.past_ = stations, self.memory.recall(earlier, stations["key"])
-        past, usual = self.past_, self.transform_.usual_error
-        y, x = stations["root"], stations["drift"][:, 0]
-
-        relevance = self._relevance(stations["spacing_m"]) + 1e-12
-        self.scale_ = float(relevance @ y / (relevance @ x))
-        drift = self.scale_ * stations["drift"]
-        prior = self.priors.expect(past.normal_equations, drift.shape[1])
-        log_likelihoods = self.covariances.log_likelihoods(stations.position, y - drift @ prior)
-        covariance = self.covariances.average(log_likelihoods + past.log_likelihoods)
-        nuggets = (
-            covariance.nugget * past.noisiness + self.local_site_nugget * stations["local_site"]
-        )
-        self.kriging_ = kriging_of(stations.position, covariance, nuggets)
-
-        gls = self.priors.fit(drift, y, self.kriging_.weigh, prior, usual)
-        self.slopes_, trend = self.scale_ * gls.slopes, drift @ gls.slopes
-        self.residual_ = y - trend
+        gls, trend = self._regress(stations, earlier, transform)
+        y, x, past = stations["root"], stations["drift"][:, 0], self.past_
+        self.slopes_, self.residual_ = self.scale_ * gls.slopes, y - trend
         self.intercept_ = float(self.residual_.mean())
-        self.local_slopes_ = LocalSlopes(stations.xy, trend, y, gls.variance, self.priors)
         change = y - past.value - self.scale_ * (x - past.pool)
         self.kriged_ = np.array([y - self._noise_in(change, np.sqrt(gls.variance)), trend, x])
-        unshrunk = self.kriging_.leave_one_out(y - self.scale_ * x)
+        unshrunk, usual = self.kriging_.leave_one_out(y - self.scale_ * x), transform.usual_error
         self.sensor_noise_ = np.sqrt((unshrunk @ unshrunk + 2 * usual**2) / (len(y) + 2))
-
-        self.statistics_ = self._cross_validate(y, trend, log_likelihoods, gls.normal_equations)
         self._weigh_models(y.mean())
+        self.usual_width_ = self._usual_width()
         return self
+
+    def summarise(self, stations: Points, transform: Transform) -> FitStatistics:
+        """What a fit with no memory leaves for later hours."""
+        self._regress(stations, {}, transform)
+        return self.statistics_
 
     def slope_factor(self, xy: np.ndarray) -> np.ndarray:
         """The average's slope at some places, as a factor on the global slopes."""
@@ -160,6 +147,32 @@ class DriftKriging(Estimator):
             root += weights.raw * self._relevance(targets["spacing_m"] / 2) * (raw - kriged)
         return root, self._width(variance, spread, targets)
 
+    def _regress(
+        self, stations: Points, earlier: Mapping[int, FitStatistics], transform: Transform
+    ) -> tuple[GlsFit, np.ndarray]:
+        """Fit the covariance and the slopes. Gives those, and the trend at the stations."""
+        self.transform_ = transform
+        self.stations_, self.past_ = stations, self.memory.recall(earlier, stations["key"])
+        past, usual = self.past_, self.transform_.usual_error
+        y, x = stations["root"], stations["drift"][:, 0]
+
+        relevance = self._relevance(stations["spacing_m"]) + 1e-12
+        self.scale_ = float(relevance @ y / (relevance @ x))
+        drift = self.scale_ * stations["drift"]
+        prior = self.priors.expect(past.normal_equations, drift.shape[1])
+        log_likelihoods = self.covariances.log_likelihoods(stations.position, y - drift @ prior)
+        covariance = self.covariances.average(log_likelihoods + past.log_likelihoods)
+        nuggets = (
+            covariance.nugget * past.noisiness + self.local_site_nugget * stations["local_site"]
+        )
+        self.kriging_ = kriging_of(stations.position, covariance, nuggets)
+
+        gls = self.priors.fit(drift, y, self.kriging_.weigh, prior, usual)
+        trend = drift @ gls.slopes
+        self.local_slopes_ = LocalSlopes(stations.xy, trend, y, gls.variance, self.priors)
+        self.statistics_ = self._cross_validate(y, trend, log_likelihoods, gls.normal_equations)
+        return gls, trend
+
     def _cross_validate(
         self, y: np.ndarray, trend: np.ndarray, log_likelihoods: np.ndarray, equations: np.ndarray
     ) -> FitStatistics:
@@ -174,13 +187,12 @@ class DriftKriging(Estimator):
         else:
             residual, innovation = self.kriging_.leave_one_out(np.array([y, trend]))
             spatial = residual - self.local_slopes_.leave_one_out(self.bandwidths_m) * innovation
-            errors = np.vstack([y - x, residual, residual - innovation, spatial])
+            errors = np.concatenate([[y - x, residual, residual - innovation], spatial])
             # The floor keeps models that are all but perfect from being told apart by chance.
             floor = (self.transform_.usual_error / 10) ** 2
-            squared = (errors**2).mean(axis=1) + floor
-            relative = (residual - innovation) ** 2 / (
-                np.mean((residual - innovation) ** 2) + floor
-            )
+            squares = errors**2
+            squared = squares.sum(axis=1) / len(y) + floor
+            relative = squares[2] / squared[2]
         return FitStatistics(
             log_likelihoods,
             equations,
@@ -227,15 +239,14 @@ class DriftKriging(Estimator):
         prior = self.prior_weights
         prior = prior._replace(raw=prior.raw * worth / self.record_worth_hours)
         log_odds = worth * count / 2 * np.log(record.min() / record)
-        odds = ModelWeights(*np.array(prior) * np.exp(np.maximum(log_odds, -200)))
+        raw, alone, global_, spatial = (prior * np.exp(np.maximum(log_odds, -200))).tolist()
         if self.bandwidth_m_ is None:
-            odds = odds._replace(global_=odds.global_ + odds.spatial, spatial=0)
-        raw = (
-            odds.raw / sum(odds) / (1 + (2 * np.log(self.scale_) / np.log(self.raw_tolerance)) ** 8)
-        )
-        weights = np.array([raw, *(1 - raw) * np.array(odds[1:]) / sum(odds[1:])])
-        weights[weights < 1e-4] = 0
-        self.weights_ = ModelWeights(*(weights / weights.sum()).tolist())
+            global_, spatial = global_ + spatial, 0
+        rest, out = alone + global_ + spatial, np.log(self.scale_) / np.log(self.raw_tolerance)
+        raw = float(raw / (raw + rest) / (1 + (2 * out) ** 8))
+        weights = raw, *((1 - raw) * odds / rest for odds in (alone, global_, spatial))
+        kept = [0.0 if weight < 1e-4 else weight for weight in weights]
+        self.weights_ = ModelWeights(*(weight / sum(kept) for weight in kept))
 
     def _width(self, variance: np.ndarray, spread: np.ndarray, at: Points) -> np.ndarray:
         """Half the interval: more far from instruments, and where those nearby disagree."""
@@ -244,7 +255,7 @@ class DriftKriging(Estimator):
         # The spread of a few stations is mostly chance.
         stations = shares.stations * spread * max(count - 2, 0) / (count + 3)
         disagreement = shares.sensors * self.scale_**2 * at["spread"] + stations
-        record = self._usual_width() * self._error_scale(variance, at)
+        record = self.usual_width_ * self._error_scale(variance, at)
         return np.sqrt(shares.record * record**2 + NORMAL_QUANTILE**2 * disagreement)
 
     def _usual_width(self) -> float:
@@ -278,8 +289,8 @@ class DriftKriging(Estimator):
         the noise is real, such as fog on the sensors.
         """
         change = np.where(np.isnan(change), 0, change)
-        parts = change - change.mean(), change.mean()
-        own, common = (part / (1 + (part / (3 * noise)) ** 2) for part in parts)
+        mean = change.sum() / len(change)
+        own, common = (part / (1 + (part / (3 * noise)) ** 2) for part in (change - mean, mean))
         return self.own_smoothing * own + self.common_smoothing * common / np.sqrt(len(change))
 
     def _relevance(self, spacing_m: np.ndarray) -> np.ndarray:

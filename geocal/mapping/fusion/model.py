@@ -6,17 +6,18 @@ statistics of its window. None of those depends on another, so nothing reaches p
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from geocal.flags import Flag
 from geocal.mapping.decay import align
+from geocal.mapping.folds import Fold
 from geocal.mapping.fusion.drift import DriftKriging
 from geocal.mapping.fusion.peaks import LocalPeaks
 from geocal.mapping.fusion.pooling import Pool
-from geocal.mapping.fusion.statistics import FitStatistics, HourStatistics, Remembered
+from geocal.mapping.fusion.statistics import HourStatistics, Remembered
 from geocal.mapping.fusion.trend import Trend, TrendModel
 from geocal.mapping.idw import Softening
 from geocal.mapping.intervals import NORMAL_QUANTILE, Transform
@@ -156,13 +157,17 @@ class SensorFusion(Method):
         self.stations_ = stations = self._check(self.pool_.at(self._station_columns(stations)))
         if not (regional := stations.usable & ~stations["local"]).any():
             raise StationsRejected(stations)
-        hours = zip(history.ages, history.statistics, strict=True)
-        earlier = {age: self._fit_alone(hour, history) for age, hour in hours if age}
+        key = history.sensor_type, history.hidden
+        earlier = {
+            age: hour.fits.get(key) or hour.fits.setdefault(key, self._fit_alone(hour, *key))
+            for age, hour in zip(history.ages, history.statistics, strict=True)
+            if age
+        }
         fitted, evidence = stations.rows(regional), evidence + self._evidence(stations, regional)
         past = {age: hour.evidence for age, hour in earlier.items()}
         self.trend_ = self.trend.fit(layer_names(stations), evidence, past)
         fits = {age: hour.statistics for age, hour in earlier.items() if hour.statistics}
-        self.kriging_ = self._krige(fitted, self.trend_, fits)
+        self.kriging_ = self._kriging().fit(self._rooted(fitted, self.trend_), fits, self.transform)
         self.peaks_ = self._find_peaks(stations)
         return self
 
@@ -186,7 +191,7 @@ class SensorFusion(Method):
         return later
 
     def count_conflicts(self) -> int:
-        return self.peaks.count_notable(self.peaks_, self.transform)
+        return self.peaks.count_notable(self.peaks_, self.transform) if self.peaks_.size else 0
 
     def reaches_everywhere(self) -> bool:
         return self.trend.reaches(self.trend_)
@@ -305,8 +310,10 @@ class SensorFusion(Method):
         return self.trend.evidence(_places(table).rows(rows), level)
 
     def _find_peaks(self, stations: Points) -> Points:
-        sensors = self.sensors_.rows(self.sensors_["local"])
-        stations = stations.rows(stations["local"] | (stations["flag"] == Flag.OUTLIER.value))
+        apart = stations["local"] | (stations["flag"] == Flag.OUTLIER.value)
+        if not (apart.any() or self.sensors_["local"].any()):
+            return Points()
+        sensors, stations = self.sensors_.rows(self.sensors_["local"]), stations.rows(apart)
         seen, read = (self.transform.root(table["value"]) for table in (sensors, stations))
         return concatenate(
             self.peaks.of(sensors, self.kriging_.scale_ * seen, self.peaks.sensor_radius_m),
@@ -335,27 +342,26 @@ class SensorFusion(Method):
         pools = pools if "typical" in pools else pools.assign(typical=self._typical(pools))
         return self.station_check.screen(pools, self.transform)
 
-    def _krige(
-        self, stations: Points, trend: Trend, earlier: dict[int, FitStatistics]
-    ) -> DriftKriging:
-        root = self.transform.root(stations["value"]) / trend.factor(self.trend.terms(stations))
-        bandwidths = (self.bandwidth_m,) if self.bandwidth_m else self.kriging.bandwidths_m
-        levelled = self._levelled(stations, trend).assign(root=root)
-        return replace(self.kriging, bandwidths_m=bandwidths).fit(levelled, earlier, self.transform)
+    def _kriging(self) -> DriftKriging:
+        kriging = copy(self.kriging)
+        kriging.bandwidths_m = (self.bandwidth_m,) if self.bandwidth_m else kriging.bandwidths_m
+        return kriging
 
-    def _fit_alone(self, hour: HourStatistics, history: History) -> Remembered:
-        """Without the hidden stations."""
-        key = history.sensor_type, history.hidden
-        if key not in hour.fits:
-            pools, statistics, evidence = hour.pools.get(history.sensor_type), None, hour.evidence
-            if pools and (shown := pools.rows(~history.hidden.hides(pools["key"]))).size:
-                shown = self._check(shown)
-                if (regional := shown.usable & ~shown["local"]).any():
-                    evidence = evidence + self._evidence(shown, regional)
-                    trend = self.trend.fit(layer_names(shown), evidence, {})
-                    statistics = self._krige(shown.rows(regional), trend, {}).statistics_
-            hour.fits[key] = Remembered(statistics, evidence)
-        return hour.fits[key]
+    def _rooted(self, stations: Points, trend: Trend) -> Points:
+        """The stations' `root` and their pools, with the trend taken out of both."""
+        root = self.transform.root(stations["value"]) / trend.factor(self.trend.terms(stations))
+        return self._levelled(stations, trend).assign(root=root)
+
+    def _fit_alone(self, hour: HourStatistics, sensor_type: str, hidden: Fold) -> Remembered:
+        pools = hour.pools.get(sensor_type)
+        if pools and (shown := pools.rows(~hidden.hides(pools["key"]))).size:
+            shown = self._check(shown)
+            if (regional := shown.usable & ~shown["local"]).any():
+                evidence = hour.evidence + self._evidence(shown, regional)
+                trend = self.trend.fit(layer_names(shown), evidence, {})
+                fitted = self._rooted(shown.rows(regional), trend)
+                return Remembered(self._kriging().summarise(fitted, self.transform), evidence)
+        return Remembered(None, hour.evidence)
 
 
 def _regional(sensors: Points) -> Points:

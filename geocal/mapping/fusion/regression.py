@@ -55,7 +55,7 @@ class SlopePriors:
         """What to expect of this hour's slopes, given earlier hours' summed normal equations."""
         first = np.arange(terms) == 0
         sd = np.where(first, self.slope_sd, self.covariate_sd)
-        return _ridge(np.broadcast_to(normal_equations, (terms, terms + 1)), self.slope * first, sd)
+        return _ridge(normal_equations + np.zeros((terms, terms + 1)), self.slope * first, sd)
 
     def fit(
         self,
@@ -68,16 +68,15 @@ class SlopePriors:
         """Generalised least squares, pulled toward `prior`. `weigh` multiplies by the precision."""
         residual = y - drift @ prior
         variance = float(max(weigh(residual) @ residual, 0) + usual**2) / (len(y) + 1)
-        equations = weigh(drift.T) @ np.column_stack([drift, y]) / variance
+        equations = weigh(drift.T) @ np.concatenate([drift, y[:, None]], axis=1) / variance
         return GlsFit(
             _ridge(equations, prior, np.full(len(prior), self.hourly_sd)), equations, variance
         )
 
 
 def _ridge(equations: np.ndarray, toward: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    slopes = np.linalg.solve(
-        equations[:, :-1] + np.diag(1 / sd**2), equations[:, -1] + toward / sd**2
-    )
+    precision = np.eye(len(sd)) / sd**2
+    slopes = np.linalg.solve(equations[:, :-1] + precision, equations[:, -1] + precision @ toward)
     # More particles never mean cleaner air.
     return slopes * (slopes[0] > 0)
 
@@ -91,10 +90,10 @@ class LocalSlopes:
     def __init__(
         self, xy: np.ndarray, x: np.ndarray, y: np.ndarray, variance: float, priors: SlopePriors
     ) -> None:
-        x, residual = x - x.mean(), y - x - np.mean(y - x)
+        x, residual = (each - each.sum() / len(x) for each in (x, y - x))
         self._xy, self._ridge = xy, variance / priors.local_sd**2
         self._largest = priors.largest_local
-        self._moments = np.column_stack([np.ones(len(x)), x, x * x, residual, x * residual])
+        self._moments = np.array([x**0, x, x * x, residual, x * residual]).T
         if len(xy) > WHOLE_STATIONS:
             groups = compact_groups(xy, GROUP_STATIONS)
             order, sizes = np.concatenate(groups), list(map(len, groups))
@@ -141,4 +140,4 @@ class LocalSlopes:
             sums = ((weights - 0.999 * weights[..., -1:]) @ moments).swapaxes(0, 1)
         weight, x, xx, r, xr = sums.transpose(2, 0, 1)
         factors = 1 + (xr - x * r / weight) / (xx - x * x / weight + self._ridge)
-        return np.clip(factors, 0, self._largest)
+        return np.minimum(np.maximum(factors, 0), self._largest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,12 @@ class FitStatistics:
     errors: np.ndarray
     squared_errors: np.ndarray
     stations: InstrumentValues
+
+    @cached_property
+    def summed(self) -> np.ndarray:
+        """What later hours add up, in one row."""
+        parts = self.log_likelihoods, self.normal_equations, self.squared_errors
+        return np.concatenate(parts, axis=None)
 
 
 class Remembered(NamedTuple):
@@ -125,18 +132,17 @@ class Memory:
         if not earlier:
             return Past(0, 0, 0, 0, np.ones(len(keys)), unknown, unknown, earlier)
         weights = decay(list(earlier), self.half_life_hours)
-        capped = weights * (self.worth_hours / max(weights.sum(), self.worth_hours))
-
-        def total(name: str, weights: np.ndarray) -> np.ndarray:
-            return np.array([getattr(hour, name) for hour in earlier.values()]).T.dot(weights).T
-
+        hours, newest = weights.sum(), next(iter(earlier.values()))
+        total = weights @ np.array([hour.summed for hour in earlier.values()])
+        capped = total * (self.worth_hours / max(hours, self.worth_hours))
+        first, last = newest.log_likelihoods.size, -len(newest.squared_errors)
         stations = align(keys, [hour.stations for hour in earlier.values()])
         errors, prior = stations["error"], self.station_prior_hours
         return Past(
-            hours=float(weights.sum()),
-            log_likelihoods=total("log_likelihoods", capped),
-            normal_equations=total("normal_equations", capped),
-            squared_errors=total("squared_errors", weights),
+            hours=float(hours),
+            log_likelihoods=capped[:first].reshape(newest.log_likelihoods.shape),
+            normal_equations=capped[first:last].reshape(newest.normal_equations.shape),
+            squared_errors=total[last:],
             noisiness=(weights @ np.fmax(errors, 0) + prior)
             / (weights @ np.isfinite(errors) + prior),
             value=stations["value"][0] if 1 in earlier else unknown,
@@ -150,4 +156,4 @@ class Memory:
         weights = decay([0, *past.statistics], np.clip(hours, 1, self.half_life_hours))
         weights = weights[weights > 0.01]
         errors = [hour.errors for hour in (own, *past.statistics.values())[: len(weights)]]
-        return np.hstack(errors), np.repeat(weights, [hour.shape[1] for hour in errors])
+        return np.concatenate(errors, axis=1), weights.repeat([hour.shape[1] for hour in errors])
