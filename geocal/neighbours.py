@@ -13,7 +13,7 @@ from pykdtree.kdtree import KDTree as KDTree
 
 def positions(table: pd.DataFrame | Mapping[str, Any]) -> np.ndarray:
     """A table's `x` and `y`, shaped (n, 2)."""
-    return np.column_stack([table["x"], table["y"]]).astype(float, copy=False)
+    return np.array([table["x"], table["y"]], dtype=float).T.copy()
 
 
 def nearest(

@@ -148,14 +148,19 @@ def map_hour(
         ),
         summary=summary,
         sources=window.sources,
-        digest=inputs_digest(window.digest, window.sources, grid, method),
+        digest=inputs_digest(window.digest, setting_digest(window.sources, grid, method)),
     )
 
 
-def inputs_digest(readings: str, sources: Sequence[Provenance], grid: Grid, method: Method) -> str:
-    """Names all that a map depends on, given the digest of its window."""
-    parts = __version__, readings, [source.entry() for source in sources], grid.digest, method
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+def setting_digest(sources: Sequence[Provenance], grid: Grid, method: Method) -> str:
+    """Names all that a map depends on but its readings."""
+    parts = __version__, [source.entry() for source in sources], grid.digest, method
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def inputs_digest(readings: str, setting: str) -> str:
+    """Names all that a map depends on, given the digests of its readings and of the rest."""
+    return hashlib.sha256(f"{setting}{readings}".encode()).hexdigest()[:32]
 
 
 def _choose_basis(hours: Hours, provisional: bool) -> _Basis:

@@ -32,6 +32,8 @@ def trusted_rh(rh: ArrayLike, xy: np.ndarray | None = None) -> np.ndarray:
     if not known.any():
         return np.full(len(rh), float(TYPICAL_RH))
     doubted = np.flatnonzero(~known | (rh >= PINNED_RH) | (rh < np.max(rh[known]) - STUCK_LOW))
+    if not len(doubted):
+        return rh
     if xy is None or not (placed := known & np.isfinite(xy).all(axis=1)).any():
         around = rh[known][None]
     else:

@@ -80,11 +80,12 @@ def interpolate(
     zero at the last neighbour, so the surface does not jump where the set of neighbours changes.
     """
     field = Field({name: np.empty(len(targets)) for name in layers}, *np.empty((3, len(targets))))
-    stacked = np.column_stack(list(layers.values())).astype(float)
+    stacked = np.array(list(layers.values()), dtype=float).T.copy()
     search = nearest_again if 1000 < len(targets) < 20_000 else nearest
     for rows in chunks(len(targets), neighbours):
         distance, index = search(points, targets[rows], neighbours)
-        field.nearest_m[rows], field.spacing_m[rows] = distance[:, 0], distance[:, :4].mean(axis=1)
+        closest = distance[:, :4].T
+        field.nearest_m[rows], field.spacing_m[rows] = closest[0], sum(closest) / len(closest)
         if softening is None:
             kernel = 1 / np.maximum(distance, TOUCHING_M) ** power
         else:

@@ -1,6 +1,5 @@
 """Each hour's statistics, kept between runs so that a window is not worked out again."""
 
-import hashlib
 import io
 import pickle
 import threading
@@ -13,7 +12,7 @@ from geocal.mapping.calibration import Cache
 from geocal.mapping.fusion.model import SensorFusion
 from geocal.mapping.fusion.statistics import HourStatistics
 from geocal.mapping.grid import Grid
-from geocal.mapping.hour import inputs_digest
+from geocal.mapping.hour import inputs_digest, setting_digest
 from geocal.mapping.method import Method
 from geocal.mapping.window import DeferredHours, Window
 from geocal.storage import write_bytes
@@ -38,7 +37,7 @@ _recent = threading.local()
 
 def recent_cache(window: Window, grid: Grid, method: Method) -> Cache:
     """For calls that write nothing: the last call's cache, if it had the same grid and method."""
-    name = inputs_digest("", window.sources, grid, method)
+    name = setting_digest(window.sources, grid, method)
     # Another class's parameters may not say all that it does.
     if getattr(_recent, "name", None) != name or type(method) is not SensorFusion:
         _recent.name, _recent.hours = name, {}
@@ -89,11 +88,11 @@ class StatisticsCache:
         if not (self.folder and type(self.method) is SensorFusion):
             return {}
         assert isinstance(window.hours, DeferredHours)
-        shared = inputs_digest("", window.sources, self.grid, self.method)
+        setting = setting_digest(window.sources, self.grid, self.method)
         return {
-            digest: self.folder / f"{stamp(window.start - age * HOUR)}-{name[:24]}.statistics"
+            digest: self.folder / f"{hour}-{inputs_digest(digest, setting)}.statistics"
             for age, digest in enumerate(window.hours.digests)
-            for name in [hashlib.sha256(f"{shared}{digest}".encode()).hexdigest()]
+            for hour in [stamp(window.start - age * HOUR)]
         }
 
 

@@ -189,7 +189,8 @@ def _table(table: Points, readings: list[str], start: pd.Timestamp, scale: Scale
 
 def _packed(cells: np.ndarray) -> str:
     """Steps from cell to cell, low bytes before high bytes, deflated: about a byte a cell."""
-    steps = np.diff(cells.ravel(), prepend=np.uint16(0)).astype("<u2")
+    steps = cells.astype("<u2").ravel()
+    steps[1:] -= cells.ravel()[:-1]
     planes = steps.view(np.uint8).reshape(-1, 2).T.tobytes()
     return f'"{b64encode(zlib.compress(planes, 1)).decode()}"'
 
