@@ -1,7 +1,6 @@
 """Nearest-neighbour search, which pairing, screening and interpolation share."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,19 +23,6 @@ def nearest(
     shape = len(targets), min(count, tree.n)
     distance, index = tree.query(np.ascontiguousarray(targets, dtype=float), k=shape[1])
     return distance.reshape(shape), index.reshape(shape).astype(np.intp)
-
-
-def nearest_again(points: KDTree, targets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `nearest`, for searches that recur hour after hour, as a grid's cells' for stations do."""
-    found = _results(points.data.tobytes(), targets.tobytes(), count)
-    if not found:
-        found.append(nearest(points, targets, count))
-    return found[0]
-
-
-@lru_cache(maxsize=16)
-def _results(points: bytes, targets: bytes, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    return []
 
 
 def tree_of(points: np.ndarray) -> KDTree:

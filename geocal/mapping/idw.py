@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocal.neighbours import KDTree, chunks, nearest, nearest_again, tree_of
+from geocal.mapping.cell_neighbours import nearest_again
+from geocal.neighbours import KDTree, chunks, nearest, tree_of
 
 # A target on top of a point takes that point's value, without dividing by zero.
 TOUCHING_M = 1e-3
@@ -81,9 +82,14 @@ def interpolate(
     """
     field = Field({name: np.empty(len(targets)) for name in layers}, *np.empty((3, len(targets))))
     stacked = np.array(list(layers.values()), dtype=float).T.copy()
-    search = nearest_again if 1000 < len(targets) < 20_000 else nearest
+    # Fewer targets are no grid, and the neighbours of more would take too much memory.
+    whole = 1000 < len(targets) < 600_000 / neighbours
+    found = nearest_again(points, targets, neighbours) if whole else None
     for rows in chunks(len(targets), neighbours):
-        distance, index = search(points, targets[rows], neighbours)
+        if found:
+            distance, index = found[0][rows], found[1][rows]
+        else:
+            distance, index = nearest(points, targets[rows], neighbours)
         closest = distance[:, :4].T
         field.nearest_m[rows], field.spacing_m[rows] = closest[0], sum(closest) / len(closest)
         if softening is None:
