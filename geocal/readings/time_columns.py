@@ -123,7 +123,7 @@ def long_periods(
     table: pd.DataFrame, columns: list[str], times: pd.DataFrame, options: FileOptions
 ) -> pd.Series:
     """For the rows whose value covers more than an hour, how long in words. Others have none."""
-    found = pd.Series(dtype="str").reindex(table.index)
+    found = pd.Series(None, table.index, dtype="str")
     for header in best_named(table.columns, "duration")[:1]:
         cells = as_text(table[[header]].iloc[:, 0])
         found = cells.where(cells.isin([text for text in cells.unique() if long_period_in(text)]))
