@@ -34,11 +34,11 @@ def squared_distances(targets: np.ndarray, points: np.ndarray) -> np.ndarray:
     """From every target to every point, as one matrix product. [m²]"""
     if len(targets) * len(points) < 500:  # too few to repay the setting up
         return np.square(targets[:, None] - points, dtype=float).sum(axis=2)
-    origin = points[:1].sum(axis=0)
-    a, b = targets - origin, points - origin
-    left = np.column_stack([a, (a * a).sum(axis=1), np.ones(len(a))])
-    right = np.column_stack([-2 * b, np.ones(len(b)), (b * b).sum(axis=1)])
-    squared = left @ right.T
+    origin = points[:1].sum(axis=0)[:, None]
+    a, b = (np.subtract(each.T, origin, order="C", dtype=float) for each in (targets, points))
+    left = np.concatenate([a, [(a * a).sum(axis=0), np.ones(len(targets))]])
+    right = np.concatenate([-2 * b, [np.ones(len(points)), (b * b).sum(axis=0)]])
+    squared = left.T @ right
     # Rounding can leave a distance of zero a hair below it.
     return np.abs(squared, out=squared)
 

@@ -135,7 +135,7 @@ class Scale:
 
     def category(self, values: ArrayLike) -> np.ndarray:
         """Each value's position in `categories`; -1 for NaN."""
-        return self.shade(values) // SHADES
+        return _classify(values, self.shade_starts[::SHADES])
 
     def colours(self, values: ArrayLike) -> np.ndarray:
         """Each value's shaded colour as RGBA bytes, on a new last axis. NaN is transparent."""
@@ -143,10 +143,7 @@ class Scale:
 
     def shade(self, values: ArrayLike) -> np.ndarray:
         """Each value's row in `palette`; -1, the transparent row, for NaN."""
-        # Compared as the rasters store them: the float32 nearest to 35.4 is a little above it.
-        stored = np.asarray(values, dtype=np.float32)
-        found = np.searchsorted(self.shade_starts[1:].astype(np.float32), stored, side="right")
-        return np.where(np.isnan(stored), -1, found)
+        return _classify(values, self.shade_starts)
 
     @cached_property
     def shade_starts(self) -> np.ndarray:
@@ -224,3 +221,10 @@ def _blend(stops: np.ndarray, along: np.ndarray) -> np.ndarray:
     """Colours at fractional positions among the rows of `stops`."""
     channels = [np.interp(along, np.arange(len(stops)), channel) for channel in stops.T]
     return np.column_stack(channels).round().astype(int)
+
+
+def _classify(values: ArrayLike, starts: np.ndarray) -> np.ndarray:
+    # Compared as the rasters store them: the float32 nearest to 35.4 is a little above it.
+    stored = np.asarray(values, dtype=np.float32)
+    found = np.searchsorted(starts[1:].astype(np.float32), stored, side="right")
+    return np.where(np.isnan(stored), -1, found)

@@ -51,7 +51,7 @@ def on_lattice(
     found = np.empty((len(nodes), targets.size), dtype=np.float32)
     for rows in chunks(targets.size, 4):
         a, b, c, d = (layers.take(number.take(square[rows] + k), axis=0).T for k in corners)
-        right, top = (np.float32(v[rows] % 1) for v in (across, up))
+        right, top = np.float32(across[rows] - column[rows]), np.float32(up[rows] - row[rows])
         low = a + right * (b - a)
         found[:, rows] = low + top * (c + right * (d - c) - low)
     found[:, rough] = list(exact.values())

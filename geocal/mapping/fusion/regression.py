@@ -54,8 +54,10 @@ class SlopePriors:
     def expect(self, normal_equations: np.ndarray | float, terms: int) -> np.ndarray:
         """What to expect of this hour's slopes, given earlier hours' summed normal equations."""
         first = np.arange(terms) == 0
+        if not isinstance(normal_equations, np.ndarray):
+            return self.slope * first
         sd = np.where(first, self.slope_sd, self.covariate_sd)
-        return _ridge(normal_equations + np.zeros((terms, terms + 1)), self.slope * first, sd)
+        return _ridge(normal_equations, self.slope * first, sd)
 
     def fit(
         self,
