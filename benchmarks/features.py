@@ -31,12 +31,12 @@ import rasterio
 import rioxarray
 import shapely
 import xarray
+from cost import cost
 from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 from rasterio.features import geometry_mask, geometry_window
 from rasterio.warp import reproject
 from scipy.spatial import KDTree
-from speed import cost
 from threadpoolctl import threadpool_limits
 
 import geocal
