@@ -8,13 +8,14 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from geocal import __version__
 from geocal.errors import NothingToMap
 from geocal.flags import Flag
-from geocal.mapping.calibration import Cache, Calibration, Hours, blend
+from geocal.mapping.calibration import Cache, Calibration, Fit, Hours, blend
 from geocal.mapping.grid import Grid
 from geocal.mapping.intervals import add_intervals
 from geocal.mapping.layers import BACKGROUND, PREFIX
@@ -63,6 +64,16 @@ class _Basis:
     rejected: Points | None = None
 
 
+class _Applied(NamedTuple):
+    """What a calibration gives for an hour's cells and sensors. Its `fits` all have intervals."""
+
+    estimate: Estimate
+    sensors: Points
+    fits: dict[str, Fit]
+    described: dict[str, CalibrationSummary]
+    conflicts: int
+
+
 def map_hour(
     window: Window,
     grid: Grid,
@@ -81,34 +92,10 @@ def map_hour(
     basis = _choose_basis(hours, provisional)
     calibration, (sensors, stations) = basis.calibration, basis.hour
     age, cells = calibration.age, hours.with_layers(Points.of(grid.centres), 0, grid.resolution_m)
-
-    table = sensors.assign(value=np.full(sensors.size, np.nan), flag=sensors["flag"].copy())
-    anchors = calibration.shown
-    table |= nearest_station(sensors, anchors)
-    groups, fits = sensors.rows_by_type(sensors.usable), dict(calibration.fits)
-    for name in groups.keys() - fits.keys() if method.uses_sensors else ():
-        table["flag"][groups[name]] = Flag.UNCALIBRATED.value
-    estimates, described, conflicts = [], {}, 0
-    for name, rows in (groups | {NO_SENSORS: np.empty(0, dtype=int)}).items():
-        if name not in fits:
-            continue
-        model, held_out = fits[name]
-        if age and len(rows):
-            model = model.carry_over(sensors.rows(rows), age, basis.rejected)
-        estimate = model.predict(cells)
-        if np.isnan(estimate.low).all():
-            estimate, held_out = add_intervals(estimate, held_out, anchors, age, window.pollutant)
-            fits[name] = fits[name]._replace(held_out=held_out)
-        estimates.append(estimate)
-        table.fill(rows, lines := model.sensor_table())
-        if description := model.describe():
-            described[name] = description | {"spatial": coefficient_spread(lines)}
-        conflicts += model.count_conflicts()
-    if not estimates:
-        raise NothingToMap("None of the sensors is of a type that has been calibrated.")
+    blended, table, fits, described, conflicts = _apply(basis, cells, hours)
 
     used = sensors.rows(table.usable if NO_SENSORS not in fits else np.empty(0, dtype=int))
-    main, blended = next(iter(fits.values())).model, blend(estimates)
+    main, anchors = next(iter(fits.values())).model, calibration.shown
     no_background = method.uses_grids and None in window.hours[0].layers.values()
     if no_background or not main.reaches_everywhere():
         blended = _within_reach(blended, cells, [anchors, used], hours.setting("reach_m"))
@@ -184,6 +171,35 @@ def _choose_basis(hours: Hours, provisional: bool) -> _Basis:
                 calibration = hours.calibrate(age, scored=provisional, with_sensors=True)
                 return _Basis(Observations(sensors, stations), calibration, rejected)
     raise gap
+
+
+def _apply(basis: _Basis, cells: Points, hours: Hours) -> _Applied:
+    """Apply each sensor type's fit to its own sensors, and blend their maps."""
+    sensors, age, anchors = basis.hour.sensors, basis.calibration.age, basis.calibration.shown
+    table = sensors.assign(value=np.full(sensors.size, np.nan), flag=sensors["flag"].copy())
+    table |= nearest_station(sensors, anchors)
+    groups, fits = sensors.rows_by_type(sensors.usable), dict(basis.calibration.fits)
+    for name in groups.keys() - fits.keys() if hours.method.uses_sensors else ():
+        table["flag"][groups[name]] = Flag.UNCALIBRATED.value
+    estimates, described, conflicts, pollutant = [], {}, 0, hours.window.pollutant
+    for name, rows in (groups | {NO_SENSORS: np.empty(0, dtype=int)}).items():
+        if name not in fits:
+            continue
+        model, held_out = fits[name]
+        if age and len(rows):
+            model = model.carry_over(sensors.rows(rows), age, basis.rejected)
+        estimate = model.predict(cells)
+        if np.isnan(estimate.low).all():
+            estimate, held_out = add_intervals(estimate, held_out, anchors, age, pollutant)
+            fits[name] = fits[name]._replace(held_out=held_out)
+        estimates.append(estimate)
+        table.fill(rows, lines := model.sensor_table())
+        if description := model.describe():
+            described[name] = description | {"spatial": coefficient_spread(lines)}
+        conflicts += model.count_conflicts()
+    if not estimates:
+        raise NothingToMap("None of the sensors is of a type that has been calibrated.")
+    return _Applied(blend(estimates), table, fits, described, conflicts)
 
 
 def _within_reach(
