@@ -128,6 +128,9 @@ def hourly(network, home, url, repeats=1):
     poll(new)
     copies = [shutil.copytree(home, f"{home}-{number}") for number in range(1, repeats)]
     for folder in *copies, home:
+        # A file that was touched after its summary would be read again, to check it.
+        for summary in Path(folder).glob("maps/hours/*/summary.json"):
+            summary.touch()
         found = run(folder)
         assert found.output.startswith("Mapped 1 hour"), found.output
         assert Path(folder, "maps/now/summary.json").exists()

@@ -1,6 +1,6 @@
 """Time and memory of geocal, beside the hand-written pipeline in `by_hand.py`.
 
-    python benchmarks/speed.py                  every part; about fifteen minutes
+    python benchmarks/speed.py                  every part; about ten minutes
     python benchmarks/speed.py hour backfill    only these
 
 GEOCAL_DATA names the folder that holds data/networks. gdal_grid must be on PATH. Both sides
@@ -119,8 +119,8 @@ def live():
     network, home = geocal.simulate(hours=archive.CYCLE_HOURS), scratch()
     with archive.serving(home) as url:
         archive.backfill(network, 4, home, url, "1h")
-        a = min(archive.hourly(network, home, url, repeats=3))
-    b = theirs(simulated(hours=1), repeats=3)
+        a = min(archive.hourly(network, home, url, repeats=5))
+    b = theirs(simulated(hours=1), repeats=5)
     yield f"From feeds on loopback, with a provisional map too: {compared(a, b)}"
 
 
@@ -189,7 +189,7 @@ def scaling():
 def krakow():
     files, out = real("krakow"), scratch() / "maps"
     a, b = ours(files, out=out), ours(files, home=earlier())
-    hours = len(list(out.glob("hours/*")))
+    hours = len(list(out.glob("hours/*/summary.json")))
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / hours
     yield f"Kraków, {hours} hours of {size / 1e3:.0f} kB: {compared(a, b, EARLIER_COMMIT)}"
     yield f"With two workers: {ours(files, '--workers', 2)}"

@@ -21,8 +21,8 @@ def nearest(
     """Distances to, and indices of, the nearest points; both shaped (targets, count or fewer)."""
     tree = points if isinstance(points, KDTree) else tree_of(points)
     shape = len(targets), min(count, tree.n)
-    distance, index = tree.query(np.ascontiguousarray(targets, dtype=float), k=shape[1])
-    return distance.reshape(shape), index.reshape(shape).astype(np.intp)
+    squared, index = tree.query(np.ascontiguousarray(targets, float), shape[1], sqr_dists=True)
+    return np.sqrt(squared, out=squared).reshape(shape), index.reshape(shape).astype(np.intp)
 
 
 def tree_of(points: np.ndarray) -> KDTree:

@@ -77,6 +77,8 @@ def main() -> None:
     # Searching the libraries' objects for garbage, as they load and again at exit, would take
     # a fifth of an hourly run.
     gc.set_threshold(100_000)
+    # Once glibc has seen so large a block freed, it reuses memory instead of asking for more.
+    bytes(30 << 20)
     # httpx would load its own command line and any async library, for a tenth of a live run.
     for optional in "httpx._main", "trio":
         sys.modules.setdefault(optional, None)  # type: ignore[arg-type]

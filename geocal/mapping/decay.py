@@ -25,9 +25,10 @@ def align(keys: np.ndarray, hours: Sequence[InstrumentValues]) -> Mapping[str, n
     """Each name's values shaped (hours, keys), with NaN where an instrument did not report."""
     reported, names = [hour.keys for hour in hours], hours[0].names
     columns, size = _find(np.concatenate(reported), keys), len(hours) * len(keys)
-    starts = (len(keys) * np.arange(len(hours))).repeat(list(map(len, reported)))
+    places = (len(keys) * np.arange(len(hours))).repeat(list(map(len, reported)))
+    places += columns
     # A last place takes the values of other instruments.
-    places = np.where(columns < 0, size, starts + columns)
+    places[columns < 0] = size
     aligned = np.full((len(names), size + 1), np.nan, dtype=np.float32)
     for row, values in zip(aligned, np.concatenate([h.values for h in hours], axis=1), strict=True):
         row[places] = values

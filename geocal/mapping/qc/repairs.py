@@ -1,6 +1,7 @@
 """Which sensors an operator should visit. Nothing here changes the map."""
 
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -22,7 +23,8 @@ def pack_names(sensors: Points) -> bytes:
     """Ids and sources, cheap to keep until one falls silent. Private devices have no id."""
     sources = sensors.get("source", np.full(sensors.size, None))
     private = (sensors.numbers("hidden") == 1) | (sensors.numbers("indoor") == 1)
-    return json.dumps([np.where(private, "", sensors["id"]).tolist(), sources.tolist()]).encode()
+    names = np.where(private, "", sensors["id"]).tolist(), sources.tolist()
+    return zlib.compress(json.dumps(names).encode(), 1)
 
 
 @dataclass(frozen=True)
@@ -86,12 +88,18 @@ class RepairList:
         hours = [hour for hour in hours if len(hour[0].keys)]
         if len(hours) <= self.silent_hours:
             return []
-        codes, _ = pd.factorize(np.concatenate([trace.keys for trace, _ in hours]))
+        keys = np.concatenate([trace.keys for trace, _ in hours])
+        codes, _ = pd.factorize(keys, size_hint=2 * len(hours[0][0].keys))
         ends = np.cumsum([len(trace.keys) for trace, _ in hours])
         # Codes count up in the order of first appearance, which is the newest.
         newest = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
         counts, silent = np.bincount(codes), list[Attention]()
-        unpacked = cache(lambda age: (flags_in(hours[age][0]), *json.loads(hours[age][1])))
+
+        @cache
+        def unpacked(age: int) -> tuple[Sequence[str], ...]:
+            trace, names = hours[age]
+            return flags_in(trace).tolist(), *json.loads(zlib.decompress(names))
+
         for code in np.flatnonzero((newest >= ends[self.silent_hours - 1]) & (counts >= 3)):
             age = int(np.searchsorted(ends, newest[code], side="right"))
             flag, name, source = (column[newest[code] - ends[age - 1]] for column in unpacked(age))
