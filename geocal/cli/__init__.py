@@ -5,6 +5,7 @@ import gc
 import io
 import logging
 import sys
+import threading
 import unicodedata
 from typing import Annotated
 
@@ -14,6 +15,9 @@ from geocal import __version__
 from geocal.cli import aggregate, check, colocate, demo, init, report, run, serve, sync, validate
 from geocal.cli.keywords import FlagsInErrors, FlagsInLogs
 from geocal.errors import GeocalError
+
+# For so long after its start, a command collects no garbage. [s]
+UNCOLLECTED_S = 2
 
 app = typer.Typer(
     cls=FlagsInErrors,
@@ -63,6 +67,25 @@ def _respell(error: UnicodeError) -> tuple[str, int]:
     return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
+def _start_quickly() -> None:
+    """Spare a short run some work that together would take a quarter of it."""
+
+    def collect_garbage() -> None:
+        gc.freeze()
+        gc.enable()
+
+    # The libraries' objects would be searched for garbage again and again as they load.
+    gc.disable()
+    timer = threading.Timer(UNCOLLECTED_S, collect_garbage)
+    timer.daemon = True
+    timer.start()
+    # Once glibc has seen so large a block freed, it reuses memory instead of asking for more.
+    bytes(30 << 20)
+    # httpx would load its own command line, and any async library that is installed.
+    for optional in "httpx._main", "trio":
+        sys.modules.setdefault(optional, None)  # type: ignore[arg-type]
+
+
 def main() -> None:
     """Run a command as a process of its own."""
     # On Windows, output that is redirected is in the system's code page.
@@ -74,14 +97,7 @@ def main() -> None:
     handler.setFormatter(FlagsInLogs("%(levelname)s: %(message)s"))
     # Only geocal's own logger: HTTP libraries log addresses, which can hold keys.
     logging.getLogger("geocal").addHandler(handler)
-    # Searching the libraries' objects for garbage, as they load and again at exit, would take
-    # a fifth of an hourly run.
-    gc.set_threshold(100_000)
-    # Once glibc has seen so large a block freed, it reuses memory instead of asking for more.
-    bytes(30 << 20)
-    # httpx would load its own command line and any async library, for a tenth of a live run.
-    for optional in "httpx._main", "trio":
-        sys.modules.setdefault(optional, None)  # type: ignore[arg-type]
+    _start_quickly()
     try:
         app(prog_name="geocal")
     except (GeocalError, OSError) as error:
@@ -91,4 +107,4 @@ def main() -> None:
         typer.echo("Error: out of memory. Try a shorter period or a coarser grid.", err=True)
         sys.exit(1)
     finally:
-        gc.freeze()
+        gc.freeze()  # or every object would be searched for garbage at exit

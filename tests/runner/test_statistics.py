@@ -1,5 +1,6 @@
 """What is kept between runs changes only the speed."""
 
+import gc
 import pickle
 import shutil
 import zlib
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import geocal
+from geocal.mapping.points import Points
 from geocal.times import HOUR
 from tests.towns import BOX, START, town
 
@@ -81,3 +83,15 @@ def test_a_rolling_export_maps_only_its_new_hour(tmp_path):
     assert (outcome.mapped, len(outcome.unchanged)) == ([LAST], 3)
     whole = run(tables, tmp_path / "cold", LAST, **settings)
     assert (tmp_path / "warm/latest/pm25.tif").read_bytes() == whole[0]
+
+
+def test_a_backfill_frees_each_hour_without_the_garbage_collector(tmp_path):
+    gc.collect()
+    gc.disable()
+    try:
+        geocal.run_hours(*town(hours=4), tmp_path / "maps", boundary=BOX)
+        held = sum(type(each) is Points for each in gc.get_objects())
+        gc.collect()
+        assert sum(type(each) is Points for each in gc.get_objects()) == held
+    finally:
+        gc.enable()

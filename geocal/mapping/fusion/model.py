@@ -365,7 +365,8 @@ class SensorFusion(Method):
 
 
 def _regional(sensors: Points) -> Points:
-    return sensors.rows(~sensors["local"]) if sensors["local"].any() else sensors
+    # Never the table itself: it keeps its pool, and the cycle would keep both in memory.
+    return sensors.rows(~sensors["local"]) if sensors["local"].any() else sensors.assign()
 
 
 def _places(table: Points) -> Points:

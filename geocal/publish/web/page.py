@@ -190,12 +190,19 @@ def _packed(markup: str, script: str, words: str, settings: str) -> str:
 
 def _needed(said: dict[str, str], kind: Kind) -> dict[str, str]:
     """Without the phrases that only the other kind of page can say."""
-    text = _script(kind) + _markup("body", kind)
+    named = _named_in(kind)
     return {
         key: phrase
         for key, phrase in said.items()
-        if not key.islower() or f'"{key}"' in text or f"`{key.partition('_')[0]}_$" in text
+        if not key.islower() or key in named or f"{key.partition('_')[0]}_$" in named
     }
+
+
+@cache
+def _named_in(kind: Kind) -> set[str]:
+    """The words that a page quotes, and the starts of those that it puts together."""
+    text = _script(kind) + _markup("body", kind)
+    return {*re.findall(r'"(\w+)(?=")', text), *re.findall(r"`(\w+\$)", text)}
 
 
 def _credit(settings: MapSettings) -> str:
