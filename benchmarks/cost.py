@@ -28,6 +28,8 @@ class Cost(NamedTuple):
 def cost(*words, home=None):
     """Run `python` with some words, in the folder `home`."""
     line = [sys.executable, "-S", "-c", MEASURE, sys.executable, *map(str, words)]
+    # Otherwise the process may wait for what was written to prepare it.
+    os.sync()
     started = time.perf_counter()
     done = subprocess.check_output(line, cwd=home, env=os.environ | ONE_THREAD, encoding="utf-8")
     output, _, peak = done.rstrip().rpartition("\n")
