@@ -126,10 +126,14 @@ def _cells(column: pd.Series | np.ndarray) -> pa.Array:
     if column.dtype.kind in "biuf":
         return _whole(pa.array(column, from_pandas=True))
     if column.dtype.kind == "M":
-        times = _whole(pa.array(column))
+        # Writing a time is slow, and most of a table's are the same few.
+        coded = _whole(pa.array(column)).dictionary_encode()
+        times = coded.dictionary
         text = times.view(pa.timestamp(times.type.unit)).cast(pa.string())
         ending = r"\1T\2Z" if times.type.tz or isinstance(column, np.ndarray) else r"\1T\2"
-        return pc.replace_substring_regex(text, r"^(\S+) (\S+?)(?:\.0+)?$", ending)
+        return pc.replace_substring_regex(text, r"^(\S+) (\S+?)(?:\.0+)?$", ending).take(
+            coded.indices
+        )
     text = _text(column)
     content, starts = _content(text)
     if not _OPENS_FORMULA[np.frombuffer(content + b"\0", np.uint8)[starts]].any():

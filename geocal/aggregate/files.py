@@ -25,7 +25,6 @@ from geocal.publish.ownership import site_around
 from geocal.settings import FileOptions
 from geocal.spreadsheet import csv_writer, write_csv
 from geocal.storage import FORMAT, read_record, replacing, to_json, write_text
-from geocal.times import iso
 
 TABLE_NAMES: dict[Step, str] = {"hour": "hourly", "day": "daily", "period": "period"}
 
@@ -172,10 +171,6 @@ def _write_sensors(maps: HourlyMaps, done: Aggregates) -> None:
             csv_writer(series) as append,
         ):
             for piece in sensor_series(maps, private):
-                # A day has few distinct times, and writing one is slow.
-                for end in "start", "end":
-                    row, times = piece[end].factorize()
-                    piece[end] = pd.array([*map(iso, times)], "str").take(row)
                 append(piece)
             write_csv(instrument_table(maps, private), lines)
         return targets

@@ -23,6 +23,8 @@ from geocal.settings import MethodSettings
 
 # Each hour's statistics, for one grid and one method. It changes only the speed.
 Cache: TypeAlias = dict[Hashable, Any]
+# It also holds the last calibration, which a provisional map usually applies.
+LAST = "calibration"
 
 
 class Fit(NamedTuple):
@@ -78,7 +80,7 @@ class Hours:
     ) -> None:
         self.window, self.area, self.method, self.scored = window, area, method, scored
         self._cache = {} if cache is None else cache
-        for old in self._cache.keys() - set(window.keys):
+        for old in self._cache.keys() - {LAST, *window.keys}:
             del self._cache[old]
         self._observed: dict[int, Observations] = {}
         self._screened: dict[int, tuple[Observations, History]] = {}
@@ -104,7 +106,7 @@ class Hours:
         """An hour with the method's flags, and its history."""
         if age not in self._screened:
             hour = self.observe(age)
-            keys = self.window.keys[age : age + self.method.window_hours + 1]
+            keys = self._keys(age)
             # Oldest first, which is the order that readers are quick in.
             for lag, key in reversed(list(enumerate(keys))):
                 if key not in self._cache:
@@ -117,6 +119,18 @@ class Hours:
 
     def calibrate(self, age: int, scored: bool = True, with_sensors: bool = False) -> Calibration:
         """Fit an hour. Unless it must be `with_sensors`, some methods can do without."""
+        basis = self._keys(age), scored and self.scored
+        made_from, last = self._cache.get(LAST, (None, None))
+        if age and made_from == basis and NO_SENSORS not in last.fits:
+            return replace(last, age=age)
+        self._cache[LAST] = basis, (found := self._calibrate(age, scored, with_sensors))
+        return found
+
+    def _keys(self, age: int) -> tuple[Hashable, ...]:
+        """Of an hour and its history."""
+        return tuple(self.window.keys[age : age + self.method.window_hours + 1])
+
+    def _calibrate(self, age: int, scored: bool, with_sensors: bool) -> Calibration:
         method = self.method
         needs_sensors = method.uses_sensors and (with_sensors or not method.fills_gaps)
         # Asked first, so that a gap does not pay for its history.

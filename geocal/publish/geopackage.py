@@ -149,9 +149,9 @@ def _add_points(file: sqlite3.Connection, name: str, table: Points, when: str) -
 def _stored(column: np.ndarray) -> tuple[str, list[object]]:
     """A column's type and its cells. SQLite stores NaN as NULL."""
     if column.dtype.kind == "M":
-        times = pd.to_datetime(column, utc=True).tz_convert(None).to_numpy()
+        times, row = np.unique(column, return_inverse=True)
         text = np.datetime_as_string(times, "ms", "UTC").astype(object)
-        return "DATETIME", np.where(np.isnat(times), np.nan, text).tolist()
+        return "DATETIME", np.where(np.isnat(times), np.nan, text)[row].tolist()
     if kind := COLUMN_TYPES.get(pd.api.types.infer_dtype(column)):
         return kind, column.tolist()
     return "TEXT", pd.array(column, "str").tolist()

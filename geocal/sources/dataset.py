@@ -72,7 +72,7 @@ class Dataset:
         return HourReadings(sensors, stations, self.layers.of(hour))
 
     def window(self, hour: pd.Timestamp, provisional: bool = False) -> Window:
-        """All that an hour's map depends on. A `provisional` map may look further back."""
+        """All that an hour's map depends on. A `provisional` one needs earlier hours' windows."""
         starts = self._starts(hour, provisional)
         for old in self._recent.keys() - set(starts):
             del self._recent[old]
@@ -128,7 +128,7 @@ class Dataset:
 
     def _starts(self, hour: pd.Timestamp, provisional: bool) -> list[int]:
         """The Unix times of a window's hours, newest first."""
-        reach = max(self.history_hours, CARRY_OVER_HOURS if provisional else 0)
+        reach = self.history_hours + (CARRY_OVER_HOURS if provisional else 0)
         newest = int(hour.timestamp())
         return [newest - 3600 * age for age in range(reach + 1)]
 

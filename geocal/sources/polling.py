@@ -294,10 +294,11 @@ class Poller:
             return
         note_devices(target.devices, readings)
         rows = add_keys(readings, self.timezone, batch.made_at)
-        # Most of what a service is asked for again has not changed.
-        lacking = {key for key, new in partition(rows).items() if archive.get(key) != new}
+        # Most of the means that a service is asked for again have not changed.
+        again = {} if batch.made_at else partition(rows)
+        unchanged = {key for key, new in again.items() if archive.get(key) == new}
         for key, arrived in rows.groupby(KEY_COLUMNS):
-            if key in lacking:
+            if key not in unchanged:
                 both = filter(len, [archive.rows(PartitionKey(*key)), arrived])
                 archive.write(partition(deduplicate(pd.concat(both, ignore_index=True))))
         newest = min(readings["time"].max(), self.clock.now())

@@ -64,6 +64,22 @@ def test_a_provisional_map_fills_the_wait_and_stays_out_of_the_hours(services):
     assert services.run_at(140).provisional == START + 2 * HOUR
 
 
+@pytest.mark.parametrize("name", ["auto", "paper"])
+def test_a_provisional_map_is_the_same_beside_its_calibration_or_in_a_later_run(services, name):
+    settings = POINTS | {"method": {"name": name, "history_hours": 1}}
+    for minute in 80, 140:
+        services.run_at(minute, **settings)
+    assert services.run_at(200, **settings).mapped == hours(2)
+    beside = town.contents(now := services.home / "maps/now")
+    shutil.rmtree(now)
+    shutil.rmtree(services.home / "maps.private/cache/statistics", ignore_errors=True)
+    assert services.run_at(200, **settings).mapped == []
+    later = town.contents(now)
+    assert len(later) > 4 and later.keys() == beside.keys()
+    # The summary counts its revisions.
+    assert all(later[file] == beside[file] for file in later if "summary" not in str(file))
+
+
 def test_the_public_folder_has_no_hidden_device_address_or_exact_position(services):
     services.run_at(80, products="raster,points,map,catalog")
     published = b"".join(town.contents(services.home / "maps").values())
