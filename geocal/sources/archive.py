@@ -179,11 +179,10 @@ class Archive:
 def parquet_bytes(table: pa.Table, footer: str) -> bytes:
     """A Parquet file whose footer holds `footer` and a checksum of the rows."""
     file = io.BytesIO()
-    # Zstandard is slow to start, and saves nothing on a few rows.
-    compression = "zstd" if len(table) > 200 else "snappy"
-    with pq.ParquetWriter(
-        file, table.schema, compression=compression, use_dictionary=False, write_statistics=False
-    ) as writer:
+    # Zstandard and dictionaries are slow to start, and save nothing on a few rows.
+    many = len(table) > 200
+    packing = {"compression": "zstd" if many else "snappy", "use_dictionary": many}
+    with pq.ParquetWriter(file, table.schema, write_statistics=False, **packing) as writer:
         writer.write_table(table)
         checksum = _checksum(file.getvalue(), footer.encode(), table.schema, len(table))
         writer.add_key_value_metadata({FOOTER_KEY: footer, CHECKSUM_KEY: checksum})
