@@ -34,7 +34,9 @@ def page_saying(text):
 def test_text_stays_text(pieces):
     text = "x" + "".join(pieces)
     page = page_saying(text)
-    assert re.findall("<[^>]*>", page) == re.findall("<[^>]*>", page_saying("x"))
+    # The time of writing may differ.
+    tags = re.compile("<(?!time )[^>]*>")
+    assert tags.findall(page) == tags.findall(page_saying("x"))
     assert html.unescape(page).count(text) == 11
 
 

@@ -69,9 +69,10 @@ def test_a_bucket_gets_the_site_with_types_and_lifetimes(maps, s3, s3_environmen
 
 def test_a_copy_to_a_bucket_survives_sigkill(maps, s3):
     site = s3("air-site")
-    for number in range(40):
+    for number in range(80):
         (maps / LAST / f"extra-{number}.bin").write_bytes(bytes(number))
-    sigkilled_after(50, "sync", maps, site.url)
+    # Late enough that some have arrived, although the last 16 may be under way.
+    sigkilled_after(90, "sync", maps, site.url)
     assert any("extra" in name for name in site.names())
     assert "index.html" not in site.names()
     assert not broken_links(site.contents())
