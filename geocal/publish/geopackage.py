@@ -9,7 +9,7 @@ import sqlite3
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -137,13 +137,12 @@ def _add_points(file: sqlite3.Connection, name: str, table: Points, when: str) -
         fields.append('"{}" {}'.format(str(label).replace('"', '""'), kind))
         columns.append(cells)
     file.execute(f"CREATE TABLE {name} ({', '.join(fields)})")
-    slots, cells = f"(NULL{', ?' * (1 + len(columns))})", [*map(iter, (geometries, *columns))]
-    # Much of the cost is for each statement, so a large table goes in many rows at a time.
-    batch = 1 if table.size < 500 else max(1, MOST_VARIABLES // len(cells))
-    for size, count in (batch, table.size // batch), (1, table.size % batch):
-        if count:
-            rows = islice(zip(*cells * size, strict=True), count)
-            file.executemany(f"INSERT INTO {name} VALUES {', '.join([slots] * size)}", rows)
+    # Many rows to a statement are quicker than `executemany`.
+    rows, width = zip(geometries, *columns, strict=True), 1 + len(columns)
+    slots, step = f"(NULL{', ?' * width})", max(1, MOST_VARIABLES // width)
+    while some := list(islice(rows, step)):
+        values = ", ".join([slots] * len(some))
+        file.execute(f"INSERT INTO {name} VALUES {values}", list(chain.from_iterable(some)))
 
 
 def _stored(column: np.ndarray) -> tuple[str, list[object]]:
