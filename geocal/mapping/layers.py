@@ -69,12 +69,14 @@ class Layer:
         return found
 
     def cell_means(self, xy: np.ndarray, crs: str, cell_m: float) -> np.ndarray:
-        """The mean of each cell's four quarters. It is kept, since terrain serves every hour."""
+        """The mean of each cell's four quarters."""
         key = hashlib.sha256(xy.tobytes()).digest(), crs, cell_m
-        if key not in self._means:
+        if (found := self._means.get(key)) is None:
             steps = cell_m / 4 * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
-            self._means[key] = np.mean([self.sample(xy + step, crs) for step in steps], axis=0)
-        return self._means[key].copy()
+            found = np.mean([self.sample(xy + step, crs) for step in steps], axis=0)
+            # Kept only once asked for again: terrain is, but a window's hourly fields are not.
+            self._means[key] = found if key in self._means else None
+        return found.copy()
 
     def standardised(self, name: str, places: np.ndarray, crs: str, transform: Transform) -> Self:
         """As methods take it, relative to some `places` that stand for the region.
@@ -101,7 +103,7 @@ class Layer:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @cached_property
-    def _means(self) -> dict[tuple, np.ndarray]:
+    def _means(self) -> dict[tuple, np.ndarray | None]:
         return {}
 
     @cached_property
