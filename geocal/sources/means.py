@@ -97,10 +97,10 @@ class SourceMeans:
         if means is None:
             return None
         if exclude := _ruled(self.exclude, hour):
-            ruled_out = np.isin(means["id"], exclude)
+            ruled_out = pd.Index(means["id"]).isin(exclude)
             means = means.assign(flag=np.where(ruled_out, Flag.EXCLUDED.value, means["flag"]))
         keep = _ruled(self.keep, hour)
-        return means.assign(keep=np.isin(means["id"], keep)) if keep else means
+        return means.assign(keep=pd.Index(means["id"]).isin(keep)) if keep else means
 
     def digest(self, hour: pd.Timestamp) -> str:
         """Changes whenever an hour's means would, and reads nothing."""
