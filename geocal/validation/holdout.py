@@ -24,7 +24,7 @@ from geocal.mapping.grid import Grid
 from geocal.mapping.hour import map_hour
 from geocal.mapping.method import Method
 from geocal.mapping.points import Points
-from geocal.mapping.qc.basic import locate
+from geocal.mapping.qc.basic import locate_points
 from geocal.mapping.window import DeferredHours, HourReadings, Window
 from geocal.neighbours import nearest, positions
 from geocal.provenance import ROLES
@@ -178,7 +178,7 @@ def cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
 def _usable(trial: Trial, readings: Points) -> Points:
     if not readings.size:
         return readings
-    located = Points.of(locate(readings.to_frame(), trial.grid.area, trial.reach_m))
+    located = locate_points(readings, trial.grid.area, trial.reach_m)
     return located.rows(located.usable)
 
 

@@ -25,7 +25,7 @@ def locate(readings: pd.DataFrame, area: Area, reach_m: float = 50_000) -> pd.Da
     hidden, or from twin counters that disagree. Instruments up to `reach_m` outside the boundary
     are kept, because they inform its edge.
     """
-    checked = _check(Points.of(readings), area, reach_m)
+    checked = locate_points(Points.of(readings), area, reach_m)
     return readings.assign(**{name: checked[name] for name in ("x", "y", "flag")})
 
 
@@ -52,10 +52,11 @@ def _keyed(points: Points, area: Area, reach_m: float, several_sources: bool) ->
         text = dict.fromkeys(("id", "source", "flag"), np.empty(0, dtype=object))
         numbers = dict.fromkeys(("lon", "lat", "x", "y", "value"), np.empty(0))
         return Points(text | numbers, key=np.empty(0, dtype=np.uint64))
-    return _check(points.assign(key=instrument_keys(points, several_sources)), area, reach_m)
+    return locate_points(points.assign(key=instrument_keys(points, several_sources)), area, reach_m)
 
 
-def _check(readings: Points, area: Area, reach_m: float) -> Points:
+def locate_points(readings: Points, area: Area, reach_m: float) -> Points:
+    """As `locate`, on bare arrays."""
     lon, lat = readings.numbers("lon"), readings.numbers("lat")
     placed = is_placed(lon, lat)
     x, y = np.where(placed[:, None], area.project(lon, lat), np.nan).T
