@@ -17,6 +17,7 @@ from geocal.errors import InputError
 from geocal.mapping.surface import NODATA, Surface
 from geocal.pollutants import POLLUTANTS
 from geocal.publish import OutputFolder
+from geocal.publish.geotiff import damaged_raster
 from geocal.publish.names import hour_files
 from geocal.publish.stored import LAYERS, Layer, read_summary
 from geocal.publish.summary import StoredSummary, attributions
@@ -160,9 +161,7 @@ class HourlyMaps:
         except FileNotFoundError:
             raise missing_raster(path, layer) from None
         except (RuntimeError, IndexError, ValueError):
-            raise InputError(
-                f"{path} is damaged. Delete its folder and map the hour again."
-            ) from None
+            raise damaged_raster(path) from None
         if values.shape[:2] == self.shape:
             values = np.atleast_3d(values).transpose(2, 0, 1)
         if values.shape[1:] != self.shape:

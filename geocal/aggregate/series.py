@@ -192,7 +192,7 @@ def _table(
 ) -> pd.DataFrame:
     if step not in get_args(Step):
         raise InputError(f"by={step!r} is not a step. Give 'hour', 'day' or 'period'.")
-    maps.period.needed_hours(min_coverage)
+    maps.period.needed_hours(min_coverage)  # refuses a bad share, even for hourly rows
     intervals = None if (hourly := step == "hour") else MeanIntervals.of(maps)
     tables = place_tables(maps, places, intervals, above, days_above, nowcast, min_coverage, hourly)
     table = pd.concat([piece for kind, piece in tables if kind == step], ignore_index=True)

@@ -10,7 +10,7 @@ from rasterio.windows import Window
 from geocal.errors import InputError
 from geocal.mapping.surface import NODATA, Surface, encode_geotiff
 
-__all__ = ["NODATA", "read_geotiff", "write_geotiff"]
+__all__ = ["NODATA", "damaged_raster", "read_geotiff", "write_geotiff"]
 
 
 def write_geotiff(path: Path, bands: dict[str, Surface], unit: str, tags: dict[str, str]) -> None:
@@ -28,5 +28,9 @@ def read_geotiff(path: Path, band: int, crs: str, window: Window | None = None) 
             transform = raster.transform if window is None else raster.window_transform(window)
             values[values == raster.nodata] = np.nan
     except RasterioIOError:
-        raise InputError(f"{path} is damaged. Delete its folder and map the hour again.") from None
+        raise damaged_raster(path) from None
     return Surface(values, transform, crs)
+
+
+def damaged_raster(path: Path) -> InputError:
+    return InputError(f"{path} is damaged. Delete its folder and map the hour again.")
