@@ -178,12 +178,13 @@ def sampled(targets, *arguments, **keywords):
     return np.full((3, len(targets)), np.nan)
 
 
-def predictions(case, method, flat):
+def predictions(case, method, flat, with_sensors=True):
     """For each fold and hour, the hidden stations with the yardstick's values and the map's."""
     layers, pollutant = {} if flat else terrain(case), POLLUTANTS[case.pollutant]
     # The default's own held-out score has no effect on its map.
     scored = not isinstance(method, SensorFusion)
     for grid, sensors, stations, by_hour in folds(case):
+        sensors = sensors if with_sensors else sensors[:0]
         window, kept = windows(sensors, stations, pollutant, method.window_hours, layers), {}
         for hour, targets in by_hour.items():
             mapped = sampled(targets, window(hour), grid, method, kept, scored=scored)
@@ -253,11 +254,14 @@ def main():
     parser.add_argument("--late", action="store_true")
     parser.add_argument("--method", action="append", choices=METHODS, help="only these")
     parser.add_argument("--flat", action="store_true", help="leave out the terrain")
+    parser.add_argument("--no-sensors", dest="sensors", action="store_false")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     methods = {name: METHODS[name] for name in arguments.method or METHODS}
     variants = {
-        name: partial(predictions, method=method, flat=arguments.flat)
+        name: partial(
+            predictions, method=method, flat=arguments.flat, with_sensors=arguments.sensors
+        )
         for name, method in (INGREDIENTS if arguments.ingredients else methods).items()
     }
     cases = arguments.cases or list(UNSEEN if arguments.unseen else CASES)

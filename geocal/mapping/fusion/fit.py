@@ -55,7 +55,7 @@ class FusedHour:
             self.record.value[0] = np.nan
 
         self._priors = air.priors(hour.stations)
-        self._alone = without_field(self.record, self._priors, parameters)
+        self._alone = without_field(self.record, self._priors)
         record = (self.record if self.field else self._alone).of(np.array(True))
         oldest = CARRY_OVER_HOURS if self.field else 0
         if not len(record.ages) or record.ages[0] > oldest:
@@ -79,7 +79,7 @@ class FusedHour:
         """The first stage at some sites."""
         if self.field:
             return self.field.at(sites, cell_m)
-        return without_sensors(sites, self.parameters)
+        return without_sensors(sites, self.parameters.air)
 
     def held_out(self, stations: Instruments, age: int, field: FieldValues | None) -> Estimate:
         """The map at each station, from a calibration that saw its fold in no hour.
@@ -89,7 +89,7 @@ class FusedHour:
         """
         whole = self.record if field else self._alone
         folds = fold_numbers(whole.key, stations)
-        used, field = field is not None, field or without_sensors(stations, self.parameters)
+        used, field = field is not None, field or without_sensors(stations, self.parameters.air)
 
         def without(number: int, hidden: np.ndarray) -> Estimate:
             record = whole.of(folds != number)
@@ -103,6 +103,7 @@ class FusedHour:
 
     def _calibrate(self, record: StationRecord, with_sensors: bool) -> Calibration:
         priors, change = [prior._replace(mean=0) for prior in self._priors], 0.0
+        parameters = self.parameters
         if with_sensors:
             assert self.field is not None
             # The stations' slopes may differ from the sensors', however sure those are.
@@ -110,7 +111,12 @@ class FusedHour:
             priors = [prior._replace(sd=np.hypot(sd, prior.sd / 4)) for prior, sd in doubts]
             levels = self.record.levels
             change = np.nan_to_num(levels[0] - levels[1]) if len(levels) > 1 else 0
-        return Calibration(record, self.parameters, priors, change)
+        else:
+            # The stations' field must then also hold what the sensors' would have.
+            hourly = np.add(parameters.stations.hourly, [*parameters.sensors.variances, 0])
+            stations = replace(parameters.stations, hourly=tuple(hourly))
+            parameters = parameters._replace(stations=stations)
+        return Calibration(record, parameters, priors, change)
 
     def _gap(self, stations: Instruments, provisional: bool) -> NothingToMap:
         if not provisional:

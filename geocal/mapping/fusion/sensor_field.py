@@ -14,7 +14,7 @@ import numpy as np
 
 from geocal.flags import Flag
 from geocal.mapping.fusion.history import SensorEvidence
-from geocal.mapping.fusion.parameters import Air, Parameters
+from geocal.mapping.fusion.parameters import Air
 from geocal.mapping.fusion.sensor_sites import SensorSites, from_root
 from geocal.mapping.fusion.sources import Sources
 from geocal.mapping.humidity import HIGHEST_GROWTH_RH
@@ -70,12 +70,11 @@ class OwnReadings(NamedTuple):
     flag: np.ndarray
 
 
-def without_sensors(sites: Sites, parameters: Parameters) -> FieldValues:
-    """The prior of the field, which is all that is known of it where there are no sensors."""
-    air, sd = parameters.air, np.sqrt(sum(parameters.sensors.variances))
+def without_sensors(sites: Sites, air: Air) -> FieldValues:
+    """What is expected where there are no sensors: the gridded inputs, with their prior slopes."""
     mean = air.regressors(sites) @ np.array([prior.mean for prior in air.priors(sites)])
     nothing = np.zeros(len(sites))
-    return FieldValues(mean, nothing + sd, nothing, np.full(len(sites), np.nan))
+    return FieldValues(mean, nothing, nothing, np.full(len(sites), np.nan))
 
 
 class SensorField:

@@ -88,17 +88,15 @@ class WindowStations:
         )
 
 
-def without_field(
-    record: StationRecord, priors: Sequence[Prior], parameters: Parameters
-) -> StationRecord:
-    """The record as if there were no sensors: see `without_sensors`."""
+def without_field(record: StationRecord, priors: Sequence[Prior]) -> StationRecord:
+    """The record as if there were no sensors, given the priors of the gridded inputs."""
     nothing = np.zeros_like(record.value)
     return replace(
         record,
         levels=np.full(len(record.ages), np.nan),
         witnesses=np.zeros(len(record.key)),
         field=record.layers @ np.array([prior.mean for prior in priors]),
-        field_sd=nothing + np.sqrt(sum(parameters.sensors.variances)),
+        field_sd=nothing,
         contrast=nothing,
     )
 
