@@ -184,7 +184,7 @@ def open_run(
     path: str | Path | None,
     origin: str = "Settings",
     *,
-    workers: int = 1,
+    workers: int | None = 1,
     scheduler: str | None = None,
     clock: Clock | None = None,
     track: Track = untracked,

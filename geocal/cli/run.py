@@ -18,7 +18,6 @@ from geocal.cli.flags import (
     RegionFlags,
     Start,
     Text,
-    Workers,
     valued,
     with_flags,
 )
@@ -46,7 +45,15 @@ def run(
     pseudonyms: Annotated[
         bool | None, Option(help="Whether pseudonyms replace sensors' ids in public.")
     ] = None,
-    workers: Workers = 1,
+    workers: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            max=256,
+            help="Map in this many processes. [default: 2 for a day or more, else 1]",
+        ),
+    ] = None,
     scheduler: Annotated[Text, valued("ADDRESS", "Map on a Dask cluster.")] = None,
     watch: Annotated[
         bool, Option("--watch", help="Keep polling and mapping until stopped.")

@@ -1,7 +1,7 @@
 """From a dataset to a folder that is up to date: skip, map or log each hour, then refresh."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -24,7 +24,7 @@ from geocal.runner.outcome import Done, Outcome
 from geocal.runner.silence import keep_silent_listed
 from geocal.runner.statistics import StatisticsCache
 from geocal.runner.status import GapLog
-from geocal.runner.workers import spread
+from geocal.runner.workers import spread, with_helper
 from geocal.sources.dataset import Dataset
 from geocal.sources.snapshots import hour_of
 from geocal.times import DAY, HOUR
@@ -32,6 +32,8 @@ from geocal.times import DAY, HOUR
 log = logging.getLogger(__name__)
 
 KEPT = " The map from an earlier run is kept."
+# Unasked, a second process is not started for a grid that needs much memory.
+MOST_SHARED_CELLS = 1_000_000
 
 
 def publish_hours(
@@ -63,15 +65,7 @@ def publish_hours(
     hours = sorted(set(hours) - set(waiting))
     settled = list(_settled(block, hours, lost, gaps))
     due = sorted(set(hours) - {done.hour for done in settled})
-    work = spread(
-        map_block,
-        replace(block, hours=due, newest=max(due, default=None)),
-        job.workers,
-        job.scheduler,
-        scratch,
-        job.clock.check_and_poll,
-        on_death=fail_block,
-    )
+    work = _mapping(job, replace(block, hours=due, newest=max(due, default=None)), scratch)
     try:
         with closing(work):
             # The bar comes first, so that it is drawn while the first hour is under way.
@@ -96,6 +90,14 @@ def publish_hours(
     if shown := summary_if_any(folder.public / "now"):
         outcome.provisional = pd.Timestamp(shown["start"])
     return outcome
+
+
+def _mapping(job: Job, block: Block, scratch: Path) -> Generator[Done, None, None]:
+    checkpoint = job.clock.check_and_poll
+    if not (job.workers or job.scheduler) and block.grid.inside.size <= MOST_SHARED_CELLS:
+        return with_helper(map_block, block, checkpoint)
+    workers = job.workers or 1
+    return spread(map_block, block, workers, job.scheduler, scratch, checkpoint, fail_block)
 
 
 def _settled(

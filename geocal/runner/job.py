@@ -36,7 +36,8 @@ class Job:
     Attributes
     ----------
     workers, scheduler
-        How many local processes map hours, or the address of a Dask scheduler.
+        How many local processes map hours, or the address of a Dask scheduler. With None for
+        both, a second process helps this one through a long backfill.
     clock : Clock
         Stopping it ends the work with `Stopped`, within one hour's worth.
     track : callable
@@ -46,13 +47,13 @@ class Job:
 
     inputs: Inputs
     folder: OutputFolder
-    workers: int = 1
+    workers: int | None = 1
     scheduler: str | None = None
     clock: Clock = field(default_factory=Clock)
     track: Track = untracked
 
     def __post_init__(self) -> None:
-        check_workers(self.workers, self.scheduler)
+        check_workers(1 if self.workers is None else self.workers, self.scheduler)
         ownership.check_folder(self.folder, self.region)
         if self.inputs.grid:
             ownership.check_place(self.folder, self.inputs.grid)

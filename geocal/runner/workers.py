@@ -7,11 +7,12 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from itertools import islice
 from multiprocessing import get_context, parent_process
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -36,6 +37,8 @@ WORKERLESS_S = 300
 TICK_S = 0.2
 # The most processes that Python can wait for on Windows.
 WINDOWS_WORKERS = 61
+# For fewer hours than this, a second process would hardly have started when they are done.
+FEWEST_SHARED_HOURS = 24
 WORKER_DIED = "A worker died, perhaps for want of memory."
 # Prepared outlines and the limit on BLAS threads are shared by all the threads of a process.
 _ONE_BLOCK_AT_A_TIME = threading.Lock()
@@ -128,6 +131,37 @@ def spread(
                 if on_death is None:
                     raise GeocalError(f"{WORKER_DIED} Try fewer `workers`.") from None
                 yield from on_death(part)
+
+
+def with_helper(
+    work: Callable[[Task, Checkpoint], Iterable[Result]], task: Task, checkpoint: Checkpoint
+) -> Generator[Result, None, None]:
+    """Yield the result of `work` for each hour, in order, using two cores if there are many hours.
+
+    This process begins at once. When a second has started, it takes the later half of what is
+    left. If it dies, this one does that half too.
+    """
+    own = _on_one_thread(work, task, checkpoint)
+    left = len(task.hours)
+    if left >= FEWEST_SHARED_HOURS and _cores() > 1:
+        with suppress(BrokenExecutor), _processes(1) as pool, TemporaryDirectory() as lease:
+            # To unpickle the function, the helper has to import its libraries.
+            started = pool.submit(partial(callable, work))
+            while left > 2 and not started.done():
+                yield next(own)
+                left -= 1
+            part = task.part(task.hours[-(left // 2) :])
+            helped = pool.submit(partial(_in_worker, work, part, Path(lease), __version__))
+            yield from islice(own, left - len(part.hours))
+            while wait([helped], TICK_S).not_done:
+                checkpoint()
+            yield from helped.result()
+            return
+    yield from own
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _on_one_thread(

@@ -3,13 +3,14 @@
 import multiprocessing
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
 from geocal.errors import GeocalError, InputError
-from geocal.runner import workers
+from geocal.mapping import hour
+from geocal.runner import blocks, workers
 from tests.runner import town
 from tests.runner.processes import python_process, wait_until
 from tests.runner.town import hours
@@ -44,6 +45,34 @@ def test_a_dead_local_worker_fails_its_hours_and_the_next_run_maps_them(serial):
         assert "worker died" in next(iter(running.result().failed.values()))
     assert town.run(home, "died", method=METHOD).problem is None
     assert town.rasters(home / "died") == expected
+
+
+@pytest.mark.parametrize("dies", [False, True])
+def test_a_helper_shares_a_long_backfill_and_its_death_costs_no_hour(serial, monkeypatch, dies):
+    home, expected = serial
+    mapped_here = []
+
+    def map_hour(window, *others):
+        mapped_here.append(window.start)
+        # However slowly the helper starts, hours are left for it.
+        wait_until(lambda: submitted[0].done())
+        if dies and len(mapped_here) == 2:
+            multiprocessing.active_children()[0].kill()
+        return hour.map_hour(window, *others)
+
+    def submit(pool, call):
+        submitted.append(real_submit(pool, call))
+        return submitted[-1]
+
+    submitted, real_submit = [], ProcessPoolExecutor.submit
+    monkeypatch.setattr(ProcessPoolExecutor, "submit", submit)
+    monkeypatch.setattr(blocks, "map_hour", map_hour)
+    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    outcome = town.run(home, f"helped-{dies}", {"workers": None}, method=METHOD)
+    assert (outcome.mapped, outcome.problem) == (hours(*range(COUNT)), None)
+    assert len(mapped_here) in ([COUNT] if dies else [12, 13])
+    assert town.rasters(home / f"helped-{dies}") == expected
+    assert not multiprocessing.active_children()
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_rasters(serial):
