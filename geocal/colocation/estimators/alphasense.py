@@ -1,5 +1,6 @@
 """The maker's four formulas for Alphasense cells (application note AAN 803)."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,7 @@ def cell_ppb(
     return (working - cell.working_electronic - baseline) / cell.sensitivity
 
 
+@dataclass(eq=False)
 class Alphasense(Regressor):
     """AS1 to AS4. Nothing is learnt.
 
@@ -76,12 +78,11 @@ class Alphasense(Regressor):
         The reference's units in one ppb.
     """
 
-    standardised = False
+    formula: int
+    cells: list[Cell]
+    per_ppb: float = 1.0
 
-    def __init__(self, formula: int, cells: list[Cell], per_ppb: float = 1.0) -> None:
-        self.formula = formula
-        self.cells = cells
-        self.per_ppb = per_ppb
+    standardised = False
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         self._predict(X[:1])  # Constants that a formula cannot use are refused here.

@@ -1,18 +1,16 @@
 """What every estimator shares: scaling, sampling and tuning."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-Choice = TypeVar("Choice")
-
 # Sahu's grids: neighbours (and rows to split a node), and penalties.
 COUNTS = (2, 4, 6, 8, 10, 15, 20)
 PENALTIES = tuple(digit * 10.0**power for power in range(-5, 2) for digit in (1, 2, 5))
+TUNING_SHARE = 0.7
 
 # Rows predicted at once, which bounds the memory of kernels and forests.
 CHUNK = 4000
@@ -29,7 +27,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     allows_missing: ClassVar[bool] = False
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn to predict `y` from the columns of `X`."""
+        """Learn to predict `y`, shaped (rows,), from `X`, shaped (rows, columns). Returns self."""
         columns, target = validate_data(self, X, y, dtype=float, y_numeric=True)
         if self.standardised:
             self.mean_, self.scale_ = columns.mean(axis=0), spread(columns)
@@ -37,7 +35,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """One estimate for each row of `X`."""
+        """One estimate for each row of `X`, in the unit of the `y` that was fitted."""
         check_is_fitted(self)
         finite = "allow-nan" if self.allows_missing else True
         columns = validate_data(self, X, dtype=float, reset=False, ensure_all_finite=finite)
@@ -53,11 +51,6 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _predict(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.allows_missing
-        return tags
-
 
 def spread(X: np.ndarray) -> np.ndarray:
     """Each column's standard deviation, or 1 where it is constant but for rounding."""
@@ -71,24 +64,17 @@ def sample(X: np.ndarray, y: np.ndarray, most: int) -> tuple[np.ndarray, np.ndar
     return X[rows], y[rows]
 
 
-def tune(
-    choices: Sequence[Choice],
-    estimates: Callable[[np.ndarray, np.ndarray, np.ndarray], Sequence[np.ndarray]],
-    X: np.ndarray,
-    y: np.ndarray,
-    most: int = 5000,
-) -> Choice:
-    """Sahu's tuning: fit on a random 70% of the rows, and minimise absolute error on the rest.
+def tuning_rows(count: int, most: int = 5000) -> tuple[np.ndarray, np.ndarray]:
+    """Sahu's split for tuning: a random 70% of the rows, and the rest, each cut to `most`."""
+    order = np.random.default_rng(0).permutation(count)
+    fitted, held = np.split(order, [int(TUNING_SHARE * count)])
+    return fitted[:most], held[:most]
 
-    `estimates(X, y, held_out)` gives one estimate for each choice, so that work can be shared.
-    Each part is cut to `most` rows.
-    """
-    X, y = sample(X, y, len(y))
-    cut = max(int(0.7 * len(y)), 1)
-    fitted, held = slice(min(cut, most)), slice(cut, cut + most)
-    if cut == len(y):
-        return choices[0]
-    errors = [
-        abs(estimate - y[held]).mean() for estimate in estimates(X[fitted], y[fitted], X[held])
-    ]
-    return choices[int(np.argmin(errors))]
+
+def tuned(estimator: BaseEstimator, X: np.ndarray, y: np.ndarray, **grid: ArrayLike) -> Any:
+    """`estimator`, fitted with the settings that have the least absolute error in `tuning_rows`."""
+    from sklearn.model_selection import GridSearchCV
+
+    folds = [tuning_rows(len(y))]
+    search = GridSearchCV(estimator, grid, scoring="neg_mean_absolute_error", cv=folds)
+    return search.fit(X, y).best_estimator_

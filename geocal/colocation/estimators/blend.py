@@ -1,5 +1,7 @@
 """The default model: five candidates, weighed by how they do on spans of time they never saw."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit
 
@@ -24,6 +26,7 @@ BEND_STEPS = 5
 LEAST_SLOPE = 0.05
 
 
+@dataclass(eq=False)
 class Floored(Regressor):
     """Ridge regression, optionally quadratic, whose estimate can bend smoothly into zero.
 
@@ -39,10 +42,9 @@ class Floored(Regressor):
         The width of the bend, as a share of the mean concentration. 0 is no bend.
     """
 
-    def __init__(self, inputs: int = 1, curvature: float | None = None, bend: float = 0) -> None:
-        self.inputs = inputs
-        self.curvature = curvature
-        self.bend = bend
+    inputs: int = 1
+    curvature: float | None = None
+    bend: float = 0
 
     def _terms(self, X: np.ndarray) -> np.ndarray:
         if self.curvature is None:
@@ -60,9 +62,8 @@ class Floored(Regressor):
         centre, scale = terms.mean(axis=0), spread(terms)
         design = np.c_[np.ones(len(y)), (terms - centre) / scale]
         penalty = np.full(terms.shape[1], self.curvature or 0.0)
-        penalty[: X.shape[1]] = np.where(
-            np.arange(X.shape[1]) < self.inputs, PRESENT_PENALTY, PAST_PENALTY
-        )
+        penalty[: X.shape[1]] = PAST_PENALTY
+        penalty[: self.inputs] = PRESENT_PENALTY
         weights, target = np.ones(len(y)), y
         for _ in range(BEND_STEPS if self.width_ else 1):
             weighted = design.T * (weights / weights.sum())
@@ -82,6 +83,7 @@ class Floored(Regressor):
         return self._bent(self.intercept_ + self._terms(X) @ self.coefficients_)
 
 
+@dataclass(eq=False)
 class Blend(Regressor):
     """`auto`: a weighted mean of `CANDIDATES`. Rows must be in order of time.
 
@@ -92,15 +94,12 @@ class Blend(Regressor):
         departures from the recent past, in groups from the shortest memory to the longest.
     """
 
-    standardised = False
+    inputs: int | None = None
 
-    def __init__(self, inputs: int | None = None) -> None:
-        self.inputs = inputs
+    standardised = False
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         self.inputs_ = self.inputs or X.shape[1]
-        # The line with a past looks back only to the two shortest memories.
-        self.short_ = min(X.shape[1], 3 * self.inputs_)
         sound = ~_glitches(X, y)
         X, y = X[sound], y[sound]
         self.lowest_, self.highest_ = X.min(axis=0), X.max(axis=0)
@@ -110,10 +109,12 @@ class Blend(Regressor):
 
     def _fitted(self, X: np.ndarray, y: np.ndarray) -> list[Regressor]:
         """The candidates, then the line that the trees start from."""
-        present, start = X[:, : self.inputs_], Floored(self.inputs_).fit(X, y)
+        present = X[:, : self.inputs_]
+        start = Floored(self.inputs_).fit(X, y)
         return [
             Polynomial().fit(present, y),
-            Floored(self.inputs_).fit(X[:, : self.short_], y),
+            # The present, and the two shortest memories.
+            Floored(self.inputs_).fit(X[:, : 3 * self.inputs_], y),
             Floored(self.inputs_, curvature=0.03).fit(present, y),
             Floored(self.inputs_, curvature=0.05, bend=0.6).fit(X, y),
             Boosted().fit(np.c_[X, start.predict(X)], y),
@@ -126,11 +127,13 @@ class Blend(Regressor):
         return np.column_stack([each.predict(X[:, : each.n_features_in_]) for each in candidates])
 
     def _weigh(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        from sklearn.model_selection import KFold
+
         if len(y) < 10 * FOLDS:
             return np.eye(len(CANDIDATES))[0]
         errors = []
-        for held in np.array_split(np.arange(len(y)), FOLDS):
-            members = self._fitted(np.delete(X, held, axis=0), np.delete(y, held))
+        for rest, held in KFold(FOLDS).split(X):
+            members = self._fitted(X[rest], y[rest])
             squared = (self._estimates(members, X[held]) - y[held, None]) ** 2
             errors += [half.mean(axis=0) for half in np.array_split(squared, 2)]
         # A mean of logarithms, so that one wild week does not decide for all the others.
@@ -141,8 +144,8 @@ class Blend(Regressor):
     def _predict(self, X: np.ndarray) -> np.ndarray:
         # Beyond what training saw, only the straight line carries on.
         seen = np.clip(X, self.lowest_, self.highest_)
-        line, present = self.members_[0], slice(self.inputs_)
-        beyond = line.predict(X[:, present]) - line.predict(seen[:, present])
+        line = self.members_[0]
+        beyond = line.predict(X[:, : self.inputs_]) - line.predict(seen[:, : self.inputs_])
         blend = self._estimates(self.members_, seen) @ self.weights_
         return np.maximum(blend + beyond, self.floor_)
 

@@ -1,15 +1,26 @@
 """Means of similar training rows: kernels, nearest neighbours, and the metric that they learn."""
 
-from collections.abc import Sequence
-from functools import partial
-from itertools import product
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import pdist
+from sklearn import kernel_approximation, kernel_ridge
+from sklearn.cluster import KMeans
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import KNeighborsRegressor
 
-from geocal.colocation.estimators.base import COUNTS, PENALTIES, Regressor, sample, tune
+from geocal.colocation.estimators.base import (
+    COUNTS,
+    PENALTIES,
+    TUNING_SHARE,
+    Regressor,
+    sample,
+    tuned,
+    tuning_rows,
+)
 
 METRIC_ROWS = 3000
 STEPS = 60
@@ -18,10 +29,6 @@ KERNEL_ROWS = 4000
 LANDMARKS = 400
 MOST_CLUSTERS = 1000
 NEAREST_CLUSTERS = 5
-
-
-def gaussian_kernel(first: np.ndarray, second: np.ndarray, gamma: float) -> np.ndarray:
-    return np.exp(-gamma * cdist(first, second, "sqeuclidean"))
 
 
 class NadarayaWatson(Regressor):
@@ -45,53 +52,41 @@ class KernelRidge(Regressor):
         distances = pdist(sample(X, y, TUNING_ROWS)[0], "sqeuclidean")
         distances = distances[distances > 0] if distances.any() else np.ones(1)
         gammas = 1 / np.quantile(distances, np.arange(1, 10) / 10)
+        fitted, held = tuning_rows(len(y), TUNING_ROWS)
+        # One fit tries every penalty, each on its own copy of the target.
+        copies = np.column_stack([y] * len(PENALTIES))
+        errors = {}
+        for gamma in gammas:
+            self.gamma_ = gamma
+            self._solve(X[fitted], copies[fitted], np.array(PENALTIES))
+            error = abs(self._predict(X[held]) - copies[held]).mean(axis=0)
+            errors[gamma, PENALTIES[error.argmin()]] = error.min()
+        self.gamma_, self.penalty_ = min(errors, key=errors.__getitem__)
+        self._solve(X, y, self.penalty_)
 
-        def estimates(X: np.ndarray, y: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
-            found: list[np.ndarray] = []
-            for gamma in gammas:
-                rows, weights, intercepts = self._solve(X, y, gamma, np.array(PENALTIES))
-                found += list((gaussian_kernel(held, rows, gamma) @ weights + intercepts).T)
-            return found
-
-        self.gamma_, self.penalty_ = tune(
-            list(product(gammas, PENALTIES)), estimates, X, y, TUNING_ROWS
-        )
-        self.rows_, weights, intercepts = self._solve(X, y, self.gamma_, np.array([self.penalty_]))
-        self.weights_, self.intercept_ = weights[:, 0], intercepts[0]
-
-    def _solve(
-        self, X: np.ndarray, y: np.ndarray, gamma: float, penalties: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The kernel's rows, and for each penalty their weights and the intercept."""
-        X, y = sample(X, y, KERNEL_ROWS)
-        return X, _ridge(gaussian_kernel(X, X, gamma), y, penalties), np.zeros(len(penalties))
+    def _solve(self, X: np.ndarray, y: np.ndarray, penalty: ArrayLike) -> None:
+        ridge = kernel_ridge.KernelRidge(penalty, kernel="rbf", gamma=self.gamma_)
+        ridge.fit(*sample(X, y, KERNEL_ROWS))
+        self.rows_ = ridge.X_fit_
+        self.weights_ = ridge.dual_coef_
+        self.intercept_ = 0.0
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        return gaussian_kernel(X, self.rows_, self.gamma_) @ self.weights_ + self.intercept_
+        return rbf_kernel(X, self.rows_, self.gamma_) @ self.weights_ + self.intercept_
 
 
 class Nystroem(KernelRidge):
     """NYS: the same kernel seen from 400 random rows, fitted on every row, with an intercept."""
 
-    def _solve(
-        self, X: np.ndarray, y: np.ndarray, gamma: float, penalties: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        landmarks = sample(X, y, LANDMARKS)[0]
-        values, vectors = np.linalg.eigh(gaussian_kernel(landmarks, landmarks, gamma))
-        whiten = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
-        features = gaussian_kernel(X, landmarks, gamma) @ whiten
-        centre = features.mean(axis=0)
-        features -= centre
-        weights = _ridge(features.T @ features, features.T @ y, penalties)
-        return landmarks, whiten @ weights, y.mean() - centre @ weights
-
-
-def _ridge(gram: np.ndarray, target: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """(gram + penalty I)⁻¹ target, a column for each penalty."""
-    if len(penalties) == 1:
-        return np.linalg.solve(gram + penalties * np.eye(len(gram)), target[:, None])
-    values, vectors = np.linalg.eigh(gram)
-    return vectors @ ((vectors.T @ target)[:, None] / (values[:, None] + penalties))
+    def _solve(self, X: np.ndarray, y: np.ndarray, penalty: ArrayLike) -> None:
+        landmarks, _ = sample(X, y, LANDMARKS)
+        basis = kernel_approximation.Nystroem(
+            gamma=self.gamma_, n_components=len(landmarks), random_state=0
+        )
+        ridge = Ridge(penalty).fit(basis.fit(landmarks).transform(X), y)
+        self.rows_ = basis.components_
+        self.weights_ = (ridge.coef_ @ basis.normalization_).T
+        self.intercept_ = ridge.intercept_
 
 
 def learn_metric(X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -101,8 +96,6 @@ def learn_metric(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """
     X, y = sample(X, y, METRIC_ROWS)
     identity = np.eye(X.shape[1])
-    if len(y) < 3:
-        return identity
     rows = X.astype(np.float32), ((y - y.mean()) / (y.std() or 1)).astype(np.float32)
     best = minimize(loss, identity.ravel(), rows, "L-BFGS-B", jac=True, options={"maxiter": STEPS})
     return best.x.reshape(identity.shape)
@@ -135,16 +128,7 @@ def loss(flat: np.ndarray, X: np.ndarray, y: np.ndarray) -> tuple[float, np.ndar
     return float(error @ error), 4 * (flat.reshape(scatter.shape) @ scatter).ravel()
 
 
-def neighbour_means(
-    rows: np.ndarray, values: np.ndarray, queries: np.ndarray, counts: Sequence[int], weighted: bool
-) -> list[np.ndarray]:
-    """For each count, the mean value of that many nearest rows, by 1/distance if `weighted`."""
-    ranks = np.arange(min(max(counts), len(rows))) + 1
-    distance, nearest = KDTree(rows).query(queries, ranks)
-    weights = 1 / np.maximum(distance, 1e-12) if weighted else np.ones_like(distance)
-    return [np.average(values[nearest[:, :k]], axis=1, weights=weights[:, :k]) for k in counts]
-
-
+@dataclass(eq=False)
 class Neighbours(Regressor):
     """Sahu's KNN family, with the number of neighbours tuned.
 
@@ -156,20 +140,22 @@ class Neighbours(Regressor):
         Measure distance in a learnt metric (ML).
     """
 
-    def __init__(self, weighted: bool = False, learnt: bool = False) -> None:
-        self.weighted = weighted
-        self.learnt = learnt
+    weighted: bool = False
+    learnt: bool = False
+
+    def _regressor(self) -> KNeighborsRegressor:
+        return KNeighborsRegressor(weights="distance" if self.weighted else "uniform")
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         self.metric_ = learn_metric(X, y) if self.learnt else np.eye(X.shape[1])
-        self.rows_, self.values_ = X @ self.metric_.T, y
-        self.count_ = tune(
-            COUNTS, partial(neighbour_means, counts=COUNTS, weighted=self.weighted), self.rows_, y
-        )
+        self.rows_ = X @ self.metric_.T
+        self.values_ = y
+        counts = np.minimum(COUNTS, int(TUNING_SHARE * len(y)))
+        self.count_ = tuned(self._regressor(), self.rows_, y, n_neighbors=counts).n_neighbors
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        queries = X @ self.metric_.T
-        return neighbour_means(self.rows_, self.values_, queries, [self.count_], self.weighted)[0]
+        nearest = self._regressor().set_params(n_neighbors=min(self.count_, len(self.rows_)))
+        return nearest.fit(self.rows_, self.values_).predict(X @ self.metric_.T)
 
 
 class Clusters(Regressor):
@@ -179,8 +165,6 @@ class Clusters(Regressor):
     """
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        from sklearn.cluster import KMeans
-
         count = int(np.clip(len(np.unique(X, axis=0)) // 2, 1, MOST_CLUSTERS))
         clusters = KMeans(count, n_init=1, random_state=0).fit(X)
         used, labels = np.unique(clusters.labels_, return_inverse=True)
@@ -188,4 +172,5 @@ class Clusters(Regressor):
         self.values_ = np.bincount(labels, y) / np.bincount(labels)
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        return neighbour_means(self.rows_, self.values_, X, [NEAREST_CLUSTERS], weighted=False)[0]
+        nearest = KNeighborsRegressor(min(NEAREST_CLUSTERS, len(self.rows_)))
+        return nearest.fit(self.rows_, self.values_).predict(X)

@@ -1,13 +1,14 @@
 """Models with a fixed number of coefficients."""
 
 import warnings
-from itertools import combinations, combinations_with_replacement
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import PolynomialFeatures
 
-from geocal.colocation.estimators.base import PENALTIES, Regressor, sample, tune
+from geocal.colocation.estimators.base import PENALTIES, Regressor, sample, tuned
 from geocal.errors import InputError
 
 
@@ -47,6 +48,7 @@ class Line(Regressor):
         return self.coefficients_[0] + self._terms(X) @ self.coefficients_[1:]
 
 
+@dataclass(eq=False)
 class Polynomial(Line):
     """Least squares on the columns and their products.
 
@@ -57,17 +59,15 @@ class Polynomial(Line):
         of the columns (van Ratingen).
     """
 
-    def __init__(self, terms: str = "linear") -> None:
-        self.terms = terms
+    terms: str = "linear"
 
     def _terms(self, X: np.ndarray) -> np.ndarray:
-        columns = range(X.shape[1])
-        products: list[tuple[int, ...]] = []
-        if self.terms == "quadratic":
-            products += combinations_with_replacement(columns, 2)
-        elif self.terms == "crossed":
-            products += (c for size in columns[1:] for c in combinations(columns, size + 1))
-        return np.column_stack([X, *(X[:, list(product)].prod(axis=1) for product in products)])
+        if self.terms == "linear":
+            return X
+        crossed = self.terms == "crossed"
+        degree = X.shape[1] if crossed else 2
+        products = PolynomialFeatures(degree, interaction_only=crossed, include_bias=False)
+        return products.fit_transform(X)
 
 
 class RootLog(Line):
@@ -101,18 +101,10 @@ class Lasso(Line):
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         from sklearn import linear_model
 
-        def fitted(penalty: float, X: np.ndarray, y: np.ndarray) -> linear_model.Lasso:
-            return linear_model.Lasso(penalty, precompute=True).fit(X, y)
-
         # A difference beside its two electrodes leaves the optimum flat, which is harmless.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.penalty_ = tune(
-                PENALTIES,
-                lambda X, y, held: [fitted(a, X, y).predict(held) for a in PENALTIES],
-                X,
-                y,
-            )
-            lasso = fitted(self.penalty_, X, y)
+            lasso = tuned(linear_model.Lasso(precompute=True), X, y, alpha=PENALTIES)
+        self.penalty_ = lasso.alpha
         self.coefficients_ = np.r_[lasso.intercept_, lasso.coef_]
 
 
@@ -120,16 +112,13 @@ class Stepwise(Line):
     """A line on the columns that Akaike's criterion keeps, adding or dropping one at a time."""
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        kept = np.zeros(X.shape[1], dtype=bool)
-        while True:
-            options = [kept, *(kept ^ np.eye(len(kept), dtype=bool))]
-            best = int(
-                np.argmin([aic(residuals(X[:, each], y), each.sum() + 1) for each in options])
-            )
-            if best == 0:
-                break
-            kept = options[best]
-        self.kept_ = kept
+        def criterion(kept: np.ndarray) -> float:
+            return aic(residuals(X[:, kept], y), kept.sum() + 1)
+
+        steps = np.eye(X.shape[1], dtype=bool)
+        self.kept_ = np.zeros(len(steps), dtype=bool)
+        while criterion(best := min(self.kept_ ^ steps, key=criterion)) < criterion(self.kept_):
+            self.kept_ = best
         super()._fit(X, y)
 
     def _terms(self, X: np.ndarray) -> np.ndarray:
@@ -152,7 +141,7 @@ class Gaussian(Regressor):
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         variables = np.c_[X, y]
         # The paper leaves the segments open: these are 40, of equal width in normal score.
-        scores = np.linspace(-1, 1, 41) * stats.norm.ppf(1 - 0.5 / max(len(y), 2))
+        scores = np.linspace(-1, 1, 41) * stats.norm.ppf(1 - 0.5 / len(y))
         self.knots_ = np.quantile(variables, stats.norm.cdf(scores), axis=0).T
         # A value that repeats, such as saturated humidity, takes the mean of its scores.
         ties = self.knots_[:, :, None] == self.knots_[:, None, :]
@@ -184,11 +173,7 @@ class Network(Regressor):
         X, y = sample(X, y, 10_000)
         scale = y.std() or 1.0
         network = MLPRegressor(
-            hidden_layer_sizes=(20,),
-            activation="tanh",
-            solver="lbfgs",
-            max_iter=500,
-            random_state=0,
+            hidden_layer_sizes=20, activation="tanh", solver="lbfgs", max_iter=500, random_state=0
         )
         # Stopping at the cap is the rule, as it was in the paper.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -1,12 +1,13 @@
 """Trees, grown by scikit-learn and kept as arrays of nodes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from geocal.colocation.estimators.base import COUNTS, Regressor, tune
+from geocal.colocation.estimators.base import COUNTS, Regressor, tuned
 from geocal.colocation.estimators.parametric import Polynomial
 
 # Malings' hybrid fits its line above the first quantile, and uses it above the second.
@@ -25,59 +26,44 @@ BOOSTING = {
 HEAD_START = 0.4
 
 
-class Nodes(NamedTuple):
-    """One tree, with an entry for each node. A leaf's children are not above 0."""
-
-    left: np.ndarray
-    right: np.ndarray
-    feature: np.ndarray
-    threshold: np.ndarray
-    value: np.ndarray
-
-
 class Trees(Regressor):
     """A sum of trees. A row goes left when its `feature_` is at most `threshold_`."""
 
-    def _keep(self, trees: Sequence[Nodes]) -> None:
-        sizes = [len(tree.value) for tree in trees]
-        self.roots_ = np.cumsum([0, *sizes[:-1]])
-        nodes = Nodes(*map(np.concatenate, zip(*trees, strict=True)))
-        children = np.c_[nodes.left, nodes.right].astype(np.int32)
-        self.children_ = np.where(
-            children > 0, children + np.repeat(self.roots_, sizes)[:, None], -1
-        )
-        self.feature_ = nodes.feature.astype(np.int16)
-        self.threshold_ = nodes.threshold
-        self.value_ = nodes.value
+    def _keep(self, trees: Sequence[Sequence[np.ndarray]]) -> None:
+        """Join trees, given as their nodes' left and right children, feature, threshold and value.
+
+        A leaf's children are not above 0.
+        """
+        sizes = [len(tree[0]) for tree in trees]
+        self.roots_ = np.cumsum(sizes) - sizes
+        left, right, feature, self.threshold_, self.value_ = np.hstack(trees)
+        children = np.c_[left, right].astype(int)
+        shifted = children + np.repeat(self.roots_, sizes)[:, None]
+        self.children_ = np.where(children > 0, shifted, -1)
+        self.feature_ = feature.astype(np.int16)
 
     def _keep_mean(self, grown: Sequence[Any]) -> None:
+        """Keep the mean of scikit-learn's trees."""
         self._keep(
             [
-                Nodes(
-                    tree.children_left,
-                    tree.children_right,
-                    tree.feature,
-                    tree.threshold,
-                    tree.value.ravel() / len(grown),
-                )
-                for tree in (each.tree_ for each in grown)
+                (t.children_left, t.children_right, t.feature, t.threshold, t.value.ravel())
+                for t in (each.tree_ for each in grown)
             ]
         )
+        self.value_ /= len(grown)
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         # The trees were grown on single precision, and ties must fall the same way.
         X = _single(X)
-        own = np.arange(len(self.children_))
-        # Children come after their parent, so even a damaged file cannot loop for ever.
-        inner = self.children_.min(axis=1) > own
-        # A leaf leads to itself, so every row can step down every tree at once.
-        onward = np.where(inner[:, None], self.children_, own[:, None])
-        feature = self.feature_ * inner
+        feature = self.feature_.clip(0)
         node = np.tile(self.roots_, (len(X), 1))
-        while inner[node].any():
+        while True:
             right = np.take_along_axis(X, feature[node], axis=1) > self.threshold_[node]
-            node = onward[node, right.astype(int)]
-        return self.value_[node].sum(axis=1)
+            # Children come after their parent. So a leaf stays, and a damaged file cannot loop.
+            onward = np.maximum(node, self.children_[node, right.astype(int)])
+            if np.array_equal(onward, node):
+                return self.value_[node].sum(axis=1)
+            node = onward
 
 
 def _single(X: np.ndarray) -> np.ndarray:
@@ -90,13 +76,8 @@ class Tree(Trees):
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         from sklearn.tree import DecisionTreeRegressor
 
-        def grown(count: int, X: np.ndarray, y: np.ndarray) -> DecisionTreeRegressor:
-            return DecisionTreeRegressor(min_samples_split=count, random_state=0).fit(X, y)
-
-        count = tune(
-            COUNTS, lambda X, y, held: [grown(k, X, y).predict(held) for k in COUNTS], X, y
-        )
-        self._keep_mean([grown(count, X, y)])
+        tree = DecisionTreeRegressor(random_state=0)
+        self._keep_mean([tuned(tree, X, y, min_samples_split=COUNTS)])
 
 
 class Forest(Trees):
@@ -111,6 +92,7 @@ class Forest(Trees):
         self._keep_mean(forest.fit(X, y).estimators_)
 
 
+@dataclass(eq=False)
 class Hybrid(Trees):
     """Malings' hybrid: a forest, and a line where the forest's estimate is high.
 
@@ -124,8 +106,7 @@ class Hybrid(Trees):
         The columns that the line uses. All of them by default.
     """
 
-    def __init__(self, line_columns: list[int] | None = None) -> None:
-        self.line_columns = line_columns
+    line_columns: list[int] | None = None
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         from sklearn.ensemble import RandomForestRegressor
@@ -161,9 +142,7 @@ class Boosted(Trees):
             boosted = HistGradientBoostingRegressor(**BOOSTING).fit(_single(X), rest)
         # scikit-learn has no public view of these trees. A test compares the estimates.
         fields = "left", "right", "feature_idx", "num_threshold", "value"
-        self._keep(
-            [Nodes(*(tree.nodes[name] for name in fields)) for [tree] in boosted._predictors]
-        )
+        self._keep([[tree.nodes[name] for name in fields] for [tree] in boosted._predictors])
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         return self.intercept_ + self.share_ * X[:, -1] + super()._predict(X)
