@@ -23,9 +23,9 @@ import shapely
 
 import geocal
 from geocal.aggregate import HourlyMaps, find_hotspots, sensor_series
-from geocal.aggregate.instruments import InstrumentRows
 from geocal.area import project
 from geocal.neighbours import nearest
+from geocal.period.instruments import InstrumentRows
 
 SETTINGS = {"products": "raster,points", "timezone": "UTC", "resolution": 1000}
 TOWNS = 20

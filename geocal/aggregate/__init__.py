@@ -1,12 +1,12 @@
 """Statistics of many hours: means and their intervals, exposure, hotspots, series and cubes."""
 
-from geocal.aggregate.air import PeriodAir, summarise_air
 from geocal.aggregate.cube import write_netcdf
 from geocal.aggregate.export import write_aggregates
-from geocal.aggregate.hotspots import Hotspots, find_hotspots
-from geocal.aggregate.instruments import instrument_table, sensor_series
-from geocal.aggregate.maps import HourlyMaps
-from geocal.aggregate.means import (
+from geocal.period.air import PeriodAir, summarise_air
+from geocal.period.hotspots import Hotspots, find_hotspots
+from geocal.period.instruments import instrument_table, sensor_series
+from geocal.period.maps import HourlyMaps
+from geocal.period.means import (
     daily_means,
     days_above,
     hours_above,
@@ -14,7 +14,7 @@ from geocal.aggregate.means import (
     nowcast,
     period_mean,
 )
-from geocal.aggregate.tables import district_table, point_series
+from geocal.period.tables import district_table, point_series
 
 __all__ = [
     "Hotspots",

@@ -10,10 +10,10 @@ import pandas as pd
 from pyproj import CRS, Proj
 
 from geocal import __version__
-from geocal.aggregate.maps import HourlyMaps, Moment
 from geocal.area import transformer
 from geocal.errors import InputError
 from geocal.mapping.surface import NODATA, xarray_library
+from geocal.period.maps import HourlyMaps, Moment
 from geocal.publish.folder import Folder
 from geocal.publish.stored import Layer
 from geocal.publish.summary import title

@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from geocal.aggregate.cube import netcdf_library, write_netcdf
-from geocal.aggregate.exposure import CHOSEN, Limit, daily_levels, exposure, limits_for
 from geocal.aggregate.files import Aggregates, AggregateWriter
-from geocal.aggregate.intervals import MeanIntervals
-from geocal.aggregate.maps import MIN_COVERAGE, HourlyMaps
-from geocal.aggregate.places import PlaceWeights, points_on
-from geocal.aggregate.population import Geography, lay_out
 from geocal.aggregate.qgis import write_qgis_layers
-from geocal.aggregate.tables import PlaceTally
-from geocal.aggregate.totals import (
+from geocal.errors import InputError
+from geocal.period.exposure import CHOSEN, Limit, daily_levels, exposure, limits_for
+from geocal.period.intervals import MeanIntervals
+from geocal.period.maps import MIN_COVERAGE, HourlyMaps
+from geocal.period.places import PlaceWeights, points_on
+from geocal.period.population import Geography, lay_out
+from geocal.period.tables import PlaceTally
+from geocal.period.totals import (
     Levels,
     RegionTally,
     Rules,
 )
-from geocal.errors import InputError
 from geocal.settings import FileOptions
 from geocal.storage import FORMAT, to_json, write_text
 

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate import means
-from geocal.aggregate.hotspots import find_hotspots
-from geocal.aggregate.instruments import instrument_table, naming_sensors, sensor_series
-from geocal.aggregate.intervals import bound_columns
-from geocal.aggregate.maps import HourlyMaps, Period
-from geocal.aggregate.tables import MEAN_DECIMALS, PlaceTally, Step, level_columns
-from geocal.aggregate.totals import (
+from geocal.errors import InputError
+from geocal.mapping.surface import write_geotiff
+from geocal.period import means
+from geocal.period.hotspots import find_hotspots
+from geocal.period.instruments import instrument_table, naming_sensors, sensor_series
+from geocal.period.intervals import bound_columns
+from geocal.period.maps import HourlyMaps, Period
+from geocal.period.tables import MEAN_DECIMALS, PlaceTally, Step, level_columns
+from geocal.period.totals import (
     RegionTally,
     Rules,
     Totals,
@@ -23,8 +25,6 @@ from geocal.aggregate.totals import (
     is_above,
     read_days,
 )
-from geocal.errors import InputError
-from geocal.mapping.surface import write_geotiff
 from geocal.publish.ownership import site_around
 from geocal.publish.style import write_interval_style, write_ramp_style, write_style
 from geocal.publish.summary import scale_of

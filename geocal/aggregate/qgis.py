@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 import pandas as pd
 from pyproj import CRS
 
-from geocal.aggregate.maps import HourlyMaps
 from geocal.errors import InputError
+from geocal.period.maps import HourlyMaps
 from geocal.publish.style import scale_renderer
 from geocal.publish.summary import scale_of, title
 from geocal.storage import local_path, write_bytes

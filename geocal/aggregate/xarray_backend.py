@@ -8,7 +8,7 @@ from rasterio.windows import Window
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
-from geocal.aggregate.maps import HourlyMaps
+from geocal.period.maps import HourlyMaps
 from geocal.publish.stored import LAYERS, Layer
 
 

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
-from geocal.aggregate.maps import HourlyMaps
-from geocal.aggregate.means import daily_means
-from geocal.aggregate.totals import Totals
 from geocal.errors import InputError
+from geocal.period.maps import HourlyMaps
+from geocal.period.means import daily_means
+from geocal.period.totals import Totals
 from geocal.publish.summary import scale_of
 from geocal.report import cartography
 from geocal.report.drawing import INK, literal

@@ -88,7 +88,7 @@ def test_only_what_is_used_is_read(folder, truth, monkeypatch):
         sizes.append((surface := read(*arguments)).values.size)
         return surface
 
-    monkeypatch.setattr("geocal.aggregate.maps.read_geotiff", counting)
+    monkeypatch.setattr("geocal.period.maps.read_geotiff", counting)
     day = geocal.open_maps(folder.public, "2025-01-15", "2025-01-16")
     assert "pm25_high" in repr(day) and day.sizes["time"] == 24 and not sizes
     series = day["pm25"].isel(time=[3, 20], y=6, x=7).values

@@ -8,7 +8,7 @@ from PIL import Image, ImageSequence
 from pyproj import Geod
 
 from geocal.aggregate import HourlyMaps, days_above, district_table, summarise_air, write_aggregates
-from geocal.aggregate.population import lay_out
+from geocal.period.population import lay_out
 from geocal.publish.summary import scale_of
 from geocal.report import fonts
 from geocal.times import HOUR

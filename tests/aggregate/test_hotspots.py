@@ -10,8 +10,8 @@ import shapely
 
 from geocal import report
 from geocal.aggregate import HourlyMaps, find_hotspots, write_aggregates
-from geocal.aggregate.hotspots import scan
 from geocal.neighbours import nearest
+from geocal.period.hotspots import scan
 from geocal.provenance import Provenance, Terms
 from geocal.times import HOUR
 from tests.aggregate.test_files import aggregate, cells_of

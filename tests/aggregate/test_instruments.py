@@ -25,7 +25,7 @@ def hour_with(offset, *sensors, sources=()):
 
 
 def test_uptime_problem_and_last_heard(tmp_path, monkeypatch):
-    monkeypatch.setattr("geocal.aggregate.instruments.HOURS_AT_ONCE", 3)
+    monkeypatch.setattr("geocal.period.instruments.HOURS_AT_ONCE", 3)
     hours = [
         hour_with(
             offset,

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.aggregate import HourlyMaps, district_table, mean_intervals, point_series
-from geocal.aggregate.intervals import MeanIntervals, rank_ranges
+from geocal.period.intervals import MeanIntervals, rank_ranges
 from geocal.times import HOUR, stamp
 from tests.aggregate.test_places import POINTS, in_cells
 from tests.publish.made import START, made_hour, publish

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.aggregate import HourlyMaps, daily_means, hours_above, nowcast, period_mean
-from geocal.aggregate.means import nowcast_of
+from geocal.period.means import nowcast_of
 from geocal.publish import write_hour
 from geocal.settings import Region
 from geocal.times import HOUR

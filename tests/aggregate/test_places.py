@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.aggregate import HourlyMaps, district_table, nowcast, point_series
-from geocal.aggregate.places import districts_on
 from geocal.errors import InputError
+from geocal.period.places import districts_on
 from tests.publish.made import ACROSS_THE_ANTIMERIDIAN, made_hour, publish, small_grid
 
 GRID = small_grid()

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.intervals import MeanIntervals
-from geocal.aggregate.maps import MIN_COVERAGE, HourlyMaps, Period
 from geocal.errors import InputError
+from geocal.period.intervals import MeanIntervals
+from geocal.period.maps import MIN_COVERAGE, HourlyMaps, Period
 
 HIGHEST_LEVEL = 100_000
 Levels = float | Sequence[float] | None

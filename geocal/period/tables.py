@@ -8,13 +8,13 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.intervals import MeanIntervals, bound_columns, rank_ranges
-from geocal.aggregate.maps import MIN_COVERAGE, HourlyMaps, Period
-from geocal.aggregate.means import NOWCAST_SPAN, nowcast_hours, nowcast_of
-from geocal.aggregate.places import Districts, PlaceWeights, points_on
-from geocal.aggregate.population import lay_out
-from geocal.aggregate.totals import Levels, Rules, Tally, Totals, read_days
 from geocal.errors import InputError
+from geocal.period.intervals import MeanIntervals, bound_columns, rank_ranges
+from geocal.period.maps import MIN_COVERAGE, HourlyMaps, Period
+from geocal.period.means import NOWCAST_SPAN, nowcast_hours, nowcast_of
+from geocal.period.places import Districts, PlaceWeights, points_on
+from geocal.period.population import lay_out
+from geocal.period.totals import Levels, Rules, Tally, Totals, read_days
 from geocal.settings import FileOptions
 from geocal.times import HOUR
 

@@ -6,11 +6,11 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.intervals import MeanIntervals
-from geocal.aggregate.maps import MIN_COVERAGE, HourlyMaps, Moment
-from geocal.aggregate.totals import Rules, Tally, read_days, read_period
 from geocal.errors import InputError
 from geocal.mapping.surface import Surface
+from geocal.period.intervals import MeanIntervals
+from geocal.period.maps import MIN_COVERAGE, HourlyMaps, Moment
+from geocal.period.totals import Rules, Tally, read_days, read_period
 from geocal.times import HOUR, parse_time
 
 # The US EPA's NowCast for particles is a mean of this span that leans on the latest hours.

@@ -1,0 +1,220 @@
+"""Districts, points and towns, tied once to the cells of the maps."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+import shapely.affinity
+from rasterio.transform import xy as cell_centre
+from scipy.sparse import csr_array, vstack
+
+from geocal.area import Area, project, transformer
+from geocal.errors import InputError
+from geocal.mapping.surface import Surface
+from geocal.neighbours import nearest, positions
+from geocal.period.maps import HourlyMaps
+from geocal.publish.summary import footprint
+from geocal.readings import read_points, read_polygons
+from geocal.settings import FileOptions
+from geocal.towns import towns_in
+
+logger = logging.getLogger(__name__)
+
+EARTH_RADIUS_KM = 6371.0072
+# An edge that runs along a cell's side leaves a sliver, which must not set a district's minimum.
+# It is less than this share of the district's largest piece.
+SLIVER = 1e-4
+# A place is named after a town within the first distance, and is near it within the second.
+FARTHEST_TOWN_M = 20_000
+NEAR_M = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class PlaceWeights:
+    """Points or districts, as weights on the cells.
+
+    Attributes
+    ----------
+    labels : pandas.DataFrame
+        A row for each place.
+    area : scipy.sparse.csr_array
+        The share of each place that lies in each cell, shaped (places, cells).
+    """
+
+    labels: pd.DataFrame
+    area: csr_array
+
+    @property
+    def weightings(self) -> list[csr_array]:
+        return [self.area]
+
+    def means(self, layers: np.ndarray) -> np.ndarray:
+        """From (layers, rows, columns) to (layers, weightings, places). Empty cells are skipped."""
+        values = layers.reshape(len(layers), -1)
+        terms = np.column_stack([*np.nan_to_num(values), ~np.isnan(values[0])])
+        sums = np.array([weights @ terms for weights in self.weightings]).transpose(2, 0, 1)
+        return (sums[:-1] / np.where(sums[-1] > 0, sums[-1], np.nan)).astype(np.float32)
+
+    def details(self, values: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        """The further columns of an hour's rows."""
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Districts(PlaceWeights):
+    """Polygons.
+
+    Attributes
+    ----------
+    features, outlines, areas_km2
+        Each district's attributes, its shape in the maps' CRS, and its area on the globe.
+    people : scipy.sparse.csr_array or None
+        How many of each district's people live in each cell.
+    """
+
+    features: pd.DataFrame
+    outlines: np.ndarray
+    areas_km2: np.ndarray
+    people: csr_array | None = None
+
+    @property
+    def weightings(self) -> list[csr_array]:
+        return [self.area] if self.people is None else [self.area, self.people]
+
+    def details(self, values: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        district, cell = self.area.nonzero()
+        lowest, highest = np.full((2, len(self.labels)), np.nan, values.dtype)
+        np.fmin.at(lowest, district, values.take(cell))
+        np.fmax.at(highest, district, values.take(cell))
+        mapped = self.area @ np.isfinite(values).ravel()
+        return {f"{name}_min": lowest, f"{name}_max": highest, "mapped_share": mapped.clip(max=1)}
+
+
+def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None) -> PlaceWeights:
+    """The points of a file or table, each once: a file of readings serves too."""
+    points = read_points(source, options)[["id", "lon", "lat"]].drop_duplicates(ignore_index=True)
+    # The same look-up as every other sample of a surface, on a raster of the cells' own numbers.
+    numbers = np.arange(np.prod(maps.shape)).reshape(maps.shape)
+    cell = Surface(numbers, maps.transform, maps.crs).sample(points["lon"], points["lat"])
+    point = np.flatnonzero(np.isfinite(cell))
+    entries = np.ones(len(point)), (point, cell[point].astype(int))
+    places = PlaceWeights(points, csr_array(entries, (len(points), numbers.size)))
+    _check_overlap(maps, places, "points")
+    return places
+
+
+def districts_on(
+    maps: HourlyMaps, source: Any, name_column: str | None = None, layer: str | None = None
+) -> Districts:
+    """The polygons of a file or GeoDataFrame. Each feature is one district."""
+    districts = read_polygons(source, layer).reset_index(drop=True)
+    labels = pd.DataFrame({"district": _names(districts, name_column)})
+    labels["feature"] = labels.index + 1
+    # Far from the region its CRS gives nonsense, so only what lies near the grid is projected.
+    box = footprint(maps.summary)[0].buffer(0.1, join_style="mitre")
+    near = shapely.union_all([shapely.affinity.translate(box, turn) for turn in (-360, 0, 360)])
+    clipped = districts.intersection(near)
+    whole = _true_areas(districts.geometry)
+    kept = _true_areas(clipped) / np.where(whole > 0, whole, 1)
+    outlines = np.array(
+        [
+            Area(shape, maps.crs).outline(maps.crs) if share > 0 else shapely.Polygon()
+            for shape, share in zip(clipped, kept, strict=True)
+        ]
+    )
+    shapely.prepare(outlines)
+    area = csr_array(vstack([_shares(outline, maps) for outline in outlines]) * kept[:, None])
+    places = Districts(labels, area, districts.drop(columns="geometry"), outlines, whole)
+    _check_overlap(maps, places, "districts")
+    return places
+
+
+def _shares(outline: shapely.Geometry, maps: HourlyMaps) -> csr_array:
+    """The exact share of an outline's area that lies in each cell, shaped (1, cells)."""
+    rows, columns = maps.shape
+    west, _, east, north = maps.summary["bounds"]
+    size = maps.transform.a
+    lefts = west + size * np.arange(columns)
+    tops = north - size * np.arange(rows)
+    # An intersection takes as long as its outline is, so that is first cut into rows.
+    strips = shapely.intersection(outline, shapely.box(west, tops - size, east, tops))
+    strip_west, _, strip_east, _ = shapely.bounds(strips).T[..., None]
+    row, column = np.nonzero((lefts + size > strip_west) & (lefts < strip_east))
+    squares = shapely.box(lefts[column], tops[row] - size, lefts[column] + size, tops[row])
+    cut = ~shapely.contains(outline, squares)
+    squares[cut] = shapely.intersection(strips[row[cut]], squares[cut])
+    areas = shapely.area(squares)
+    kept = areas > SLIVER * areas.max(initial=0)
+    cell = (row * columns + column)[kept]
+    return csr_array((areas[kept] / outline.area, cell, [0, len(cell)]), (1, rows * columns))
+
+
+def _true_areas(shapes: Any) -> np.ndarray:
+    """Areas on the globe, by Lambert's cylindrical equal-area projection. [km²]"""
+    flat = shapely.transform(
+        shapely.segmentize(np.asarray(shapes), 1),
+        lambda degrees: np.column_stack([degrees[:, 0], np.sin(np.radians(degrees[:, 1]))]),
+    )
+    return np.radians(shapely.area(flat)) * EARTH_RADIUS_KM**2
+
+
+def _names(districts: pd.DataFrame, column: str | None) -> pd.Series:
+    """The named column; else the one called name, or the text that best tells features apart."""
+    columns = [str(name) for name in districts if name != "geometry"]
+    if column is not None and column not in columns:
+        raise InputError(
+            f"The districts have no column {column!r}. "
+            f"Give `name_column` one of: {', '.join(columns) or '(they have none)'}."
+        )
+
+    def fitness(name: str) -> tuple[int, ...]:
+        text, distinct = districts[name].dtype.kind == "O", districts[name].astype(str).nunique()
+        return name.lower() == "name", "name" in name.lower(), distinct, text
+
+    if not columns:
+        return pd.Series(range(1, len(districts) + 1)).astype(str)
+    return districts[column or max(columns, key=fitness)].astype("str")
+
+
+def _check_overlap(maps: HourlyMaps, places: PlaceWeights, kind: str) -> None:
+    if not places.area.nnz:
+        west, south, east, north = footprint(maps.summary)[1]
+        raise InputError(
+            f"None of the {kind} lies on the maps, which span longitude {west:.2f} to {east:.2f} "
+            f"and latitude {south:.2f} to {north:.2f}. Check their coordinates and CRS."
+        )
+    blank = np.isnan(places.means(maps.read(maps.period.hours[-1])[None])).sum()
+    if blank:
+        logger.warning(
+            "%d of the %d %s lie outside the last hour's map; a row with no value is left empty.",
+            *(blank, len(places.labels), kind),
+        )
+
+
+def towns_on(crs: str, bounds: Any) -> pd.DataFrame:
+    """The named places within bounds in a CRS, largest first, with their `x` and `y`."""
+    towns = towns_in(*transformer(crs, "EPSG:4326").transform_bounds(*bounds))
+    x, y = project(towns["lon"], towns["lat"], crs).T
+    return towns.assign(x=x, y=y)
+
+
+def worst_place(surface: Surface) -> str:
+    """Words for where a surface is highest."""
+    cell = np.unravel_index(np.nanargmax(surface.values), surface.values.shape)
+    return name_places(surface.crs, np.array([cell_centre(surface.transform, *cell)]))[0]
+
+
+def name_places(crs: str, xy: np.ndarray) -> list[str]:
+    """Words for positions in a CRS, such as "near Bieńczyce" or "6 km from Skawina"."""
+    towns = towns_on(crs, shapely.multipoints(xy).envelope.buffer(FARTHEST_TOWN_M).bounds)
+    if towns.empty:
+        lon, lat = transformer(crs, "EPSG:4326").transform(*xy.T)
+        return [f"at latitude {y:.2f}, longitude {x:.2f}" for x, y in zip(lon, lat, strict=True)]
+    distance_m, town = nearest(positions(towns), xy)
+    return [
+        f"near {name}" if metres < NEAR_M else f"{metres / 1000:.0f} km from {name}"
+        for metres, name in zip(distance_m[:, 0], towns["name"][town[:, 0]], strict=True)
+    ]
