@@ -1,5 +1,6 @@
 """Where a region is on Earth, and the flat metres that its distances are measured in."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
+from affine import Affine
 from numpy.typing import ArrayLike
 from pyproj import CRS, Proj, Transformer
 from pyproj.exceptions import CRSError
@@ -92,7 +94,7 @@ class Area:
         return {}
 
     def to_dict(self) -> dict[str, Any]:
-        return {"crs": self.crs, "boundary": shapely.geometry.mapping(self.boundary)}
+        return {"crs": self.crs, "boundary": json.loads(shapely.to_geojson(self.boundary))}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Area":
@@ -183,6 +185,14 @@ def _networked_positions(
             f"{NETWORK_LINK_M // 1000} km of the other kind. Check their lon and lat columns."
         )
     return lon[shared], lat[shared]
+
+
+def outline_of(cells: np.ndarray, transform: Affine) -> shapely.MultiPolygon:
+    """The outline of those of a raster's cells that are True, in its CRS."""
+    from rasterio.features import shapes
+
+    parts = shapes(cells.astype(np.uint8), cells, transform=transform)
+    return shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts])
 
 
 def is_inside(outline: shapely.Geometry, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:

@@ -151,6 +151,12 @@ def write_text(target: Path, text: str) -> None:
     write_bytes(target, text.encode())
 
 
+def update_text(target: Path, text: str) -> None:
+    """`write_text`, but a file that stays the same keeps its date, and so its place in caches."""
+    if not (target.exists() and target.read_bytes() == text.encode()):
+        write_text(target, text)
+
+
 def sha256(text: str) -> str:
     """The digest of some text, in hexadecimal."""
     return hashlib.sha256(text.encode()).hexdigest()

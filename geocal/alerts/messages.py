@@ -11,9 +11,10 @@ import pandas as pd
 
 from geocal.alerts.episodes import Reading
 from geocal.errors import InputError
-from geocal.publish.web.page import Look
+from geocal.pollutants import POLLUTANTS
 from geocal.publish.web.parts import tenths
 from geocal.publish.web.words import home_language, phrases
+from geocal.settings import Region
 from geocal.settings.alerts import Alert
 from geocal.times import HOUR
 
@@ -55,27 +56,28 @@ def is_understood(url: str) -> bool:
 class Wording:
     """The messages of one region, made of the phrases of its web map."""
 
-    def __init__(self, look: Look) -> None:
-        self.look = look
-        self.language = home_language(look.settings, look.timezone)
-        english = phrases("en", look.settings, look.scale)
-        self.phrases = english | phrases(self.language, look.settings, look.scale)
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.pollutant = POLLUTANTS[region.pollutant]
+        self.language = home_language(region)
+        self.phrases = phrases("en", region) | phrases(self.language, region)
 
     def trial(self) -> Message:
-        return Message(self.look.name or "geocal", self._say("alert_test"), "info")
+        return Message(self.region.name or "geocal", self._say("alert_test"), "info")
 
     def news(self, alert: Alert, reading: Reading, is_on: bool) -> Message:
         """A warning, or an all-clear."""
-        scale, unit = self.look.scale, self.look.pollutant.unit
+        scale = self.region.scale
+        unit = self.pollutant.unit
         shown = tenths(np.array([reading.value, reading.low, reading.high]), scale) / 10
         value, low, high = map(self._number, shown)
         position = int(scale.category(reading.value))
         category = scale.categories[position].name
-        start = pd.Timestamp(reading.hour).tz_convert(self.look.timezone or "UTC")
+        start = pd.Timestamp(reading.hour).tz_convert(self.region.timezone or "UTC")
         span = {"day": f"{start:%Y-%m-%d}", "from": f"{start:%H:%M}", "to": f"{start + HOUR:%H:%M}"}
         level = self._number(alert.level(scale))
         lines = [
-            self._say("simulated") if self.look.simulated else "",
+            self._say("simulated") if self.region.simulated else "",
             f"{alert.name}: {value} {unit}, {self.phrases.get(category, category)}",
             self._say("range", low=low, high=high),
             self._say("hour_span", **span, zone=f"{start:%Z}"),
@@ -88,8 +90,11 @@ class Wording:
         return Message(title, "\n".join(filter(None, lines)), "warning" if is_on else "success")
 
     def _say(self, key: str, **blanks: str) -> str:
-        pollutant = self.look.pollutant
-        blanks |= {"name": self.look.name, "pollutant": pollutant.label, "unit": pollutant.unit}
+        blanks |= {
+            "name": self.region.name,
+            "pollutant": self.pollutant.label,
+            "unit": self.pollutant.unit,
+        }
         return re.sub(r"{(\w+)}", lambda blank: blanks[blank[1]], self.phrases.get(key, ""))
 
     def _advice(self, who: str, key: str) -> str:

@@ -20,7 +20,6 @@ from geocal.mapping.grid import Grid
 from geocal.publish import OutputFolder
 from geocal.publish.names import hour_files
 from geocal.publish.stored import LAYERS, newest_summary, read_geotiff, summary_if_any
-from geocal.publish.web.page import Look
 from geocal.readings.boundary import read_boundary
 from geocal.settings import Region
 from geocal.storage import read_record, sha256, write_record
@@ -68,7 +67,7 @@ def check_alerts(region: Region, offline: bool, test: bool) -> str:
             raise InputError(f"The alerts' address {number} is not an Apprise URL. Check its form.")
     if not test:
         return f"{places}, all with addresses. No test was sent."
-    message = Wording(Look.of(region)).trial()
+    message = Wording(region).trial()
     if failed := [str(number) for number, url in enumerate(urls, 1) if not message.send(url)]:
         raise GeocalError(
             f"The test did not reach address {', '.join(failed)} of {len(urls)}. "
@@ -80,7 +79,7 @@ def check_alerts(region: Region, offline: bool, test: bool) -> str:
 def _deliveries(folder: OutputFolder, region: Region, now: pd.Timestamp) -> Iterator[str]:
     """Send what is due, and yield what went wrong."""
     oldest = now - region.map.fresh_hours * HOUR
-    wording = Wording(Look.of(region))
+    wording = Wording(region)
     record = read_record(folder.private / STATE, replaceable=True)
     stored = _EPISODES.validate_python(record.get("episodes", {}))
     keys = [f"{alert.name} {alert.lon} {alert.lat} {alert.above}" for alert in region.alerts]
@@ -98,7 +97,7 @@ def _deliveries(folder: OutputFolder, region: Region, now: pd.Timestamp) -> Iter
         if np.isnan(reading.value):
             yield f"The map has no estimate at the place of alert {index + 1}."
         elif reading.hour >= oldest:
-            episode.follow(reading, alert.level(wording.look.scale))
+            episode.follow(reading, alert.level(region.scale))
         try:
             urls = addresses(alert)
         except InputError as error:

@@ -1,6 +1,6 @@
 """Results become files: rasters, tables, maps and the catalogue."""
 
 from geocal.publish.folder import OutputFolder
-from geocal.publish.writer import refresh_site, write_hour
+from geocal.publish.opening import refresh_site, write_hour
 
 __all__ = ["OutputFolder", "refresh_site", "write_hour"]

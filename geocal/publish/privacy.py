@@ -1,7 +1,11 @@
 """What may be shown to the public. Everything in a public folder passes through `redact`."""
 
+from collections import ChainMap
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import cache
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -10,7 +14,7 @@ from geocal.flags import Flag
 from geocal.mapping.metrics import scores
 from geocal.mapping.result import HourResult
 from geocal.mapping.summary import Attention, Summary
-from geocal.provenance import COARSE_DECIMALS, EXACT_COLUMNS, FEWEST_TO_CONCEAL
+from geocal.provenance import COARSE_DECIMALS, EXACT_COLUMNS, FEWEST_TO_CONCEAL, Terms
 from geocal.publish.policy import Policy
 
 # For a sensor that was mapped at its exact position, further digits of these would give that away.
@@ -56,33 +60,42 @@ def apply_policy(result: HourResult, policy: Policy) -> HourResult:
     Devices that were hidden in any run are marked so, and pseudonyms replace names. The only
     free text left is the `name` behind each pseudonym.
     """
-    # A geometry would keep the exact position.
-    sensors = pd.DataFrame(result.sensors).drop(columns="geometry", errors="ignore")
     stations = pd.DataFrame(result.stations).drop(columns="geometry", errors="ignore")
-    summary = result.summary.copy()
-    summary["sources"] = [source.entry() for source in result.sources]
+    # A geometry, which would keep the exact position, counts as text too.
+    dropped = [
+        column
+        for column, dtype in zip(result.sensors, result.sensors.dtypes, strict=True)
+        if str(column).startswith("input_") or not (dtype.kind in "biufM" or column in SENSOR_TEXT)
+    ]
+    sensors = pd.DataFrame(result.sensors).drop(columns=dropped)
     ids = sensors["id"]
-    owners = _sources(sensors)
-    names = sensors.get("name", ids)
-    text = sensors.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).columns
-    inputs = [column for column in sensors if column.startswith("input_")]
-    sensors = sensors.drop(columns=[*text.difference(SENSOR_TEXT), *inputs])
+    owners = _owners(sensors)
+    terms = _terms_in(result)
+    hidden_in = cache(lambda owner: policy.hidden_in(owner, result.sources))
     if policy.hidden:
-        hidden = _marked(sensors, "hidden")
-        for owner in set(owners):
-            hidden |= (owners == owner) & ids.isin(policy.hidden_in(owner, result.sources))
-        sensors["hidden"] = hidden
-    named = _under(result, "pseudonyms", owners)
+        known = [id in hidden_in(owner) for id, owner in zip(ids.tolist(), owners, strict=True)]
+        sensors["hidden"] = _marked(sensors, "hidden") | np.array(known, dtype=bool)
+    named = np.array([terms(owner).pseudonyms for owner in owners], dtype=bool)
     if named.any():
         pseudonyms = {name: policy.pseudonym(name) for name in ids[named]}
         sensors["id"] = ids.mask(named, ids.map(pseudonyms))
-        sensors["name"] = names.astype(object).fillna(ids).where(named)
+        sensors["name"] = result.sensors.get("name", ids).astype(object).fillna(ids).where(named)
         # The order of the rows would give away that of the names.
         sensors = sensors.sort_values("id", kind="stable", ignore_index=True)
         if "sensor_id" in stations:
             stations["sensor_id"] = stations["sensor_id"].map(lambda id: pseudonyms.get(id, id))
-    if summary["attention"]:
-        summary["attention"] = _attention_under(result, policy)
+
+    summary = result.summary.copy()
+    summary["sources"] = [source.entry() for source in result.sources]
+    listed = summary["attention"]
+    # A silent sensor has no row to be marked hidden in, so it goes here.
+    summary["attention"] = [
+        entry | {"id": policy.pseudonym(entry["id"])} if terms(_owner(entry)).pseudonyms else entry
+        for entry in listed
+        if entry["problem"] != "silent" or entry["id"] not in hidden_in(_owner(entry))
+    ]
+    if any(terms(_owner(entry)).pseudonyms for entry in listed):
+        summary["attention"].sort(key=lambda entry: entry["id"])
     return replace(result, sensors=sensors, stations=stations, summary=summary)
 
 
@@ -104,26 +117,25 @@ def redact(result: HourResult) -> PublicHour:
     """
     sensors = result.sensors
     stations = result.stations
-    summary = deepcopy(result.summary)
-    owners = _sources(sensors)
+    summary = result.summary.copy()
+    ids = sensors["id"].to_numpy()
+    owners = _owners(sensors)
+    terms = _terms_in(result)
     withheld = _marked(sensors, "hidden") | _marked(sensors, "indoor")
-    withheld |= _under(result, "publish_sensors", owners)
-    rounded = _under(result, "round_positions", owners) & ~withheld
+    withheld |= np.array([not terms(owner).publish_sensors for owner in owners], dtype=bool)
+    rounded = np.array([terms(owner).round_positions for owner in owners], dtype=bool) & ~withheld
     if rounded.any():
         sensors, stations = _blurred(result, rounded)
     private = ["hidden", "name", *EXACT_COLUMNS.values()]
     sensors = sensors[~withheld].drop(columns=private, errors="ignore").reset_index(drop=True)
 
-    if summary["attention"]:
-        listed = summary["attention"]
-        shown = set(zip(sensors["id"], owners[~withheld], strict=True))
-        restricted = _under(result, "publish_sensors", _sources(pd.DataFrame(listed)))
-        summary["attention"] = [
-            entry
-            for entry, kept_back in zip(listed, restricted, strict=True)
-            if (entry["id"], entry.get("source") or "") in shown
-            or (entry["problem"] == "silent" and not kept_back)
-        ]
+    shown = set(compress(zip(ids, owners, strict=True), ~withheld))
+    summary["attention"] = [
+        entry
+        for entry in summary["attention"]
+        if (entry["id"], _owner(entry)) in shown
+        or (entry["problem"] == "silent" and terms(_owner(entry)).publish_sensors)
+    ]
     # A stored hour's tables may lack sensors that its counts include.
     counts = summary["counts"]["sensors"]
     reported = max(sum(counts.values()), len(withheld))
@@ -131,8 +143,7 @@ def redact(result: HourResult) -> PublicHour:
     concealed = counts.get(Flag.OK, 0) > (sensors["flag"] == Flag.OK).sum()
     # A provisional map's stations are those of an earlier hour, when other sensors were usable.
     pools_secrets = concealed or (summary["provisional"] and withheld.any())
-    open_ids = set(sensors["id"]) - set(result.sensors["id"][withheld])
-    stations = _unpaired(stations, open_ids, pools_secrets, summary["method"])
+    stations = _unpaired(stations, set(ids) - set(ids[withheld]), pools_secrets, summary["method"])
     if concealed and summary["counts"]["pairs"] < FEWEST_TO_CONCEAL:
         _blank_fits(summary)
     whole = PublicHour(**{field.name: getattr(result, field.name) for field in fields(HourResult)})
@@ -143,23 +154,11 @@ def redact(result: HourResult) -> PublicHour:
     return hour
 
 
-def _attention_under(result: HourResult, policy: Policy) -> list[Attention]:
-    """The list with pseudonyms. A silent sensor has no row to be marked hidden in, so it goes."""
-    listed = result.summary["attention"]
-    owners = _sources(pd.DataFrame(listed))
-    named = _under(result, "pseudonyms", owners)
-    hidden = {owner: policy.hidden_in(owner, result.sources) for owner in set(owners)}
-    kept: list[Attention] = [
-        entry | {"id": policy.pseudonym(entry["id"])} if rename else entry
-        for entry, owner, rename in zip(listed, owners, named, strict=True)
-        if entry["problem"] != "silent" or entry["id"] not in hidden[owner]
-    ]
-    return sorted(kept, key=lambda entry: entry["id"]) if named.any() else kept
-
-
 def _blank_fits(summary: Summary) -> None:
     """Over one or two stations, a score or a line is all but their sensors' readings."""
     nothing = scores([], [])
+    summary["scores"] = deepcopy(summary["scores"])
+    summary["calibrations"] = deepcopy(summary["calibrations"])
     summary["scores"]["held_out"]["raw_sensors"] = nothing
     summary["scores"]["in_sample"] = {"raw_sensors": nothing, "global": nothing, "spatial": nothing}
     for fit in summary["calibrations"].values():
@@ -167,28 +166,40 @@ def _blank_fits(summary: Summary) -> None:
         fit["spatial"] = {"fits": fit["spatial"]["fits"]}
 
 
-def _marked(sensors: pd.DataFrame, mark: str) -> pd.Series:
-    return sensors.get(mark, pd.Series(False, sensors.index)).isin([True])
+def _marked(sensors: pd.DataFrame, mark: str) -> np.ndarray:
+    return (
+        sensors[mark].isin([True]).to_numpy() if mark in sensors else np.full(len(sensors), False)
+    )
 
 
-def _sources(table: pd.DataFrame) -> pd.Series:
-    return table.get("source", pd.Series("", table.index)).fillna("")
+def _owners(sensors: pd.DataFrame) -> list[str]:
+    """The name of each sensor's source, or "" if that is not known."""
+    return sensors["source"].fillna("").tolist() if "source" in sensors else [""] * len(sensors)
 
 
-def _under(result: HourResult, term: str, owners: pd.Series) -> pd.Series:
-    """Which sensors a restriction covers. Those of no known source fall under every source's."""
+def _owner(entry: Attention) -> str:
+    return entry.get("source") or ""
+
+
+def _terms_in(result: HourResult) -> Callable[[str], Terms]:
+    """Gives a source's terms by its name. Sensors of no known source fall under every source's."""
     sources = [source for source in result.sources if source.role == "sensors"]
-    free = [source.name for source in sources if term not in source.terms.restrictions]
-    return ~owners.isin(free) & (len(free) < len(sources))
+
+    @cache
+    def terms(name: str) -> Terms:
+        own = [source for source in sources if source.name == name]
+        return Terms(**ChainMap(*(source.terms.restrictions for source in own or sources)))
+
+    return terms
 
 
-def _blurred(result: HourResult, rounded: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _blurred(result: HourResult, rounded: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Both tables without exact positions of the `rounded` sensors, which stored hours have."""
     sensors = result.sensors.copy()
     stations = result.stations
     degrees = sensors[["lon", "lat"]]
     coarse = degrees.round(COARSE_DECIMALS)
-    exact = rounded & ((coarse - degrees).abs() > 0).any(axis=1)
+    exact = ((coarse - degrees).abs() > 0).any(axis=1) & rounded
     if not exact.any():
         return sensors, stations
     slopes = dict.fromkeys(sensors.filter(regex="^slope_"), BLURRED_DECIMALS["slope"])
@@ -207,10 +218,15 @@ def _unpaired(
 
     Only `paper` pairs a station with one sensor. Every other value pools many.
     """
-    partners = stations.get("sensor_id", pd.Series(None, stations.index, dtype=object))
-    exposed = partners.notna() & ~partners.isin(open_ids)
+    exposed = np.full(len(stations), pools_secrets and method != "paper")
+    if "sensor_id" in stations:
+        exposed |= (
+            stations["sensor_id"].notna() & ~stations["sensor_id"].isin(open_ids)
+        ).to_numpy()
     if pools_secrets:
         stations = stations.assign(heldout_raw=np.nan)
-        exposed |= method != "paper"
-    pairing = stations.filter(PAIRING)
-    return stations.assign(**pairing.mask(exposed, axis=0)) if exposed.any() else stations
+    if not exposed.any():
+        return stations
+    return stations.assign(
+        **{name: stations[name].mask(exposed) for name in PAIRING if name in stations}
+    )

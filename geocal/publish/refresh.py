@@ -9,11 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from geocal.publish.folder import OutputFolder
-from geocal.publish.hour_folder import is_intact
 from geocal.publish.names import hour_files
 from geocal.publish.ownership import has_catalog, remove_hour, replacing_hour
 from geocal.publish.stac import update_catalog
-from geocal.publish.stored import newest_summary, summary_if_any
+from geocal.publish.stored import is_intact, newest_summary, summary_if_any
 from geocal.publish.summary import StoredSummary
 from geocal.settings import Region
 

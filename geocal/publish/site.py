@@ -7,11 +7,12 @@ from geocal.errors import InputError
 from geocal.mapping.grid import Grid
 from geocal.progress import Checkpoint
 from geocal.publish.folder import PRIVATE_POINTER, SITE_LIST, OutputFolder, listed_in
+from geocal.publish.opening import opened, point_to_private, prepare
 from geocal.publish.ownership import check_site, has_catalog
 from geocal.publish.policy import Policy
 from geocal.publish.stac import write_site_catalog
 from geocal.publish.stored import newest_summary
-from geocal.publish.writer import Writer, opened, point_to_private
+from geocal.publish.summary import region_of
 from geocal.settings import Region
 from geocal.storage import LOCK_WAIT_S, write_record
 
@@ -43,9 +44,9 @@ def spread_restrictions(part: OutputFolder, region: Region, wait_s: float = LOCK
     if not ((area := part.area()) and (newest := newest_summary(part))):
         return
     if part.recall().get("withdrawing") or Policy.of(part).is_stricter_than(Policy.kept_in(part)):
-        region = region.model_copy(update={key: newest[key] for key in ("pollutant", "simulated")})
+        region = region_of(newest, region)
         with opened(part, region, wait_s):
-            Writer.prepare(part, region, Grid(area, newest["resolution_m"]), [])
+            prepare(part, region, Grid(area, newest["resolution_m"]), [])
 
 
 def refresh_top(top: OutputFolder, region: Region) -> None:

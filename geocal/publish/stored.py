@@ -1,5 +1,6 @@
 """Read published hours back, under the names that an `HourResult` uses."""
 
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, cast
@@ -13,6 +14,7 @@ from rasterio.windows import Window
 from geocal.area import project
 from geocal.errors import InputError
 from geocal.mapping.surface import Surface
+from geocal.provenance import ROLES
 from geocal.publish.folder import OutputFolder
 from geocal.publish.names import column_names, hour_files
 from geocal.publish.summary import StoredSummary
@@ -50,6 +52,12 @@ def read_surface(folder: OutputFolder, start: pd.Timestamp, layer: Layer = "esti
     return read_geotiff(_existing(path / name, product), band, summary["crs"])
 
 
+def read_estimate(folder: OutputFolder, start: pd.Timestamp) -> dict[str, Surface]:
+    """An hour's `estimate`, `low` and `high`."""
+    layers: list[Layer] = ["estimate", "low", "high"]
+    return {layer: read_surface(folder, start, layer) for layer in layers}
+
+
 def read_geotiff(path: Path, band: int | None, crs: str, window: Window | None = None) -> Surface:
     """A band, or with None all bands, of a raster known to be in `crs`. NaN is no value."""
     try:
@@ -75,6 +83,15 @@ def read_stations(
 ) -> pd.DataFrame:
     """An hour's `HourResult.stations`, with `x` and `y` in the rasters' CRS."""
     return _read_table(*_located(folder, start, private), "stations.csv")
+
+
+def read_tables(
+    folder: OutputFolder, start: pd.Timestamp, *, private: bool = False
+) -> dict[str, pd.DataFrame]:
+    """An hour's `sensors` and `stations`; neither if it was stored without its points."""
+    if not (folder.hour(start) / "sensors.csv").exists():
+        return {}
+    return {role: _read_table(*_located(folder, start, private), f"{role}.csv") for role in ROLES}
 
 
 def summary_in(path: Path) -> StoredSummary:
@@ -105,6 +122,26 @@ def newest_summary(
     return next(filter(None, (summary_if_any(folder.hour(hour)) for hour in hours[::-1])), None)
 
 
+def is_intact(folder: Path, files: dict[str, str]) -> bool:
+    """Whether the `files` of a summary are as written. Only those touched since are read."""
+    try:
+        written_ns = (folder / "summary.json").stat().st_mtime_ns
+        for name, expected in files.items():
+            stat = (folder / name).stat()
+            untouched = stat.st_ctime_ns < written_ns and expected.startswith(f"{stat.st_size}:")
+            if not (untouched or checksum(folder / name) == expected):
+                return False
+    except OSError:
+        return False
+    return True
+
+
+def checksum(path: Path) -> str:
+    """A file's size and CRC-32, as `summary.json` lists them."""
+    content = path.read_bytes()
+    return f"{len(content)}:{zlib.crc32(content):08x}"
+
+
 def _located(
     folder: OutputFolder, start: pd.Timestamp, private: bool
 ) -> tuple[Path, StoredSummary]:
@@ -131,6 +168,11 @@ def _read_table(path: Path, summary: StoredSummary, name: str) -> pd.DataFrame:
     # A column of whole numbers is still a measurement.
     whole = table.select_dtypes("integer").columns
     table = table.astype({column: float for column in whole if not column.startswith("n_")})
-    xy = project(table["lon"], table["lat"], summary["crs"])
+    return with_positions(table, summary["crs"])
+
+
+def with_positions(table: pd.DataFrame, crs: str) -> pd.DataFrame:
+    """A table with `x` and `y` in a CRS, which are NaN where it has no position."""
+    xy = project(table["lon"], table["lat"], crs)
     xy[~np.isfinite(xy)] = np.nan
     return table.assign(x=xy[:, 0], y=xy[:, 1])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, NotRequired, cast
 
 import numpy as np
@@ -15,7 +16,6 @@ from geocal.mapping.summary import Summary
 from geocal.pollutants import POLLUTANTS
 from geocal.scales import Category, Scale
 from geocal.settings import Region
-from geocal.settings.webmap import scale_for
 from geocal.storage import FORMAT, sha256
 
 SIGNIFICANT_DIGITS = 6
@@ -36,18 +36,37 @@ class StoredSummary(Summary):
 
 
 def stored_summary(result: HourResult, region: Region, revision: int) -> StoredSummary:
-    colours = scale_for(region.map, result.pollutant, region.timezone)
-    bands = [vars(band).copy() for band in colours.categories]
-    bands[-1]["high"] = None
-    scale = {"name": colours.name, "categories": bands, "index_hours": colours.index_hours}
-    about = {"format": FORMAT, "revision": revision, "region": region.name}
-    about |= {"timezone": region.timezone or "UTC", **_tidy(result.summary)}
-    about |= {"fingerprint": fingerprint_of(result.digest, region)}
-    about |= {"simulated": is_simulated(result, region)}
-    if region.credits:
-        about["credits"] = region.credits
-    bounds = array_bounds(*result.surface.values.shape, result.surface.transform)
-    return cast(StoredSummary, about | {"bounds": list(bounds), "scale": scale})
+    """A result's summary, with what a region and the folder add to it."""
+    region = region_of(result.summary, region)
+    scale = asdict(region.scale)
+    scale["categories"][-1]["high"] = None
+    summary = {
+        "format": FORMAT,
+        "revision": revision,
+        "region": region.name,
+        "timezone": region.timezone or "UTC",
+        **_tidy(result.summary),
+        "simulated": region.simulated,
+        "fingerprint": fingerprint_of(result.digest, region),
+        **({"credits": region.credits} if region.credits else {}),
+        "bounds": list(array_bounds(*result.surface.values.shape, result.surface.transform)),
+        "scale": scale,
+    }
+    return cast(StoredSummary, summary)
+
+
+def region_of(summary: Mapping[str, Any], region: Region) -> Region:
+    """A region as it applies to one hour, whose summary supplies what the region leaves unsaid."""
+    # A summary says UTC for a region that has no time zone.
+    zone = summary.get("timezone")
+    known = {
+        "pollutant": summary["pollutant"],
+        # Either may say so, and neither can take the label off.
+        "simulated": region.simulated or summary["simulated"],
+        "name": region.name or summary.get("region", ""),
+        "timezone": region.timezone or (None if zone == "UTC" else zone),
+    }
+    return region.model_copy(update=known)
 
 
 def fingerprint_of(inputs: str, region: Region) -> str:
@@ -62,11 +81,6 @@ def is_on(summary: StoredSummary, grid: Grid) -> bool:
     bounds = list(array_bounds(*grid.inside.shape, grid.transform))
     same = summary["crs"] == grid.area.crs and summary["bounds"] == bounds
     return same and math.isclose(summary["resolution_m"], grid.resolution_m, rel_tol=1e-5)
-
-
-def is_simulated(result: HourResult, region: Region) -> bool:
-    """Either may say so, and neither can take the label off."""
-    return region.simulated or result.summary["simulated"]
 
 
 def scale_of(summary: StoredSummary) -> Scale:

@@ -2,12 +2,12 @@
 
 import errno
 import shutil
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,8 +15,8 @@ import pyogrio
 import shapely
 from pandas.api.types import infer_dtype
 from pyogrio.errors import DataLayerError, DataSourceError
-from rasterio.features import shapes
 
+from geocal.area import outline_of
 from geocal.mapping.surface import Surface
 from geocal.publish.style import point_style
 from geocal.publish.summary import StoredSummary, provenance, scale_of
@@ -70,37 +70,29 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: Store
 def write_category_polygons(path: Path, surface: Surface, summary: StoredSummary) -> None:
     """Write one feature for each category of the colour scale that the surface reaches."""
     scale = scale_of(summary)
-    levels = scale.category(surface.values).astype(np.int16)
-    parts = defaultdict(list)
-    for outline, level in shapes(levels, levels >= 0, transform=surface.transform):
-        parts[int(level)].append(shapely.geometry.shape(outline))
-    found = sorted(parts)
-    bands = [scale.categories[level] for level in found]
-    areas = [shapely.MultiPolygon(parts[level]).segmentize(LONGEST_EDGE_M) for level in found]
-    cell_km2 = surface.transform.a**2 / 1e6
-    features = pd.DataFrame(
+    levels = scale.category(surface.values)
+    found, cells = np.unique(levels[levels >= 0], return_counts=True)
+    bands = pd.DataFrame(scale.categories).iloc[found].reset_index(drop=True)
+    features = geopandas.GeoDataFrame(
         {
-            "level": [level + 1 for level in found],
-            "category": [band.name for band in bands],
-            "colour": [band.colour for band in bands],
-            "low": np.round([band.low for band in bands], 2),
-            "high": np.round([band.high if band.high < np.inf else np.nan for band in bands], 2),
-            "area_km2": np.round([(levels == level).sum() * cell_km2 for level in found], 4),
-        }
-    ).assign(unit=summary["unit"], scale=scale.name, **provenance(summary))
-    memory = BytesIO()
-    pyogrio.raw.write(
-        memory,
-        shapely.to_wkb(np.array(areas, dtype=object)),
-        [features[column].to_numpy() for column in features],
-        list(features),
-        layer="categories",
-        driver="GeoJSON",
-        geometry_type="MultiPolygon",
+            "level": found + 1,
+            "category": bands["name"],
+            "colour": bands["colour"],
+            "low": bands["low"].round(2),
+            "high": bands["high"].replace(np.inf, np.nan).round(2),
+            "area_km2": np.round(cells * surface.transform.a**2 / 1e6, 4),
+            "unit": summary["unit"],
+            "scale": scale.name,
+            **provenance(summary),
+        },
+        geometry=[
+            outline_of(levels == n, surface.transform).segmentize(LONGEST_EDGE_M) for n in found
+        ],
         crs=surface.crs,
-        # GDAL then reprojects to WGS 84, winds the rings and cuts at the antimeridian.
-        layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "6"},
     )
+    memory = BytesIO()
+    # GDAL then reprojects to WGS 84, winds the rings and cuts at the antimeridian.
+    features.to_file(memory, "GeoJSON", layer="categories", RFC7946="YES", COORDINATE_PRECISION=6)
     path.write_bytes(memory.getvalue())
 
 

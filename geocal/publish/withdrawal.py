@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -14,19 +14,18 @@ from geocal.errors import GeocalError
 from geocal.flags import Flag
 from geocal.mapping.grid import Grid
 from geocal.mapping.result import HourResult
-from geocal.mapping.summary import Summary
 from geocal.pollutants import POLLUTANTS
-from geocal.provenance import Provenance
+from geocal.progress import Checkpoint
+from geocal.provenance import ROLES, Provenance
 from geocal.publish import stored
 from geocal.publish.folder import OutputFolder
-from geocal.publish.hour_folder import write_private, write_products
 from geocal.publish.names import hour_files
 from geocal.publish.ownership import is_report
 from geocal.publish.policy import Policy, newest_sources
-from geocal.publish.privacy import apply_policy, redact
 from geocal.publish.refresh import remove_instruments
 from geocal.publish.reports import remove_sensor_pages
 from geocal.publish.summary import StoredSummary, is_on
+from geocal.publish.writer import Writer
 from geocal.settings import Region
 from geocal.spreadsheet import read_csv
 from geocal.words import counted
@@ -41,17 +40,13 @@ COLUMNS |= dict.fromkeys(("lon", "lat", "raw", "value", "intercept", "slope"), f
 
 
 def withdraw(
-    folder: OutputFolder,
-    policy: Policy,
-    current: Sequence[Provenance],
-    grid: Grid,
-    region: Region,
-    checkpoint: Callable[[], None] = lambda: None,
+    writer: Writer, current: Sequence[Provenance], checkpoint: Checkpoint = lambda: None
 ) -> int:
-    """Rewrite the hours that show more than `policy` allows, and count them.
+    """Rewrite the hours that show more than the policy allows, and count them.
 
     The work stays due for as long as the folder lacks hours that a restore did not fetch.
     """
+    folder = writer.folder
     current = current or newest_sources(folder)
     # They can name a sensor whose hours have since been deleted.
     remove_sensor_pages(folder.public)
@@ -60,7 +55,7 @@ def withdraw(
     for hour in reversed(folder.hours()):
         checkpoint()
         try:
-            if not _withdraw_hour(folder, hour, policy, current, grid, region):
+            if not _withdraw_hour(writer, hour, current):
                 continue
         except PermissionError:
             in_use.append(folder.hour(hour))
@@ -84,19 +79,13 @@ def finish_withdrawal(folder: OutputFolder) -> None:
     newest = stored.newest_summary(folder)
     if area and newest:
         region = Region.checked(folder.recall().get("look", {}))
-        withdraw(folder, Policy.of(folder), [], Grid(area, newest["resolution_m"]), region)
+        withdraw(Writer(folder, region, Grid(area, newest["resolution_m"]), Policy.of(folder)), [])
 
 
-def _withdraw_hour(
-    folder: OutputFolder,
-    start: pd.Timestamp,
-    policy: Policy,
-    current: Sequence[Provenance],
-    grid: Grid,
-    region: Region,
-) -> bool:
-    """Rewrite an hour if it shows more than `policy` allows, and say whether it did."""
-    path = folder.hour(start)
+def _withdraw_hour(writer: Writer, start: pd.Timestamp, current: Sequence[Provenance]) -> bool:
+    """Rewrite an hour if it shows more than the policy allows, and say whether it did."""
+    policy = writer.policy
+    path = writer.folder.hour(start)
     if (summary := stored.summary_if_any(path)) is None:
         return False
     before = [Provenance.from_entry(entry) for entry in summary.get("sources", [])]
@@ -119,30 +108,19 @@ def _withdraw_hour(
     present = {key for key, name in names.items() if (path / name).exists()}
     products = {product for product, key in REWRITTEN.items() if key in present}
     products |= {"catalog"} if (path / "item.json").exists() else set()
-    drawable = {"estimate", "sensors"} <= present and is_on(summary, grid)
-    result = _read_hour(folder, start, grid, drawable)
+    drawable = {"estimate", "sensors"} <= present and is_on(summary, writer.grid)
+    result = _read_hour(writer.folder, start, writer.grid, drawable)
     for source in moved:
         ours = result.sensors["id"].isin(list(source.devices))
-        relabelled = result.sensors["source"].astype(object).mask(ours, source.name)
-        result = replace(result, sensors=result.sensors.assign(source=relabelled))
-    full = apply_policy(replace(result, sources=(*sources, *moved)), policy)
-    shown = redact(full)
-
-    revised = summary.copy()
+        result.sensors["source"] = result.sensors["source"].astype(object).mask(ours, source.name)
+    revised = cast(StoredSummary, result.summary)
     revised["revision"] += 1
+    revised["fingerprint"] = summary.get("fingerprint", "") if drawable else ""
     if not drawable:
         # The page cannot be drawn from what is stored, so a run that reaches the hour makes it.
         products -= {"map", "coefficients"}
-        revised["fingerprint"] = ""
-
-    def revise(own: Summary) -> StoredSummary:
-        marks = {key: revised.get(key, "") for key in ("revision", "fingerprint")}
-        return cast(StoredSummary, {**own, **marks})
-
-    folder.mark_changed(start)
-    write_private(full, revise(full.summary), folder.private_hour(start), "points" in products)
     unchanged = [path / names[key] for key in UNCHANGED if key in present]
-    write_products(shown, revise(shown.summary), path, region, products, unchanged)
+    writer.store(replace(result, sources=(*sources, *moved)), products, unchanged)
     return True
 
 
@@ -168,22 +146,12 @@ def _named(path: Path, summary: StoredSummary) -> set[tuple[str, str]]:
 def _read_hour(folder: OutputFolder, start: pd.Timestamp, grid: Grid, drawable: bool) -> HourResult:
     """As much of an hour's result as is stored, with the private tables where there are any."""
     summary = stored.read_summary(folder, start, private=True)
-    if (folder.hour(start) / "sensors.csv").exists():
-        tables = [
-            read(folder, start, private=True)
-            for read in (stored.read_sensors, stored.read_stations)
-        ]
-    else:
-        tables = [pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)] * 2
-    for n, table in enumerate(tables):
-        xy = grid.area.project(table["lon"], table["lat"])
-        x, y = np.where(np.isfinite(xy), xy, np.nan).T
-        tables[n] = table.assign(x=x, y=y)
-    blank = grid.surface(np.full(len(grid.centres), np.nan))
-    layers: list[stored.Layer] = ["estimate", "low", "high"]
-    surface, low, high = (
-        stored.read_surface(folder, start, layer) if drawable else blank for layer in layers
+    empty = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    tables = stored.read_tables(folder, start, private=True)
+    sensors, stations = (
+        stored.with_positions(tables.get(role, empty), grid.area.metric_crs) for role in ROLES
     )
-    sensors, stations = tables
+    blank = grid.surface(np.array(np.nan))
+    surface, low, high = stored.read_estimate(folder, start).values() if drawable else [blank] * 3
     pollutant = POLLUTANTS[summary["pollutant"]]
     return HourResult(start, pollutant, grid, surface, low, high, blank, sensors, stations, summary)

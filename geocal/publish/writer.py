@@ -1,101 +1,41 @@
-"""The one way to change an output folder: check it, lock it, settle its policy, write."""
+"""Writing one hour's folder, which is complete or absent."""
 
-import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
-from uuid import uuid4
+from typing import TYPE_CHECKING, cast
 
+import numpy as np
 import pandas as pd
 
-from geocal.errors import InputError
 from geocal.mapping.grid import Grid
 from geocal.mapping.result import HourResult
-from geocal.progress import Checkpoint
-from geocal.provenance import TERMS, Provenance, Sighting, Terms
-from geocal.publish.folder import PRIVATE_POINTER, OutputFolder
-from geocal.publish.hour_folder import is_intact, write_private, write_products
-from geocal.publish.ownership import check_folder, check_grid, remove_hour
+from geocal.mapping.surface import write_geotiff
+from geocal.publish import style
+from geocal.publish.folder import OutputFolder
+from geocal.publish.names import hour_files
+from geocal.publish.ownership import remove_hour, replacing_hour
 from geocal.publish.policy import Policy
-from geocal.publish.privacy import apply_policy, redact, with_exact_positions
-from geocal.publish.refresh import refresh, remove_instruments, remove_provisional
+from geocal.publish.privacy import PublicHour, apply_policy, redact, with_exact_positions
 from geocal.publish.reports import outdate_reports
-from geocal.publish.stored import newest_summary, summary_if_any
-from geocal.publish.summary import StoredSummary, fingerprint_of, stored_summary
-from geocal.publish.withdrawal import withdraw
+from geocal.publish.stac import collection_of, write_item
+from geocal.publish.stored import checksum, is_intact, summary_if_any
+from geocal.publish.summary import (
+    StoredSummary,
+    fingerprint_of,
+    provenance,
+    scale_of,
+    stored_summary,
+)
+from geocal.publish.tables import hour_tables
 from geocal.settings import Region
-from geocal.storage import LOCK_WAIT_S, locked, relative_path, staging, write_text
-from geocal.times import STAMP_PATTERN
+from geocal.spreadsheet import write_csv
+from geocal.storage import to_json
 
-log = logging.getLogger(__name__)
-
-# The settings by which an hour's files are drawn. `sync` has no region file to read them from.
-LOOK = {"name", "timezone", "pollutant", "simulated", "licence", "map"}
-
-
-@contextmanager
-def opened(
-    folder: OutputFolder,
-    region: Region,
-    wait_s: float = LOCK_WAIT_S,
-    checkpoint: Checkpoint = lambda: None,
-    check: Callable[[OutputFolder, Region], None] = check_folder,
-) -> Iterator[Path]:
-    """Have both folders to oneself, if they pass the `check`. Yields a private scratch folder.
-
-    `checkpoint` is called while waiting for the lock. A refusal leaves no new folder behind.
-    """
-    check(folder, region)
-    with (
-        unless_refused(folder),
-        locked(folder.private, wait_s, checkpoint),
-        staging(folder.private) as scratch,
-        staging(folder.public),
-    ):
-        yield scratch
-
-
-@contextmanager
-def unless_refused(folder: OutputFolder) -> Iterator[None]:
-    """Make the private folder. A refusal takes away the new folders, unless they hold anything
-    that cannot be had again: polled readings, a record of what was paid for, or maps.
-    """
-    tops = folder.public, folder.private
-    new = [path for top in tops for path in (top, *top.parents) if not path.exists()]
-    make_private(folder)
-    try:
-        yield
-    except InputError:
-        precious = f"**/hours/{STAMP_PATTERN}", "**/feeds/**/*.parquet", "**/cache/feeds/**/*.json"
-        made = [top for top in tops if top in new]
-        if not any(found for top in made for each in precious for found in top.glob(each)):
-            if folder.private in made and not folder.has_hours():
-                (folder.public / PRIVATE_POINTER).unlink(missing_ok=True)
-            for top in made:
-                shutil.rmtree(top, ignore_errors=True)
-            for parent in sorted(new, reverse=True):
-                with suppress(OSError):
-                    parent.rmdir()
-        raise
-
-
-def make_private(folder: OutputFolder) -> None:
-    """Closed to other users, in case the public folder's parent is served too."""
-    if folder.site:
-        make_private(folder.site)
-    if not folder.private.exists() and folder.has_hours():
-        log.warning(
-            "%s has maps, but no archive at %s. Starting an empty one.",
-            folder.public,
-            folder.private,
-        )
-    folder.private.mkdir(0o700, parents=True, exist_ok=True)
-    if folder.private == folder.sibling and (mode := folder.private.stat().st_mode) & 0o007:
-        with suppress(PermissionError):
-            folder.private.chmod(mode & ~0o077)
+if TYPE_CHECKING:
+    from geocal.publish.web.frame import Frame
 
 
 @dataclass(frozen=True)
@@ -104,34 +44,8 @@ class Writer:
 
     folder: OutputFolder
     region: Region
+    grid: Grid
     policy: Policy
-
-    @classmethod
-    def prepare(
-        cls,
-        folder: OutputFolder,
-        region: Region,
-        grid: Grid,
-        sources: Sequence[Provenance],
-        checkpoint: Checkpoint = lambda: None,
-    ) -> Self:
-        """Record the area and the restrictions, and withdraw what new ones forbid."""
-        _link(folder)
-        earlier = Policy.kept_in(folder)
-        known = folder.recall()
-        policy = earlier.within_site(folder).updated(sources)
-        policy.share(folder)
-        due = policy.is_stricter_than(earlier) or known.get("withdrawing", True)
-        if due:
-            remove_instruments(folder.public / "now")
-            remove_provisional(folder)
-        look = region.model_dump(mode="json", include=LOOK, exclude={"map": {"places"}})
-        folder.remember(
-            area=grid.area.to_dict(), look=look, privacy=asdict(policy), withdrawing=due
-        )
-        if due and withdraw(folder, policy, sources, grid, region, checkpoint):
-            refresh(folder, region)
-        return cls(folder, region, policy)
 
     def current(self, hour: pd.Timestamp, inputs: str, provisional: bool) -> StoredSummary | None:
         """The summary of an hour that is whole, and was made from these inputs and settings."""
@@ -142,110 +56,98 @@ class Writer:
 
     def write(self, result: HourResult) -> Path:
         """Write the region's products for an hour; a provisional one goes into `now/`."""
-        folder = self.folder
-        region = self.region
+        provisional = result.summary["provisional"]
+        previous = summary_if_any(self._target(result.start, provisional))
+        summary = stored_summary(result, self.region, previous["revision"] + 1 if previous else 1)
+        result = replace(result, summary=summary, sources=self.policy.restrict(result.sources))
+        products = set(self.region.products) - ({"catalog"} if provisional else set())
+        return self.store(result, products)
+
+    def store(
+        self, result: HourResult, products: Collection[str], unchanged: Collection[Path] = ()
+    ) -> Path:
+        """Replace an hour's folder with some products, and with files that stay `unchanged`.
+
+        The result has a `StoredSummary`. Where the public files leave something out, the private
+        folder gets the full summary and tables.
+        """
         start = result.start
         provisional = result.summary["provisional"]
-        target = self._target(start, provisional)
-        products = set(region.products)
-        previous = summary_if_any(target)
-        revision = previous["revision"] + 1 if previous else 1
-        result = replace(result, sources=self.policy.restrict(result.sources))
         full = apply_policy(result, self.policy)
         shown = redact(full)
-        if provisional:
-            products -= {"catalog"}
-        else:
-            folder.mark_changed(start)
-            outdate_reports(folder, start)
+        if not provisional:
+            self.folder.mark_changed(start)
+            outdate_reports(self.folder, start)
             if any(shown.summary["privacy"].values()) or "name" in full.sensors:
-                summary = stored_summary(full, region, revision)
-                exact = with_exact_positions(full)
-                write_private(exact, summary, folder.private_hour(start), "points" in products)
+                _write_private(full, self.folder.private_hour(start), "points" in products)
             else:
-                remove_hour(folder.private_hour(start))
-        write_products(shown, stored_summary(shown, region, revision), target, region, products)
+                remove_hour(self.folder.private_hour(start))
+        target = self._target(start, provisional)
+        with replacing_hour(target) as path:
+            for file in unchanged:
+                shutil.copy2(file, path)
+            self._write_products(shown, path, products)
+            files = sorted(filter(Path.is_file, path.rglob("*")), key=Path.as_posix)
+            checksums = {file.relative_to(path).as_posix(): checksum(file) for file in files}
+            summary = {**shown.summary, "files": checksums}
+            (path / "summary.json").write_bytes(to_json(summary).encode())
         return target
+
+    def _write_products(self, shown: PublicHour, path: Path, products: Collection[str]) -> None:
+        summary = cast(StoredSummary, shown.summary)
+        unit = shown.pollutant.unit
+        tags = provenance(summary)
+        scale = scale_of(summary)
+        names = hour_files(shown.pollutant.name, shown.start)
+        files = {key: path / name for key, name in names.items()}
+        if "raster" in products:
+            estimate = {f"{shown.pollutant.label} hourly mean": shown.surface}
+            write_geotiff(files["estimate"], estimate, unit, tags)
+            interval = {"90% interval, lower": shown.low, "90% interval, upper": shown.high}
+            write_geotiff(files["interval"], interval, unit, tags)
+            if set(self.region.products) != {"raster"}:
+                style.write_style(files["style"], scale, unit)
+                style.write_interval_style(files["interval_style"], scale, unit)
+        if "coefficients" in products:
+            intercept = shown.interpolate("intercept")
+            write_geotiff(files["intercept"], {"Calibration intercept": intercept}, unit, tags)
+            style.write_ramp_style(files["intercept_style"], intercept.values, unit)
+            slope = shown.interpolate("slope")
+            write_geotiff(files["slope"], {"Calibration slope": slope}, "1", tags)
+            style.write_ramp_style(files["slope_style"], slope.values, "")
+        # The vector and web libraries are slow to import, so only their products pay for them.
+        if "points" in products:
+            from geocal.publish.vectors import write_geopackage
+
+            tables = hour_tables(shown)
+            for name, table in tables.items():
+                write_csv(table, files[name])
+            write_geopackage(files["points"], tables, summary)
+        if "polygons" in products:
+            from geocal.publish.vectors import write_category_polygons
+
+            write_category_polygons(files["categories"], shown.surface, summary)
+            style.write_category_style(files["categories_style"], scale, unit)
+        if "map" in products:
+            from geocal.publish.web import write_hour_map
+
+            write_hour_map(shown, path, self.region, self._frame)
+        if "catalog" in products:
+            write_item(path, summary, self.region.licence, collection_of(self.folder.public))
+
+    @cached_property
+    def _frame(self) -> "Frame":
+        from geocal.publish.web.frame import Frame
+
+        return Frame.of(self.grid.area.boundary, self.grid.surface(np.array(np.nan)))
 
     def _target(self, hour: pd.Timestamp, provisional: bool) -> Path:
         return self.folder.public / "now" if provisional else self.folder.hour(hour)
 
 
-def write_hour(result: HourResult, folder: OutputFolder, region: Region) -> Path:
-    """Write the region's products for one hour; `refresh_site` then lists it.
-
-    Where the public tables leave something out, the full ones go into the private folder.
-    """
-    folder = OutputFolder(folder, region.private)
-    name = result.pollutant.name
-    if "pollutant" in region.model_fields_set and region.pollutant != name:
-        raise InputError(
-            f"The result is of {name}, but the region's pollutant is {region.pollutant}."
-        )
-    simulated = region.simulated or result.summary["simulated"]
-    region = region.model_copy(update={"pollutant": name, "simulated": simulated})
-    with opened(folder, region):
-        sources = [*_with_hidden(result), *_restrictions_in(region, result)]
-        policy = Policy.of(folder).updated(sources)
-        result = result.adapt(folder.area(), policy.restrict(result.sources))
-        check_grid(folder, result.grid, [result.start])
-        return Writer.prepare(folder, region, result.grid, sources).write(result)
-
-
-def refresh_site(
-    folder: OutputFolder, region: Region, written: Iterable[pd.Timestamp] = ()
-) -> None:
-    """Bring `latest/`, `now/`, the catalogue and `index.html` up to date.
-
-    `written` names hours that were added or removed by other means than `write_hour`.
-    """
-    folder = OutputFolder(folder, region.private)
-    if newest := newest_summary(folder):
-        region = region.model_copy(update={key: newest[key] for key in ("pollutant", "simulated")})
-    with opened(folder, region):
-        refresh(folder, region, written)
-
-
-def _restrictions_in(region: Region, result: HourResult) -> Iterator[Provenance]:
-    """The region's own sources that restrict something. The result's sensors may be theirs."""
-    own = {source.name: source for source in result.sources}
-    for settings in region.sensors:
-        stated = Terms(**settings.model_dump(include=set(TERMS), exclude_none=True)).restrictions
-        if stated:
-            source = own.get(settings.name, Provenance(settings.name))
-            yield replace(source, stated={**source.stated, **stated})
-
-
-def _with_hidden(result: HourResult) -> Iterator[Provenance]:
-    """A result's sources, knowing also of devices that were marked hidden in its table."""
-    table = result.sensors.reindex(columns=["id", "source", "hidden"])
-    table = table[table["hidden"].eq(True)]
-    seen = Sighting(result.summary["start"], True)
-    for source in result.sources:
-        hidden = dict.fromkeys(table["id"][table["source"] == source.name], seen)
-        yield replace(source, devices={**source.devices, **hidden})
-
-
-def _link(folder: OutputFolder) -> None:
-    """Let each folder find the other. Maps that were deleted for a fresh start are forgotten."""
-    public = folder.public
-    private = folder.private
-    if not folder.has_hours():
-        # By this `sync` knows that the hours which the folder lacks were not deleted on purpose.
-        folder.remember(started=uuid4().hex)
-    if not (folder.status() or folder.has_hours()):
-        folder.remember(since=None)
-        for path in private.glob(f"hours/{STAMP_PATTERN}"):
-            remove_hour(path)
-        for path in folder.gap_logs():
-            path.unlink()
-    folder.remember(public=relative_path(private, public))
-    point_to_private(folder)
-
-
-def point_to_private(folder: OutputFolder) -> None:
-    """A pollutant's folder always holds the way, in case it is moved out of its site."""
-    if folder.private == folder.sibling and not folder.site:
-        (folder.public / PRIVATE_POINTER).unlink(missing_ok=True)
-    elif folder.pointed() != folder.private:
-        write_text(folder.public / PRIVATE_POINTER, relative_path(folder.public, folder.private))
+def _write_private(full: HourResult, target: Path, with_tables: bool) -> None:
+    with replacing_hour(target) as path:
+        if with_tables:
+            for name, table in hour_tables(with_exact_positions(full)).items():
+                write_csv(table, path / f"{name}.csv")
+        (path / "summary.json").write_bytes(to_json(full.summary).encode())

@@ -14,10 +14,10 @@ from geocal.feeds import Stopped
 from geocal.mapping.grid import Grid
 from geocal.provenance import ROLES, Role
 from geocal.publish import OutputFolder
+from geocal.publish.opening import prepare
 from geocal.publish.refresh import refresh, remove_provisional
 from geocal.publish.retention import drop_maps
 from geocal.publish.stored import summary_if_any
-from geocal.publish.writer import Writer
 from geocal.runner.blocks import Block, fail_block, map_block
 from geocal.runner.job import Job
 from geocal.runner.outcome import Done, Outcome
@@ -54,7 +54,7 @@ def publish_hours(
         before = job.trusted_time() - days * DAY
         drop_maps(folder, before)
         hours = [hour for hour in hours if hour >= before]
-    writer = Writer.prepare(folder, region, grid, dataset.provenance, job.clock.check_and_poll)
+    writer = prepare(folder, region, grid, dataset.provenance, job.clock.check_and_poll)
     dataset = dataset.under(writer.policy.restrict(dataset.provenance))
     method, kept = job.inputs.method, folder.private / "cache/statistics" / dataset.pollutant.name
     block = Block([], dataset, grid, method, writer, StatisticsCache(kept, grid, method))

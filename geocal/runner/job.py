@@ -15,7 +15,7 @@ from geocal.grids.layers import drop_fields_before
 from geocal.mapping.grid import Grid
 from geocal.progress import Track, untracked
 from geocal.publish import OutputFolder, ownership
-from geocal.publish.writer import make_private, opened
+from geocal.publish.opening import make_private, opened
 from geocal.runner.blocks import NO_ROOM
 from geocal.runner.outcome import Outcome, public_problem
 from geocal.runner.status import write_status

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from geocal.errors import InputError
 from geocal.pollutants import POLLUTANTS, PollutantName
 from geocal.provenance import ROLES
+from geocal.scales import Scale
 from geocal.settings.alerts import Alert
 from geocal.settings.base import Settings, TimeZone
 from geocal.settings.grids import Background, Covariates, GridFile
@@ -96,6 +97,11 @@ class Region(Settings):
     operation: OperationSettings = OperationSettings()
 
     @property
+    def scale(self) -> Scale:
+        """The colour scale of its maps."""
+        return scale_for(self.map, POLLUTANTS[self.pollutant], self.timezone)
+
+    @property
     def has_feeds(self) -> bool:
         return any(isinstance(source, FeedSource) for source in (*self.sensors, *self.stations))
 
@@ -159,7 +165,7 @@ class Region(Settings):
         for alert in self.alerts:
             if alert.pollutant not in (None, self.pollutant):
                 raise ValueError(f"alerts: {alert.pollutant} is not among the pollutants mapped")
-            alert.level(scale_for(self.map, POLLUTANTS[self.pollutant], self.timezone))
+            alert.level(self.scale)
         return self
 
     @model_validator(mode="after")

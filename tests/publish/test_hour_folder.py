@@ -12,7 +12,7 @@ import shapely
 import geocal
 from geocal.flags import Flag
 from geocal.pollutants import PM25
-from geocal.publish import hour_folder
+from geocal.publish import writer
 from geocal.publish.stored import read_sensors, read_stations, read_summary, read_surface
 from geocal.publish.summary import scale_of
 from geocal.scales import official_scale
@@ -145,7 +145,7 @@ def test_a_failed_write_leaves_the_hour_as_it_was(tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(hour_folder, "write_csv", full_disk)
+    monkeypatch.setattr(writer, "write_csv", full_disk)
     for start in START, START + pd.Timedelta(hours=1):
         with pytest.raises(OSError, match="No space"):
             publish(folder.public, [made_hour(start, 2)], FILES)

@@ -9,7 +9,7 @@ import pytest
 import rasterio
 
 from geocal.errors import GeocalError
-from geocal.publish import OutputFolder, hour_folder
+from geocal.publish import OutputFolder, writer
 from geocal.runner import blocks
 from geocal.runner.run import Run
 from geocal.storage import Busy, locked
@@ -77,7 +77,7 @@ def test_a_full_disk_leaves_the_old_maps_and_says_so(home, monkeypatch):
         raise OSError(errno.ENOSPC, "sqlite3_exec failed: no such table")
 
     with monkeypatch.context() as patch:
-        patch.setattr(hour_folder, "write_geotiff", half_written)
+        patch.setattr(writer, "write_geotiff", half_written)
         with pytest.raises(GeocalError, match=r"No space left.*next run carries on"):
             town.run(home, resolution=1000)
     assert town.contents(home / "maps/hours") | town.contents(home / "maps/latest") == before

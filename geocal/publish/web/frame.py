@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import shapely
 from numpy.polynomial import chebyshev
-from rasterio.features import shapes
 from shapely.affinity import translate
 
-from geocal.area import EARTH_RADIUS_M, project, transformer
+from geocal.area import EARTH_RADIUS_M, outline_of, project, transformer
 from geocal.errors import InputError
 from geocal.mapping.surface import Surface
 from geocal.publish.summary import StoredSummary
+from geocal.publish.web.places import Outline, town_labels
 
 # Web Mercator ends here.
 HIGHEST_LATITUDE = 85.05
@@ -28,8 +29,6 @@ SERIES_DEGREES = (4, 6, 9, 13, 20)
 SERIES_NODES = 32
 # The image reaches this many cells past the boundary.
 MARGIN_CELLS = 1.5
-
-Outline = list[list[list[float]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +91,11 @@ class Frame:
         bounds = [[south, west], [north, east]]
         return cls(bounds, _rings(whole, transform.a), series, (rows, columns), cell_of_pixel)
 
+    @cached_property
+    def towns(self) -> list[list[Any]]:
+        """The `town_labels` inside the outline."""
+        return town_labels(self.outline)
+
     def warp(self, cells: np.ndarray, fill: int) -> np.ndarray:
         """An image over the bounds in which each pixel is the cell under its centre."""
         return np.append(cells, cells.dtype.type(fill))[self._cell_of_pixel]
@@ -112,15 +116,15 @@ def boundary_of_cells(surface: Surface) -> shapely.Geometry:
     mapped = np.isfinite(surface.values)
     if not mapped.any():
         raise InputError("No cell has a value, so there is nothing to draw.")
-    found = shapes(mapped.astype(np.uint8), mapped, transform=surface.transform)
-    cells = shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in found])
     to_degrees = transformer(surface.crs, "EPSG:4326").transform
 
     def unwrapped(points: np.ndarray) -> np.ndarray:
         lon, lat = to_degrees(*points.T)
         return np.column_stack([np.unwrap(lon, period=360), lat])
 
-    return shapely.transform(cells.segmentize(surface.transform.a), unwrapped)
+    return shapely.transform(
+        outline_of(mapped, surface.transform).segmentize(surface.transform.a), unwrapped
+    )
 
 
 def _in_one_piece(

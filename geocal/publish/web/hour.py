@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import folium
-import pandas as pd
-import shapely
 
 from geocal.errors import InputError
 from geocal.mapping.result import HourResult
@@ -17,20 +15,18 @@ from geocal.publish import stored
 from geocal.publish.folder import Folder, OutputFolder
 from geocal.publish.names import hour_files
 from geocal.publish.privacy import PublicHour, public
-from geocal.publish.summary import is_simulated
+from geocal.publish.summary import region_of
 from geocal.publish.web.frame import Frame, boundary_of_cells
-from geocal.publish.web.index import stored_look
-from geocal.publish.web.page import Look, make_page
+from geocal.publish.web.page import make_page
 from geocal.publish.web.parts import (
     ENTRY,
     PARTS_FOLDER,
-    Content,
-    HourParts,
+    Parts,
     hour_facts,
     hour_parts,
     list_script,
+    overlay_image,
 )
-from geocal.publish.web.places import town_labels
 from geocal.settings import Region
 from geocal.times import parse_time
 
@@ -59,58 +55,63 @@ def hour_map(
         an offset. The default is the newest.
     period : str, optional
         What a mean covers, such as "January 2025", for the heading.
+
+    Returns
+    -------
+    folium.Map
+
+    Examples
+    --------
+    >>> import geocal
+    >>> network = geocal.simulate(sensors=60, stations=8, hours=1)
+    >>> result = geocal.run_hour(network.sensors, network.stations, resolution=10_000)
+    >>> isinstance(hour_map(result, Region(name="Taiwan", simulated=True)), folium.Map)
+    True
     """
     region = region or Region()
     if hour and isinstance(result, HourResult | Surface):
         raise InputError("`hour` chooses among the hours of an output folder. Leave it out.")
     if period and not isinstance(result, Surface):
         raise InputError("`period` is the heading of a mean. Leave it out for an hour.")
-    if isinstance(result, HourResult):
-        look = _look(result, region)
-        content = _content(public(result), region, files={})
-    elif isinstance(result, Surface):
-        look = Look.of(region)
+    if isinstance(result, Surface):
+        frame = Frame.of(boundary_of_cells(result), result)
         facts = {"period": period, "resolution_m": result.transform.a, "sources": []}
-        content = Content(boundary_of_cells(result), {"estimate": result}, {}, facts)
-    else:
-        look, content = _stored_hour(result, hour, region)
-    # No site stands behind it, so it carries every language.
-    return _page(content, look, look.settings.offered)[0]
+        parts = hour_parts(frame, region.scale, {"estimate": result}, {}, facts)
+        return _page(region, frame, result, parts, region.map.offered)
+    if not isinstance(result, HourResult):
+        return _stored_map(result, hour, region)
+    region = region_of(result.summary, region)
+    frame = Frame.of(result.grid.area.boundary, result.surface)
+    parts = _parts_of(public(result), region, frame, files={})
+    return _page(region, frame, result.surface, parts, region.map.offered)
 
 
-def write_hour_map(result: PublicHour, path: Path, region: Region) -> None:
+def write_hour_map(result: PublicHour, path: Path, region: Region, frame: Frame) -> None:
     """Write `map.html` into an hour's folder, and the parts that `index.html` loads."""
+    region = region_of(result.summary, region)
     names = hour_files(result.pollutant.name, result.start)
     present = [kind for kind in _DOWNLOADS if (path / names[kind]).exists()]
     # The last two are about to be written.
     files = {kind: names[kind] for kind in (*present, "summary", "map")}
-    page, parts = _page(_content(result, region, files), _look(result, region))
+    entry, scripts = parts = _parts_of(result, region, frame, files)
     (path / PARTS_FOLDER).mkdir(exist_ok=True)
-    for name, script in parts.scripts.items():
+    for name, script in scripts.items():
         (path / PARTS_FOLDER / f"{name}.js").write_bytes(script.encode())
-    (path / ENTRY).write_text(json.dumps(parts.entry))
-    page.save(path / names["map"])
+    (path / ENTRY).write_text(json.dumps(entry))
+    _page(region, frame, result.surface, parts).save(path / names["map"])
 
 
 def _page(
-    content: Content, look: Look, languages: Iterable[str] = ()
-) -> tuple[folium.Map, HourParts]:
-    frame = Frame.of(content.boundary, content.surfaces["estimate"])
-    parts = hour_parts(content, frame, look.scale)
-    data = "".join(parts.scripts.values()) + list_script([parts.entry])
-    towns = town_labels(frame.outline, look.settings)
-    page = make_page(
-        "hour", look, frame.outline, data, parts.image, frame.bounds, languages, towns=towns
-    )
-    return page, parts
+    region: Region, frame: Frame, estimate: Surface, parts: Parts, languages: Iterable[str] = ()
+) -> folium.Map:
+    """A page with no site behind it has to carry all its `languages`."""
+    entry, scripts = parts
+    data = "".join(scripts.values()) + list_script([entry])
+    overlay = overlay_image(estimate.values, frame, region.scale), frame.bounds
+    return make_page(region, frame.outline, frame.towns, data, overlay, languages)
 
 
-def _look(result: HourResult, region: Region) -> Look:
-    simulated = is_simulated(result, region)
-    return Look(result.pollutant, region.map, region.name, region.timezone, simulated)
-
-
-def _content(result: PublicHour, region: Region, files: dict[str, str]) -> Content:
+def _parts_of(result: PublicHour, region: Region, frame: Frame, files: dict[str, str]) -> Parts:
     surfaces = {
         "estimate": result.surface,
         "low": result.low,
@@ -122,12 +123,10 @@ def _content(result: PublicHour, region: Region, files: dict[str, str]) -> Conte
     # A summary that has been stored has its credits already.
     summary: Any = {"credits": region.credits} | result.summary
     facts = hour_facts(summary) | {"files": files}
-    return Content(result.grid.area.boundary, surfaces, instruments, facts)
+    return hour_parts(frame, region.scale, surfaces, instruments, facts)
 
 
-def _stored_hour(
-    given: Folder, hour: str | datetime | None, region: Region
-) -> tuple[Look, Content]:
+def _stored_map(given: Folder, hour: str | datetime | None, region: Region) -> folium.Map:
     folder = OutputFolder(given)
     folder.check_is_not_site()
     summary = stored.summary_if_any(folder.public)
@@ -139,13 +138,11 @@ def _stored_hour(
         raise InputError(f"{folder.public} has no maps. Give a folder that `geocal run` wrote.")
     start = parse_time(hour or summary["start"], region.timezone or summary["timezone"])
     summary = stored.read_summary(folder, start)
-    layers: tuple[stored.Layer, ...] = "estimate", "low", "high"
-    surfaces = {str(layer): stored.read_surface(folder, start, layer) for layer in layers}
-    instruments: dict[str, pd.DataFrame] = {}
-    if (folder.hour(start) / "sensors.csv").exists():
-        instruments["sensors"] = stored.read_sensors(folder, start)
-        instruments["stations"] = stored.read_stations(folder, start)
+    region = region_of(summary, region)
+    surfaces = stored.read_estimate(folder, start)
+    estimate = surfaces["estimate"]
     area = folder.area()
-    boundary: shapely.Geometry = area.boundary if area else boundary_of_cells(surfaces["estimate"])
-    content = Content(boundary, surfaces, instruments, hour_facts(summary))
-    return stored_look(summary, region), content
+    frame = Frame.of(area.boundary if area else boundary_of_cells(estimate), estimate)
+    instruments = stored.read_tables(folder, start)
+    parts = hour_parts(frame, region.scale, surfaces, instruments, hour_facts(summary))
+    return _page(region, frame, estimate, parts, region.map.offered)

@@ -4,7 +4,6 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,43 +11,24 @@ from typing import Any
 import pandas as pd
 
 from geocal.area import Area
-from geocal.pollutants import POLLUTANTS
 from geocal.publish.folder import OutputFolder
 from geocal.publish.ownership import check_own
 from geocal.publish.reports import PAGE_LIST
 from geocal.publish.stored import newest_summary, summary_if_any
-from geocal.publish.summary import StoredSummary, footprint
-from geocal.publish.web.frame import Outline, stored_outline
-from geocal.publish.web.page import Look, make_page
-from geocal.publish.web.parts import ENTRY, inline_json, list_script
-from geocal.publish.web.places import places_script, town_labels
-from geocal.publish.web.words import phrases, words_script
+from geocal.publish.summary import StoredSummary, footprint, region_of
+from geocal.publish.web.frame import stored_outline
+from geocal.publish.web.page import make_page, pollutant_settings
+from geocal.publish.web.parts import ENTRY, list_script
+from geocal.publish.web.places import Outline, places_script, town_labels
+from geocal.publish.web.words import inline_json, phrases, words_script
 from geocal.settings import Region
-from geocal.storage import write_bytes
+from geocal.storage import update_text
 from geocal.times import HOUR, iso, parse_time
 
 # How many missing hours are stepped over before the whole of hours/ is listed instead.
 LONGEST_GAP = 168
 # Ends hours.js while there are sensors' pages, so that no page asks for a list that is not there.
 HAS_PAGES = "geocal.hasPages?.();\n"
-
-
-@dataclass(frozen=True)
-class _Site:
-    """A folder's recent hours, oldest first, with the look and outline of the newest."""
-
-    entries: list[dict[str, Any]]
-    look: Look
-    outline: Outline
-
-    def page(self, listed: str, **extra: Any) -> str:
-        towns = town_labels(self.outline, self.look.settings)
-        page = make_page("site", self.look, self.outline, listed, towns=towns, **extra)
-        return page.get_root().render()
-
-    def words(self) -> dict[str, str]:
-        settings, scale = self.look.settings, self.look.scale
-        return {tag: words_script(tag, phrases(tag, settings, scale)) for tag in settings.offered}
 
 
 def write_index(
@@ -61,27 +41,30 @@ def write_index(
 
     `changed` names the hours that were written or removed since the last call.
     """
-    if not (site := _site(folder, region, newest)):
+    entries = _entries(folder, region.map.recent_hours, newest)
+    if not (summary := _last_summary(folder, entries)):
         return
+    region = region_of(summary, region)
+    outline = _outline(folder, summary)
     # What a page may ask for goes first.
-    words = site.words()
+    words = {tag: words_script(tag, phrases(tag, region)) for tag in region.map.offered}
     for tag, script in words.items():
-        _update(folder.public / "words" / f"{tag}.js", script)
-    places = places_script(folder.public / "places.js", site.outline, region.map)
-    _update(folder.public / "places.js", places)
+        update_text(folder.public / "words" / f"{tag}.js", script)
+    places = places_script(folder.public / "places.js", outline, region.map)
+    update_text(folder.public / "places.js", places)
     edition = f"{zlib.crc32(f'{words}{places}'.encode()):08x}"
-    first = _first_hour(folder, changed) or site.entries[0]["start"]
-    listed = list_script(site.entries, first=first, edition=edition)
+    first = _first_hour(folder, changed) or entries[0]["start"]
+    listed = list_script(entries, first=first, edition=edition)
     listed += HAS_PAGES if (folder.public / PAGE_LIST).exists() else ""
-    _update(folder.public / "hours.js", listed)
-    _update(folder.public / "index.html", site.page(listed))
+    update_text(folder.public / "hours.js", listed)
+    _write_page(folder.public, region, outline, listed)
 
 
 def link_sensor_pages(folder: OutputFolder, pages: Mapping[str, str]) -> None:
     """Have the map's cards link to some pages, given the name of each sensor's by its id."""
-    _update(folder.public / PAGE_LIST, f"geocal.pages({inline_json([*pages.items()])});\n")
+    update_text(folder.public / PAGE_LIST, f"geocal.pages({inline_json([*pages.items()])});\n")
     if (path := folder.public / "hours.js").exists():
-        _update(path, path.read_text(encoding="utf-8").removesuffix(HAS_PAGES) + HAS_PAGES)
+        update_text(path, path.read_text(encoding="utf-8").removesuffix(HAS_PAGES) + HAS_PAGES)
 
 
 def write_switch_page(out: Path, region: Region, pollutants: Sequence[str]) -> None:
@@ -91,50 +74,48 @@ def write_switch_page(out: Path, region: Region, pollutants: Sequence[str]) -> N
     is left out, and while none has, nothing is written.
     """
     check_own(out, "index.html")
-    sites = {}
+    summaries = {}
     for name in pollutants:
         folder = OutputFolder(out / name)
-        if (out / name / "hours.js").exists() and (
-            site := _site(folder, region, newest_summary(folder))
-        ):
-            sites[name] = site
-    if sites:
-        name, first = next(iter(sites.items()))
-        listed = (out / name / "hours.js").read_text(encoding="utf-8")
-        choices = {name: site.look.describe() for name, site in sites.items()}
-        _update(out / "index.html", first.page(listed, pollutants=choices))
+        summary = _last_summary(
+            folder, _entries(folder, region.map.recent_hours, newest_summary(folder))
+        )
+        if summary and (folder.public / "hours.js").exists():
+            summaries[name] = summary
+    if not summaries:
+        return
+    choices = {name: pollutant_settings(region_of(own, region)) for name, own in summaries.items()}
+    name, first = next(iter(summaries.items()))
+    listed = (out / name / "hours.js").read_text(encoding="utf-8")
+    outline = _outline(OutputFolder(out / name), first)
+    _write_page(out, region_of(first, region), outline, listed, pollutants=choices)
 
 
-def _update(path: Path, text: str) -> None:
-    """A file that stays the same keeps its date, and so its place in caches."""
-    content = text.encode()
-    if not (path.exists() and path.read_bytes() == content):
-        write_bytes(path, content)
+def _write_page(top: Path, region: Region, outline: Outline, listed: str, **extra: Any) -> None:
+    page = make_page(region, outline, town_labels(outline), listed, **extra)
+    update_text(top / "index.html", page.get_root().render())
 
 
-def _site(folder: OutputFolder, region: Region, newest: StoredSummary | None) -> _Site | None:
-    entries = [_entry(path, folder) for path in _recent(folder, region.map.recent_hours, newest)]
+def _entries(folder: OutputFolder, count: int, newest: StoredSummary | None) -> list[Any]:
+    """Those of the newest `count` hours that have a map, and of a later provisional one."""
+    entries = [_entry(path, folder) for path in _recent(folder, count, newest)]
     if _has_page(folder.public / "now"):
         provisional = _entry(folder.public / "now", folder)
         if not entries or provisional["start"] > entries[-1]["start"]:
             entries.append(provisional)
-    # A damaged hour that this run does not reach must not take the site with it.
+    return entries
+
+
+def _last_summary(folder: OutputFolder, entries: list[Any]) -> StoredSummary | None:
+    """A damaged hour that this run does not reach must not take the site with it."""
     summaries = (summary_if_any(folder.public / entry["path"]) for entry in reversed(entries))
-    summary = next(filter(None, summaries), None)
-    if summary is None:
-        return None
-    # A copy of the public folder alone knows only its rasters' box.
+    return next(filter(None, summaries), None)
+
+
+def _outline(folder: OutputFolder, summary: StoredSummary) -> Outline:
+    """A copy of the public folder alone knows only its rasters' box."""
     area = folder.recall().get("area")
-    boundary = Area.from_dict(area).boundary if area else footprint(summary)[0]
-    return _Site(entries, stored_look(summary, region), stored_outline(boundary, summary))
-
-
-def stored_look(summary: StoredSummary, region: Region) -> Look:
-    """How a stored hour looks. It supplies what the region leaves unsaid."""
-    # A summary says UTC for a region that has no time zone.
-    zone = region.timezone or (None if summary["timezone"] == "UTC" else summary["timezone"])
-    pollutant, name = POLLUTANTS[summary["pollutant"]], region.name or summary["region"]
-    return Look(pollutant, region.map, name, zone, region.simulated or summary["simulated"])
+    return stored_outline(Area.from_dict(area).boundary if area else footprint(summary)[0], summary)
 
 
 def _first_hour(folder: OutputFolder, changed: Iterable[pd.Timestamp]) -> str | None:

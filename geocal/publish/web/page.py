@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any
 
 import folium
 import jinja2
 
-from geocal.pollutants import POLLUTANTS, Pollutant
-from geocal.publish.web.frame import Outline
-from geocal.publish.web.parts import BLOCK, first_tenths, inline_json
-from geocal.publish.web.words import home_language, language_name, phrases, words_script
+from geocal.pollutants import POLLUTANTS
+from geocal.publish.web.parts import BLOCK, first_tenths
+from geocal.publish.web.places import Outline
+from geocal.publish.web.words import (
+    home_language,
+    inline_json,
+    language_name,
+    phrases,
+    words_script,
+)
 from geocal.scales import Scale
 from geocal.settings import MapSettings, Region
 from geocal.settings.webmap import LEAFLET, OPENSTREETMAP, scale_for
 from geocal.storage import FORMAT
-
-Kind = Literal["hour", "site"]
 
 ASSETS = Path(__file__).with_name("assets")
 _TEMPLATES = jinja2.Environment(
@@ -28,40 +31,6 @@ _NO_IMAGE = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABA
 # A cell is striped if its range is wider than both this and its estimate. [µg/m³]
 _UNSURE_WIDTH_PM25 = 25
 _UNSURE_WIDTH = 50
-
-
-@dataclass(frozen=True)
-class Look:
-    """What a region's pages have in common, hour after hour."""
-
-    pollutant: Pollutant
-    settings: MapSettings
-    name: str
-    timezone: str | None
-    simulated: bool
-
-    @classmethod
-    def of(cls, region: Region) -> Self:
-        pollutant = POLLUTANTS[region.pollutant]
-        return cls(pollutant, region.map, region.name, region.timezone, region.simulated)
-
-    @property
-    def scale(self) -> Scale:
-        return scale_for(self.settings, self.pollutant, self.timezone)
-
-    def describe(self) -> dict[str, Any]:
-        """The script's settings that depend on the pollutant."""
-        standard = self.settings.model_copy(update={"palette": "standard"})
-        return {
-            "pollutant": self.pollutant.label,
-            "unit": self.pollutant.unit,
-            "simulated": self.simulated,
-            "scales": {
-                "standard": _describe(scale_for(standard, self.pollutant, self.timezone)),
-                "colour_vision": _describe(self.scale.for_colour_vision()),
-            },
-            "unsure_width": _UNSURE_WIDTH_PM25 if self.pollutant.name == "pm25" else _UNSURE_WIDTH,
-        }
 
 
 class _Named:
@@ -116,28 +85,27 @@ class Panels(_Named, folium.Element):
 
 
 def make_page(
-    kind: Kind,
-    look: Look,
+    region: Region,
     outline: Outline,
+    towns: list[list[Any]],
     data: str,
-    image: str = _NO_IMAGE,
-    bounds: list[list[float]] | None = None,
+    overlay: tuple[str, list[list[float]]] | None = None,
     languages: Iterable[str] = (),
     **extra: Any,
 ) -> folium.Map:
-    """A page with its `data` script, and the `image` that covers `bounds` until it redraws.
+    """A page with its `data` script. It carries English, the region's language and `languages`.
 
-    It carries English, the region's language and `languages`. `extra` goes to its script.
+    The page of one hour has an `overlay`: an image and its bounds, shown until the script redraws
+    them. Without one it is the page of a whole site. `extra` goes to the script.
     """
-    settings = look.settings
+    settings = region.map
+    label = POLLUTANTS[region.pollutant].label
     # The script follows the map's size itself, to keep the chosen place in view.
     page = Page(tiles=None, zoom_control=False, zoom_snap=0.25, track_resize=False)
     page.default_js = [("leaflet", f"{settings.leaflet_url}/leaflet.js")]
     page.default_css = [("leaflet_css", f"{settings.leaflet_url}/leaflet.css")]
-    estimate = EstimateOverlay(
-        image, bounds or [[0, 0]] * 2, pixelated=False, name=look.pollutant.label
-    )
-    estimate.add_to(page)
+    image, bounds = overlay or (_NO_IMAGE, [[0, 0], [0, 0]])
+    estimate = EstimateOverlay(image, bounds, pixelated=False, name=label).add_to(page)
     tiles = None
     if settings.tiles != "none":
         tiles = Tiles(
@@ -148,26 +116,27 @@ def make_page(
             referrer_policy="strict-origin-when-cross-origin",
         ).add_to(page)
 
-    home = home_language(settings, look.timezone)
-    carried = {tag: phrases(tag, settings, look.scale) for tag in ("en", home, *languages)}
+    home = home_language(region)
+    carried = {tag: phrases(tag, region) for tag in ("en", home, *languages)}
     script_settings = {
         "format": FORMAT,
         "block": BLOCK,
-        "name": look.name,
-        "timezone": look.timezone,
+        "name": region.name,
+        "timezone": region.timezone,
         "outline": outline,
         "tiles_need_referrer": settings.tiles == OPENSTREETMAP,
         "languages": {tag: language_name(tag, settings) for tag in settings.offered},
         **settings.model_dump(
             include={"palette", "language", "stale_after_hours", "places_attribution"}
         ),
-        **look.describe(),
+        **pollutant_settings(region),
+        "towns": towns if settings.gazetteer else [],
         **extra,
     }
     Panels(
         page,
-        site=kind == "site",
-        title=f"{look.name} {look.pollutant.label}".strip(),
+        site=overlay is None,
+        title=f"{region.name} {label}".strip(),
         waiting=(carried["en"] | carried[home])["waiting"],
         leaflet_url=settings.leaflet_url,
         leaflet_cdn=LEAFLET,
@@ -177,6 +146,23 @@ def make_page(
         tiles=tiles,
     ).add_to(page)
     return page
+
+
+def pollutant_settings(region: Region) -> dict[str, Any]:
+    """The script's settings that depend on the pollutant."""
+    pollutant = POLLUTANTS[region.pollutant]
+    standard = region.map.model_copy(update={"palette": "standard"})
+    scale = scale_for(standard, pollutant, region.timezone)
+    return {
+        "pollutant": pollutant.label,
+        "unit": pollutant.unit,
+        "simulated": region.simulated,
+        "scales": {
+            "standard": _describe(scale),
+            "colour_vision": _describe(scale.for_colour_vision()),
+        },
+        "unsure_width": _UNSURE_WIDTH_PM25 if pollutant.name == "pm25" else _UNSURE_WIDTH,
+    }
 
 
 def _credit(settings: MapSettings) -> str:

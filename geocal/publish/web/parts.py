@@ -5,24 +5,23 @@ also loads into a page that was opened from disk.
 """
 
 import io
-import json
 import zlib
 from base64 import b64encode
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
 from PIL import Image
 
 from geocal.area import is_placed
 from geocal.flags import Flag
+from geocal.mapping.instruments import numbers
 from geocal.mapping.summary import Summary
 from geocal.mapping.surface import Surface
 from geocal.publish.summary import credits_in
 from geocal.publish.web.frame import Frame
+from geocal.publish.web.words import inline_json
 from geocal.scales import Scale
 from geocal.storage import FORMAT, sha256
 from geocal.times import stamp
@@ -37,51 +36,35 @@ ENTRY = f"{PARTS_FOLDER}/entry.json"
 NO_VALUE = 0xFFFF
 READINGS = {"sensors": ("value", "raw"), "stations": ("value", "heldout")}
 
+Parts = tuple[dict[str, Any], dict[str, str]]
 
-@dataclass(frozen=True)
-class Content:
-    """What a page shows.
 
-    Attributes
+def hour_parts(
+    frame: Frame,
+    scale: Scale,
+    surfaces: dict[str, Surface],
+    instruments: dict[str, pd.DataFrame],
+    facts: dict[str, Any],
+) -> Parts:
+    """Encode what a page shows.
+
+    Parameters
     ----------
-    boundary : shapely.Geometry
-        In degrees.
     surfaces : dict
         `estimate`, and any of `low`, `high`, `raw` and `stations_only`.
     instruments : dict
         The public tables of `sensors` and `stations`, if there are any.
     facts : dict
         What the panels say. An hour has a `start`, and a mean has a `period`.
-    """
 
-    boundary: shapely.Geometry
-    surfaces: dict[str, Surface]
-    instruments: dict[str, pd.DataFrame]
-    facts: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class HourParts:
-    """An hour, ready for a page.
-
-    Attributes
-    ----------
+    Returns
+    -------
     entry : dict
         Its line in the list of hours. `version` changes whenever any part does.
     scripts : dict
         Each part's script, by name.
-    image : str
-        The warped surface, as the data URL of a PNG.
     """
-
-    entry: dict[str, Any]
-    scripts: dict[str, str]
-    image: str
-
-
-def hour_parts(content: Content, frame: Frame, scale: Scale) -> HourParts:
-    """Encode what a page shows."""
-    estimate = content.surfaces["estimate"].values
+    estimate = surfaces["estimate"].values
     mapped = np.isfinite(estimate)
     squares = product(*(range(0, size, BLOCK) for size in frame.shape))
     blocks = {
@@ -89,14 +72,13 @@ def hour_parts(content: Content, frame: Frame, scale: Scale) -> HourParts:
         for row, column in squares
     }
     blocks = {name: window for name, window in blocks.items() if mapped[window].any()}
-    start = content.facts.get("start")
-    layout = {"layers": list(content.surfaces), "blocks": list(blocks), "grid": frame.describe()}
+    start = facts.get("start")
+    layout = {"layers": list(surfaces), "blocks": list(blocks), "grid": frame.describe()}
     tables = {
-        role: _table(table, READINGS[role], start, scale)
-        for role, table in content.instruments.items()
+        role: _table(table, READINGS[role], start, scale) for role, table in instruments.items()
     }
-    texts = {"hour": inline_json(content.facts | layout), "instruments": inline_json(tables)}
-    for layer, surface in content.surfaces.items():
+    texts = {"hour": inline_json(facts | layout), "instruments": inline_json(tables)}
+    for layer, surface in surfaces.items():
         values = tenths(surface.values, scale).clip(0, NO_VALUE - 1)
         cells = np.nan_to_num(values, nan=NO_VALUE).astype(np.uint16)
         texts |= {f"{layer}-{name}": _packed(cells[window]) for name, window in blocks.items()}
@@ -111,13 +93,7 @@ def hour_parts(content: Content, frame: Frame, scale: Scale) -> HourParts:
     scripts = {
         name: f'geocal.receive("{name}","{version}",{text});\n' for name, text in texts.items()
     }
-    return HourParts(entry, scripts, _image(estimate, frame, scale))
-
-
-def inline_json(content: Any) -> str:
-    """JSON that is safe inside a script element, whatever text it holds."""
-    text = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return text.replace("<", "\\u003c")
+    return entry, scripts
 
 
 def list_script(entries: list[dict[str, Any]], **about: str) -> str:
@@ -166,15 +142,16 @@ def hour_facts(summary: Summary) -> dict[str, Any]:
 
 def _table(table: pd.DataFrame, readings: tuple[str, ...], start: Any, scale: Scale) -> Any:
     """The instruments that have a place on the map, as `columns` and `data`."""
-    numbers = table.reindex(columns=["lon", "lat", *readings]).astype(float)
-    shown = table.filter(["id", "name", "flag"])
-    shown[["lon", "lat"]] = numbers[["lon", "lat"]].round(5)
-    shown[list(readings)] = tenths(numbers[list(readings)].to_numpy(), scale) / 10
+    shown: dict[str, Any] = {name: table[name] for name in ("id", "name", "flag") if name in table}
+    shown |= {name: numbers(table, name).round(5) for name in ("lon", "lat")}
+    for name in readings:
+        values = tenths(numbers(table, name), scale) / 10
+        shown[name] = np.where(np.isfinite(values), values, np.nan)
     if "observed_at" in table:
         since_start = pd.to_datetime(table["observed_at"], utc=True) - pd.Timestamp(start)
         shown["minute"] = since_start.dt.total_seconds() // 60
-    shown = shown[is_placed(numbers["lon"], numbers["lat"])]
-    return json.loads(shown.to_json(orient="split", index=False))
+    rows = pd.DataFrame(shown).to_numpy(dtype=object, na_value=None)
+    return {"columns": list(shown), "data": rows[is_placed(shown["lon"], shown["lat"])].tolist()}
 
 
 def _packed(cells: np.ndarray) -> str:
@@ -185,7 +162,8 @@ def _packed(cells: np.ndarray) -> str:
     return f'"{b64encode(zlib.compress(planes)).decode()}"'
 
 
-def _image(values: np.ndarray, frame: Frame, scale: Scale) -> str:
+def overlay_image(values: np.ndarray, frame: Frame, scale: Scale) -> str:
+    """Cells in their colours, warped onto a frame, as the data URL of a PNG."""
     transparent = len(scale.palette) - 1
     shades = (scale.shade(values) % len(scale.palette)).astype(np.uint8)
     image = Image.fromarray(frame.warp(shades, transparent))

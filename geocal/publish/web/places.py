@@ -11,15 +11,16 @@ import pandas as pd
 import shapely
 
 from geocal.errors import InputError
-from geocal.publish.web.frame import Outline
-from geocal.publish.web.parts import inline_json
-from geocal.publish.web.words import language_name
+from geocal.publish.web.words import inline_json, language_name
 from geocal.settings import MapSettings
 from geocal.spreadsheet import unescaped
 from geocal.towns import towns_in
 from geocal.words import counted
 
 log = logging.getLogger(__name__)
+
+# The rings of a boundary, as [latitude, longitude] points.
+Outline = list[list[list[float]]]
 
 MOST_TOWNS = 4000
 # How many towns every page carries, to name where it has no tiles.
@@ -30,10 +31,8 @@ SHORE = 0.01
 SAME_PLACE = 0.04
 
 
-def town_labels(outline: Outline, settings: MapSettings) -> list[list[Any]]:
+def town_labels(outline: Outline) -> list[list[Any]]:
     """The latitude, longitude and name of the largest towns, largest first."""
-    if not settings.gazetteer:
-        return []
     return _towns(outline)[["lat", "lon", "name"]].head(MOST_LABELS).to_numpy().tolist()
 
 

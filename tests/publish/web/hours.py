@@ -14,6 +14,8 @@ from PIL import Image
 
 import geocal
 from geocal.publish import OutputFolder, refresh_site, write_hour
+from geocal.publish.web import write_hour_map
+from geocal.publish.web.frame import Frame
 from geocal.settings import Region
 from geocal.times import HOUR, iso
 
@@ -65,6 +67,11 @@ def publish(path, *results, **settings):
         write_hour(result, folder, region)
     refresh_site(folder, region, [result.start for result in results])
     return folder
+
+
+def write_page(result, path, **settings):
+    frame = Frame.of(result.grid.area.boundary, result.surface)
+    write_hour_map(result, path, region_with(**settings), frame)
 
 
 def decoded(data_url):

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from geocal.publish.web.hour import write_hour_map
 from geocal.settings.webmap import shipped_phrases
-from tests.publish.web.hours import hour, hour_in, painted, publish, region_with
+from tests.publish.web.hours import hour, hour_in, painted, publish, write_page
 
 ENGLISH = shipped_phrases("en")
 
@@ -143,7 +142,7 @@ def test_very_uncertain_cells_are_striped(tmp_path, visit):
     result = painted(hour_in(), 20)
     east = np.indices(result.grid.inside.shape)[1] > result.grid.inside.shape[1] / 2
     wide = replace(result.high, values=result.high.values + 40 * east.astype(np.float32))
-    write_hour_map(replace(result, high=wide), tmp_path, region_with())
+    write_page(replace(result, high=wide), tmp_path)
     visitor = visit(tmp_path / "map.html")
     assert visitor.text("#unsure") == "Striped: very uncertain"
     for lon, unsure in (121.2, False), (121.8, True):
@@ -158,7 +157,7 @@ def test_names_on_the_base_map_stand_out_from_every_colour(value, tmp_path, visi
     pixels = np.where(np.arange(256) % 32 < 16, np.uint8(240), np.uint8(34))
     Image.fromarray(np.tile(pixels, (256, 1))).save(tile := io.BytesIO(), "PNG")
     tiles = {"tiles": "https://tiles.example/{z}/{x}/{y}.png"}
-    write_hour_map(painted(hour_in(), value), tmp_path, region_with(map=tiles))
+    write_page(painted(hour_in(), value), tmp_path, map=tiles)
     visitor = visit(f"{(tmp_path / 'map.html').as_uri()}#map=12/24.9/121.5&show=surface")
     visitor.page.route("**/tiles.example/**", lambda route: route.fulfill(body=tile.getvalue()))
     visitor.page.reload()

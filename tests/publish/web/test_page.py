@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from geocal.pollutants import PM25
 from geocal.publish import OutputFolder, write_hour
-from geocal.publish.web import hour_map, write_hour_map
+from geocal.publish.web import hour_map
 from geocal.publish.web.parts import tenths
 from geocal.scales import ScaleName, official_scale
 from tests.publish.web import hours
@@ -24,7 +24,7 @@ from tests.publish.web.hours import hour_in, overlay_in, painted, place_of, regi
 
 
 def page_of(result, path, **settings):
-    write_hour_map(result, path, region_with(**settings))
+    hours.write_page(result, path, **settings)
     return (path / "map.html").read_text(encoding="utf-8")
 
 
