@@ -13,9 +13,9 @@ from geocal.aggregate.air import BOUNDS, PeriodAir
 from geocal.aggregate.hotspots import Hotspots
 from geocal.publish.summary import scale_of
 from geocal.report import cartography, drawing
-from geocal.report.cartography import MapFrame
+from geocal.report.cartography import Layer, MapFrame
 from geocal.report.drawing import HALF, HELD_OUT, INK, LAND, NotAvailable, date_axis
-from geocal.report.html import MOST_ROWS
+from geocal.report.templating import MOST_ROWS
 from geocal.times import HOUR
 
 # With this many days to span, the key's ticks are whole numbers.
@@ -27,37 +27,27 @@ FEWEST_FOR_CYCLE = 48
 
 def plot_mean(air: PeriodAir) -> Figure:
     """Each cell's mean on the health scale, and the days on which it was above the first limit."""
-    maps = air.maps
-    scale = scale_of(maps.summary)
     title = "Mean" if air.complete else "Mean of the mapped hours"
-    layers: dict[str, tuple] = {
-        title: (air.mean[0], cartography.HealthColours(scale), _quantity(air))
-    }
+    layers = {title: Layer(air.mean[0], _quantity(air), _health_colours(air))}
     if air.limit:
         days = air.days_above[air.limit][0]
         top = max(np.nanmax(days), FEWEST_SPANNED)
         blues = cartography.colours_between(min(np.nanmin(days), top - FEWEST_SPANNED), top, "GnBu")
-        layers[f"Days above {air.limit.daily:g} µg/m³"] = days, blues, "Days"
-    frame = _frame(air)
-    figure, panels = drawing.panels([*layers], maps.summary, [frame.height()], HALF)
-    for axes, (values, colours, label) in zip(panels, layers.values(), strict=True):
-        frame.draw_surface(axes, maps.surface(values), colours, label)
-    return figure
+        layers[f"Days above {air.limit.daily:g} µg/m³"] = Layer(days, "Days", blues)
+    return _frame(air).plot(layers, air.maps.summary)[0]
 
 
 def plot_hotspots(air: PeriodAir, hotspots: Hotspots) -> Figure:
     """The mean in colours that stretch to it, with a numbered circle around each hotspot."""
-    frame = _frame(air)
     title = "Mean, with the hotspots" if len(hotspots.table) else "Mean, in closer contrast"
-    figure, [axes] = drawing.panels([title], air.maps.summary, [frame.height()], HALF)
+    mean = Layer(air.mean[0], _quantity(air), cartography.stretched_colours(air.mean[0]))
+    figure, [axes] = _frame(air).plot({title: mean}, air.maps.summary)
     circles = hotspots.circles["geometry"].to_numpy()
     middles = shapely.get_coordinates(shapely.centroid(circles))
     cartography.draw_labels(
         axes, hotspots.table["rank"], middles, above=True, weight="bold", size=9
     )
     cartography.draw_shapes(axes, circles, width=1.2)
-    colours = cartography.stretched_colours(air.mean[0])
-    frame.draw_surface(axes, air.maps.surface(air.mean[0]), colours, _quantity(air))
     return figure
 
 
@@ -69,7 +59,7 @@ def plot_calendar(air: PeriodAir) -> Figure:
     months = sorted({day.replace(day=1) for day in days.index})[-MOST_MONTHS:]
     heights = [2.7] * math.ceil(len(months) / MONTHS_ACROSS)
     figure, panels = drawing.panels([f"{m:%B %Y}" for m in months], air.maps.summary, heights)
-    colours = cartography.HealthColours(scale_of(air.maps.summary))
+    colours = _health_colours(air)
     level = air.limit.daily if air.limit else np.inf
     for axes, first in zip(panels, months, strict=True):
         for place in range(calendar.monthrange(first.year, first.month)[1]):
@@ -154,3 +144,7 @@ def _frame(air: PeriodAir) -> MapFrame:
 
 def _quantity(air: PeriodAir) -> str:
     return f"{air.maps.pollutant.label} (µg/m³)"
+
+
+def _health_colours(air: PeriodAir) -> cartography.HealthColours:
+    return cartography.HealthColours(scale_of(air.maps.summary))

@@ -1,10 +1,11 @@
 """What every drawn map has: its cells or dots, their colours and key, towns and a scale bar."""
 
+import math
 import textwrap
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PathCollection
 from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
+from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
@@ -25,7 +27,8 @@ from rasterio.plot import plotting_extent
 
 from geocal.aggregate.places import towns_on
 from geocal.mapping.surface import Surface
-from geocal.report.drawing import HALF, INK, LAND, shortened, value_range
+from geocal.neighbours import positions
+from geocal.report.drawing import HALF, INK, LAND, THIRD, panels, shortened, value_range
 from geocal.scales import Scale
 
 CONCENTRATIONS = ListedColormap(colormaps["inferno_r"](np.linspace(0.04, 0.92, 256)))
@@ -73,7 +76,8 @@ class _Label(Text):
 
     def draw(self, renderer: Any) -> None:
         assert self.axes
-        texts = list(self.axes.texts)
+        # In the order of drawing.
+        texts = sorted(self.axes.texts, key=Text.get_zorder)
         taken = [text.box for text in texts[: texts.index(self)] if isinstance(text, _Label)]
         box = self.get_window_extent(renderer).padded(renderer.points_to_pixels(1))
         self.box = None if box.count_overlaps([each for each in taken if each]) else box
@@ -84,7 +88,7 @@ class _Label(Text):
 def draw_labels(
     axes: Axes, names: Iterable[Any], xy: np.ndarray, above: bool = False, **style: Any
 ) -> None:
-    """Names on positions, or just above. Those that are drawn first have the right of way."""
+    """Names on positions, or just above. The first, and the lowest in `zorder`, are kept."""
     halo = [withStroke(linewidth=2, foreground="white")]
     style = {"size": 7.5, "ha": "center", "va": "center", "color": INK, "zorder": 5, **style}
     style["transform"] = offset_copy(
@@ -106,6 +110,14 @@ def draw_shapes(axes: Axes, shapes: Any, fills: Any = "none", width: float = 0.4
     for fill, colour, wide in (fills, "#ffffff99", width + 0.8), ("none", INK, width):
         drawn = PathCollection(paths, facecolors=fill, edgecolors=colour, lw=wide, in_layout=False)
         axes.add_collection(drawn, autolim=False)
+
+
+class Layer(NamedTuple):
+    """What one map shows, and the label of its key. By default the colours span the values."""
+
+    values: Any
+    label: str
+    colours: ScalarMappable | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +163,24 @@ class MapFrame:
         across, up = self._size
         return float(np.clip(1.3 + width * up / across, 2.8, 1.2 * width + 0.5))
 
+    def plot(
+        self,
+        layers: dict[str, Layer],
+        summary: Mapping[str, Any],
+        places: pd.DataFrame | None = None,
+    ) -> tuple[Figure, list[Axes]]:
+        """A map under each title. The values are those of `places`, or else of `land`'s cells."""
+        width, across = (THIRD, 3) if len(layers) == 3 else (HALF, 2)
+        heights = [self.height(width)] * math.ceil(len(layers) / across)
+        figure, made = panels([*layers], summary, heights, width)
+        for axes, (values, label, colours) in zip(made, layers.values(), strict=True):
+            colours = colours or colours_between(*value_range(values), "viridis")
+            if places is not None:
+                self.draw_points(axes, places, values, colours, label)
+            elif self.land:
+                self.draw_surface(axes, replace(self.land, values=values), colours, label)
+        return figure, made
+
     def draw_surface(self, axes: Axes, surface: Surface, colours: Any, label: str) -> None:
         _draw_cells(axes, surface, colours)
         self.finish(axes, surface.values, colours, label)
@@ -176,11 +206,10 @@ class MapFrame:
         margin = max(self._size) / 40
         # With room below for the scale bar.
         axes.set(xlim=(west - margin, east + margin), ylim=(south - 3 * margin, north + margin))
-        axes.set_aspect("equal")
-        axes.set_axis_off()
+        axes.set(aspect="equal", frame_on=False, xticks=[], yticks=[])
         if self.outlines is not None:
             draw_shapes(axes, shapely.simplify(self.outlines, margin / 40))
-        draw_labels(axes, self.towns["name"], self.towns[["x", "y"]].to_numpy(), style="italic")
+        draw_labels(axes, self.towns["name"], positions(self.towns), style="italic", zorder=6)
         _draw_key(axes, values, colours, label)
         # A CRS such as web Mercator stretches its metres.
         metres_per_km = 1000 * Proj(self.crs).get_factors(*self._middle).parallel_scale

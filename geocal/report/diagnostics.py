@@ -36,6 +36,10 @@ class Diagnostics:
     coefficients: pd.DataFrame
     local: pd.DataFrame
 
+    @property
+    def mgwr_bandwidth_m(self) -> float:
+        return self.bandwidth_m / math.sqrt(2)
+
 
 def gwr_diagnostics(hour: Hour) -> Diagnostics:
     """Refit an hour's pairs with mgwr. `NotAvailable` says why, if that cannot be done.

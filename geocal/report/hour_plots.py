@@ -5,7 +5,6 @@ Each function takes an `HourResult`, or a stored hour from `load_hour`, and rais
 """
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,12 @@ from geocal.mapping.stations_only import StationIDW
 from geocal.mapping.surface import Surface
 from geocal.neighbours import positions
 from geocal.report import drawing
-from geocal.report.cartography import colours_between, concentration_colours
+from geocal.report.cartography import Layer, colours_between, concentration_colours
 from geocal.report.diagnostics import gwr_diagnostics
 from geocal.report.drawing import HALF, THIRD, NotAvailable, literal, value_range
 from geocal.report.fonts import fit_fonts
 from geocal.report.hour_view import Hour, HourView, view_of
-from geocal.report.period_view import ESTIMATES, IDW, WITHOUT_SENSORS, score_in
+from geocal.report.scores import ESTIMATES, IDW, WITHOUT_SENSORS, score_in
 
 # Columns of the stations' table, each with the place of its score in the summary.
 FITS = {
@@ -85,10 +84,10 @@ def plot_coefficients(hour: Hour) -> Figure:
     points = view.instruments.points
     _require(points["slope"])
     layers = {
-        "Slope": (points["slope"], "Slope"),
-        "Intercept": (points["intercept"], "Intercept (µg/m³)"),
+        "Slope": Layer(points["slope"], "Slope"),
+        "Intercept": Layer(points["intercept"], "Intercept (µg/m³)"),
     }
-    return _point_maps(view, points, layers)
+    return view.frame.plot(layers, view.summary, points)[0]
 
 
 def plot_residual_maps(hour: Hour) -> Figure:
@@ -98,8 +97,9 @@ def plot_residual_maps(hour: Hour) -> Figure:
     errors = _residuals(stations)
     reach = max(map(abs, value_range(*errors.values())))
     label = "Observed − estimated (µg/m³)"
-    layers = {title: (values, label) for title, values in errors.items()}
-    return _point_maps(view, stations, layers, colours_between(-reach, reach, "RdBu_r"))
+    colours = colours_between(-reach, reach, "RdBu_r")
+    layers = {title: Layer(values, label, colours) for title, values in errors.items()}
+    return view.frame.plot(layers, view.summary, stations)[0]
 
 
 def plot_residual_distributions(hour: Hour) -> Figure:
@@ -135,7 +135,7 @@ def plot_surfaces(hour: Hour) -> Figure:
             "map it again with raster among `products`."
         )
     estimate = view.rasters["estimate"]
-    surfaces = {"The map": estimate}
+    surfaces = {"The map": estimate.values}
     if view.tables:
         points = view.tables.points.dropna(subset="global_value")
         if len(points):
@@ -144,17 +144,12 @@ def plot_surfaces(hour: Hour) -> Figure:
         if len(view.tables.stations):
             plain = _interpolated(view.tables.stations, "value", estimate, StationIDW().rule)
             surfaces["IDW of the stations"] = plain
-    titles = [*surfaces, "Width of 90% interval"]
-    heights = [view.frame.height()] * math.ceil(len(titles) / 2)
-    figure, panels = drawing.panels(titles, view.summary, heights, HALF)
-    colours = concentration_colours(*(surface.values for surface in surfaces.values()))
-    for axes, surface in zip(panels, surfaces.values(), strict=False):
-        view.frame.draw_surface(axes, surface, colours, view.quantity)
+    colours = concentration_colours(*surfaces.values())
+    layers = {title: Layer(values, view.quantity, colours) for title, values in surfaces.items()}
     width = view.rasters["high"].values - view.rasters["low"].values
     blues = colours_between(0, value_range(width)[1], "GnBu")
-    widths = replace(estimate, values=width)
-    view.frame.draw_surface(panels[-1], widths, blues, "µg/m³")
-    return figure
+    layers["Width of 90% interval"] = Layer(width, "µg/m³", blues)
+    return view.frame.plot(layers, view.summary)[0]
 
 
 def plot_local_diagnostics(hour: Hour) -> Figure:
@@ -162,11 +157,11 @@ def plot_local_diagnostics(hour: Hour) -> Figure:
     view = view_of(hour)
     local = gwr_diagnostics(view).local
     layers = {
-        "Local R², in-sample": (local["local_r2"], "R²"),
-        "Error of the slope": (local["slope_error"], "Standard error"),
-        "Error of the intercept": (local["intercept_error"], "Standard error (µg/m³)"),
+        "Local R², in-sample": Layer(local["local_r2"], "R²"),
+        "Error of the slope": Layer(local["slope_error"], "Standard error"),
+        "Error of the intercept": Layer(local["intercept_error"], "Standard error (µg/m³)"),
     }
-    return _point_maps(view, local, layers)
+    return view.frame.plot(layers, view.summary, local)[0]
 
 
 def plot_bandwidth(hour: Hour) -> Figure:
@@ -240,21 +235,6 @@ def _against_observed(view: HourView, columns: dict[str, str]) -> Figure:
     return figure
 
 
-def _point_maps(
-    view: HourView,
-    table: pd.DataFrame,
-    layers: dict[str, tuple[pd.Series, str]],
-    shared_colours: Any = None,
-) -> Figure:
-    """Each layer is a title, with the values at the table's rows and the label of their key."""
-    width = HALF if len(layers) < 3 else THIRD
-    figure, panels = drawing.panels([*layers], view.summary, [view.frame.height(width)], width)
-    for axes, (values, label) in zip(panels, layers.values(), strict=True):
-        colours = shared_colours or colours_between(*value_range(values), "viridis")
-        view.frame.draw_points(axes, table, values, colours, label)
-    return figure
-
-
 def _maps_and_histograms(
     view: HourView, layers: dict[str, tuple[pd.DataFrame, str, pd.DataFrame]]
 ) -> Figure:
@@ -271,10 +251,10 @@ def _maps_and_histograms(
     return figure
 
 
-def _interpolated(table: pd.DataFrame, column: str, like: Surface, settings: Any) -> Surface:
+def _interpolated(table: pd.DataFrame, column: str, like: Surface, settings: Any) -> np.ndarray:
     """A column's plain IDW in the cells of `like`."""
     values = like.values.copy()
     mapped = np.nonzero(np.isfinite(values))
     cells = np.column_stack(xy(like.transform, *mapped))
     values[mapped] = idw(positions(table), table[column].to_numpy(), cells, **settings)
-    return replace(like, values=values)
+    return values

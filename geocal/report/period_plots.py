@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 from geocal.mapping.intervals import COVERAGE
 from geocal.report import drawing
 from geocal.report.drawing import CHART_HEIGHT, HALF, NotAvailable, draw_series
-from geocal.report.period_view import RIVALS, PeriodView, pooled
+from geocal.report.period_view import PeriodView
+from geocal.report.scores import MAP, RIVALS, pooled
 from geocal.times import HOUR
 
 # Each step, with the longest period that is still readable at it.
@@ -28,7 +29,7 @@ def plot_period_accuracy(period: PeriodView) -> Figure:
     if not period.hours["held_out.map.n"].any():
         raise NotAvailable("No hour had enough stations to hide any, so nothing is held out.")
     hours, steps = _on_the_clock(period)
-    own = pooled(hours, "held_out.map", steps)
+    own = pooled(hours, MAP, steps)
     errors = own[["rmse"]].set_axis(["The map"], axis="columns")
     for rival, name in RIVALS.items():
         if hours[f"{rival}.n"].any():

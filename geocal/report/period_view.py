@@ -1,38 +1,22 @@
 """Every stored hour's summary, gathered into a few tables."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from geocal.aggregate.instruments import instruments_in
 from geocal.aggregate.maps import Moment, checked_zone, hours_within, local_moment, mapped_hours
 from geocal.errors import InputError
-from geocal.flags import Flag
-from geocal.mapping.metrics import scores
 from geocal.provenance import ROLES
 from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder
 from geocal.publish.summary import StoredSummary, attributions
+from geocal.report.scores import IDW, WITHOUT_SENSORS, hour_row
 from geocal.times import HOUR, within
 
-WITHOUT_SENSORS, IDW = "held_out.without_sensors", "held_out.stations_only"
-# Each score's place in a summary, and its name.
-ESTIMATES = {
-    "held_out.map": "Held-out: the map",
-    "held_out.with_rejected": "Held-out: the map, with stations that screening left out",
-    WITHOUT_SENSORS: "Held-out: without the sensors",
-    IDW: "Held-out: IDW of the stations",
-    "held_out.raw_sensors": "Held-out: raw sensors",
-    "in_sample.spatial": "In-sample: spatial model",
-    "in_sample.global": "In-sample: global model",
-    "in_sample.raw_sensors": "In-sample: raw sensors",
-}
-RIVALS = {WITHOUT_SENSORS: "Without sensors", IDW: "IDW of stations"}
 NOT_RUN = "Never run, or no reason was recorded."
 DAMAGED = "Its summary.json is missing or damaged."
 GRID = ["name", "unit", "effect", "weight"]
@@ -153,51 +137,6 @@ def load_period(
 def restricted_sources(summary: StoredSummary) -> set[str]:
     sources = (source for source in summary.get("sources", []) if source["role"] == "sensors")
     return {source["name"] for source in sources if not source["publish_sensors"]}
-
-
-def score_in(summary: Mapping[str, Any], estimate: str) -> dict[str, Any]:
-    """One of `ESTIMATES`: its `n`, `rmse`, `mae`, `bias` and `r2`, with NaN for what is unknown."""
-    test, name = estimate.split(".")
-    score = summary["scores"][test].get(name) or scores([], [])
-    return {key: np.nan if value is None else value for key, value in score.items()}
-
-
-def hour_row(summary: StoredSummary) -> dict[str, Any]:
-    """One row of `PeriodView.hours`."""
-    coverage = summary["scores"]["held_out"]["interval_coverage"]
-    return {
-        "method": summary["method"],
-        "model": summary["model"],
-        **{role: summary["counts"][role].get(Flag.OK, 0) for role in ROLES},
-        **{
-            f"{estimate}.{name}": value
-            for estimate in ESTIMATES
-            for name, value in score_in(summary, estimate).items()
-        },
-        "coverage": np.nan if coverage is None else coverage,
-    }
-
-
-def pooled(hours: pd.DataFrame, estimate: str, groups: Any = None) -> pd.DataFrame:
-    """`n`, `rmse`, `mae`, `bias` and `coverage` of an estimate such as ``"held_out.map"``.
-
-    They are the scores of all the station-hours in each group, or in all the `hours`, and not
-    means of hourly scores: those would understate the RMSE.
-    """
-    n = hours[f"{estimate}.n"]
-    means = pd.DataFrame(
-        {
-            "rmse": hours[f"{estimate}.rmse"] ** 2,
-            "mae": hours[f"{estimate}.mae"],
-            "bias": hours[f"{estimate}.bias"],
-            "coverage": hours["coverage"],
-        }
-    )
-    groups = np.zeros(len(hours)) if groups is None else groups
-    weights = means.notna().mul(n, axis=0).groupby(groups).sum()
-    means = means.mul(n, axis=0).groupby(groups).sum() / weights
-    means.insert(0, "n", n.groupby(groups).sum())
-    return means.assign(rmse=np.sqrt(means["rmse"]))
 
 
 def _runs(

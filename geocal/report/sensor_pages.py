@@ -2,12 +2,13 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from geocal.aggregate.instruments import (
     IDENTITY,
@@ -16,38 +17,28 @@ from geocal.aggregate.instruments import (
     health_record,
     naming_sensors,
 )
-from geocal.aggregate.maps import MIN_COVERAGE, Moment, Track, untracked
+from geocal.aggregate.maps import MIN_COVERAGE, Moment
 from geocal.errors import InputError
-from geocal.mapping.qc.health import DAY, FLAGS, WEEK
+from geocal.mapping.qc.health import DAY, FLAGS
 from geocal.pollutants import POLLUTANTS
+from geocal.progress import Track, untracked
 from geocal.publish.folder import Folder, OutputFolder
 from geocal.publish.names import column_names
 from geocal.publish.ownership import is_report
 from geocal.publish.reports import SENSOR_PAGES, remove_sensor_pages
 from geocal.publish.web.index import link_sensor_pages
-from geocal.report.blocks import SIMULATED, local
-from geocal.report.html import Block, Chart, Facts, Links, Notice, Section, Table, render_page
 from geocal.report.period_view import PeriodView, load_period
+from geocal.report.templating import local, render_page
 from geocal.settings.webmap import shipped_phrases
 from geocal.spreadsheet import write_csv
 from geocal.storage import sha256
 from geocal.times import HOUR
 
 CALIBRATED = "value", "low", "high"
-LINES = {"value": "Calibrated", "raw": "Raw", "neighbours": "Neighbours, raw"}
+SERIES = ["raw", *CALIBRATED, "neighbours", "flag"]
+LINES = ["value", "raw", "neighbours"]
 # An id that is a safe name for a file everywhere. Windows keeps some names for devices.
 PLAIN_ID = re.compile(r"(?!(index|con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][\w-]{0,63}", re.I | re.A)
-MEANINGS = {
-    "silent": "it has stopped sending readings",
-    "drift": "its readings have drifted, compared with its neighbours’",
-    "biased": "it keeps reading far above or below its neighbours",
-    "noisy": "its readings jump about far more than its neighbours’",
-}
-COMPARISON = (
-    "Gain is the sensor’s usual ratio to the middle reading of its nearest neighbours, before "
-    "calibration: 1 is the same, and 1.2 is 20% higher. Hours of very clean air do not count. A "
-    "sensor that reads high cannot be told from one that stands in worse air."
-)
 
 
 def write_sensor_pages(
@@ -58,10 +49,19 @@ def write_sensor_pages(
     timezone: str | None = None,
     track: Track = untracked,
 ) -> Path:
-    """Write `reports/sensors/` in an output folder, and return the path of its index.
+    """Write a page and a CSV file for each sensor, in `reports/sensors/` in an output folder.
 
-    Sensors that may not be published get their pages in the private folder. The arguments are
-    those of `write_period_report`.
+    Sensors that may not be published get theirs in the private folder.
+
+    Parameters
+    ----------
+    folder, start, end, timezone, track
+        As in `write_period_report`.
+
+    Returns
+    -------
+    pathlib.Path
+        The index of the public pages.
     """
     folder = OutputFolder(folder)
     with TemporaryDirectory() as scratch:
@@ -111,89 +111,81 @@ def _write_all(
 ) -> pd.Series:
     """The pages of some of a record's lines, and an index. Returns their files' names."""
     into.mkdir()
-    summary = period.summary
-    zone = summary["timezone"]
-    series = {
-        name: record.series[name].sort_index()[period.span[0] :].tz_convert(zone)
-        for name in ("raw", *CALIBRATED, "neighbours", "flag")
-    }
-    hours = series["flag"].index
-    starts = pd.Series([hour.isoformat(timespec="minutes") for hour in hours], hours, "str")
-    daily = {label: _daily_means(series[name]) for name, label in LINES.items()}
-    weeks = [f"{hours[-1] - n * WEEK * HOUR:%Y-%m-%d}" for n in range(len(WEEKLY_GAINS))]
-    pollutant = POLLUTANTS[summary["pollutant"]]
+    zone = period.summary["timezone"]
+    pollutant = POLLUTANTS[period.summary["pollutant"]]
+    tables = [record.series[name].sort_index()[period.span[0] :] for name in SERIES]
+    # Shaped (hours, sensors, series).
+    readings = np.dstack(tables)
+    hours = tables[0].index.tz_convert(zone)
+    days = pd.CategoricalIndex(hours.strftime("%Y-%m-%d"), name="day")
+    weeks = pd.date_range(end=days[-1], periods=len(WEEKLY_GAINS), freq="7D").date[::-1]
+    starts = [hour.isoformat(timespec="minutes") for hour in hours]
     headers = column_names(pollutant.name) | {"neighbours": f"{pollutant.name}_neighbours"}
-    subtitle = f"{local(hours[0], zone)} to {local(hours[-1] + HOUR, zone)}, {zone}"
-    notice = SIMULATED if summary["simulated"] else ""
-    credits = [f"Data: {credit}" for credit in period.credits]
+    render = partial(
+        render_page,
+        pollutant=pollutant,
+        zone=zone,
+        span=[local(hours[0], zone), local(hours[-1] + HOUR, zone)],
+        dates=hours[[0, len(hours) // 2, -1]].strftime("%d %b %H:%M"),
+        simulated=period.summary["simulated"],
+        credits=period.credits,
+        phrases=shipped_phrases("en"),
+        min_coverage=MIN_COVERAGE,
+    )
 
-    def write_page(name: str, title: str, sections: list[Section]) -> None:
-        sections = [*sections, Section("Sources", credits)]
-        page = render_page(f"{pollutant.label}: {title}", sections, subtitle, notice)
-        (into / f"{name}.html").write_text(page, encoding="utf-8")
-
-    names = _file_names(lines)
-    labels = lines["id"].mask(lines["name"] != "", lines["name"] + " (" + lines["id"] + ")")
-    if lines["source"].nunique() > 1:
-        labels += ", " + lines["source"]
+    lines = lines.assign(file=_file_names(lines), label=_labels(lines))
     for column in track(lines.index, "Writing sensors' pages"):
         line = lines.loc[column]
-        own = _column(series, column)
-        heard = own.dropna(subset="flag")
-        rows = heard.assign(flag=FLAGS[heard["flag"].astype(int)]).rename(columns=headers)
-        rows.insert(0, "start", starts[heard.index])
-        rows.insert(0, "id", line["id"])
-        write_csv(rows, into / f"{names[column]}.csv")
-        chart = Chart(own[[*LINES]].rename(columns=LINES), f"Hourly means in {pollutant.unit}.")
-        download = Links([("Download the hours as CSV", f"{names[column]}.csv")])
-        gains = pd.DataFrame({"Week up to": weeks, "Gain": line[WEEKLY_GAINS].to_numpy(float)})
-        days = _column(daily, column).dropna(how="all").reset_index(names="Day")
-        caption = f"In {pollutant.unit}, for days with {MIN_COVERAGE:.0%} of their hours"
-        sections = [
-            Section("State", [*_state(line, zone)]),
-            Section("Hour by hour", [chart, download] if len(heard) else []),
-            Section("Beside its neighbours", [COMPARISON, Table(gains.dropna())]),
-            Section("Daily means", [_daily_table(days, caption)] if len(days) else []),
-        ]
-        write_page(names[column], f"sensor {labels[column]}", sections)
-
-    links = pd.DataFrame({"words": labels, "target": names + ".html"})
-    groups = links.groupby(lines["problem"].str.replace("_", " ").fillna("no problem found"))
-    index = [Section(kind.capitalize(), [Links(rows.to_numpy().tolist())]) for kind, rows in groups]
-    write_page("index", "each sensor’s page", index)
-    return names
+        own = pd.DataFrame(readings[:, column].astype(float), starts, SERIES)
+        heard = own.dropna(subset="flag").round(2).reset_index(names="start")
+        heard.insert(0, "id", line["id"])
+        heard["flag"] = FLAGS[heard["flag"].astype(int)]
+        write_csv(heard.rename(columns=headers), into / f"{line['file']}.csv")
+        page = render(
+            "sensor.html",
+            line=line,
+            chart=LineChart(own[LINES]) if len(heard) else None,
+            gains=pd.DataFrame({"week": weeks, "gain": line[WEEKLY_GAINS]}).dropna(),
+            days=_daily_means(own[LINES], days),
+        )
+        (into / f"{line['file']}.html").write_text(page, "utf-8")
+    (into / "index.html").write_text(render("sensors.html", lines=lines), "utf-8")
+    return lines["file"]
 
 
-def _column(tables: dict[str, pd.DataFrame], column: int) -> pd.DataFrame:
-    """One sensor's part of each table."""
-    values = np.column_stack([table.to_numpy()[:, column] for table in tables.values()])
-    return pd.DataFrame(values.astype(float).round(2), next(iter(tables.values())).index, [*tables])
+def _labels(lines: pd.DataFrame) -> pd.Series:
+    labels = lines["id"].mask(lines["name"] != "", lines["name"] + " (" + lines["id"] + ")")
+    return labels + ", " + lines["source"] if lines["source"].nunique() > 1 else labels
 
 
-def _daily_means(hourly: pd.DataFrame) -> pd.DataFrame:
-    days = hourly.groupby(hourly.index.strftime("%Y-%m-%d"))
-    means = days.mean().where(days.count() >= MIN_COVERAGE * DAY)
-    return pd.DataFrame(means.to_numpy(), means.index)
+def _daily_means(hourly: pd.DataFrame, days: pd.Index) -> pd.DataFrame:
+    by_day = hourly.groupby(days)
+    means = by_day.mean().where(by_day.count() >= MIN_COVERAGE * DAY)
+    return means.dropna(how="all").reset_index()
 
 
-def _daily_table(days: pd.DataFrame, caption: str) -> Table:
-    return Table(days, caption, dict.fromkeys(LINES.values(), ".1f"), shown=len(days))
+class LineChart:
+    """A table's columns as SVG paths, since matplotlib would take minutes over a network's pages.
 
+    Attributes
+    ----------
+    width : int
+        The box is a unit wide for each step, and `HEIGHT` high.
+    levels : numpy.ndarray
+        Round values for the grid, from zero up.
+    """
 
-def _state(line: pd.Series, zone: str) -> Iterator[Block]:
-    problem = line["problem"]
-    if pd.isna(problem):
-        yield "No problem was found, and there is nothing to do."
-    else:
-        meaning = MEANINGS.get(problem) or shipped_phrases("en").get(f"flag_{problem}", problem)
-        since = f", since about {local(line['since'], zone)}" if pd.notna(line["since"]) else ""
-        yield Notice(f"This sensor needs attention: {meaning}{since}.")
-        yield line["advice"]
-    facts = {"Hours with a reading": f"{line['uptime']:.0%}", "Hours used": f"{line['used']:.0%}"}
-    if pd.notna(line["gain"]):
-        facts["Gain in the last week"] = f"{line['gain']:.2f}"
-    elif pd.isna(problem):
-        yield "But in the last week it could not be compared with its neighbours for long enough."
-    if pd.notna(line["last_heard"]):
-        facts["Last heard"] = local(line["last_heard"], zone)
-    yield Facts(facts)
+    HEIGHT = 400
+
+    def __init__(self, values: pd.DataFrame) -> None:
+        self._values = values
+        self.width = max(len(values) - 1, 1)
+        self.levels = MaxNLocator(4).tick_values(0, np.nanmax(values.to_numpy(), initial=1))
+
+    def path(self, column: str) -> str:
+        """A line that breaks at NaN."""
+        y = np.round(self.HEIGHT * (1 - self._values[column].to_numpy() / self.levels[-1]))
+        x = np.flatnonzero(np.isfinite(y))
+        # A line of no length shows a lone reading as a dot.
+        forms = np.where(np.diff(x, prepend=-2) > 1, "M%d %dh0", "L%d %d")
+        return "".join(forms.tolist()) % tuple(np.column_stack([x, y[x]]).flat)

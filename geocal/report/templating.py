@@ -7,7 +7,6 @@ Every value is escaped, so users' text stays text. A page has no script and load
 import re
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from io import BytesIO
 from string import Formatter
@@ -68,19 +67,21 @@ def dated(text: str) -> Markup:
     return Markup(DATE.sub(r"<time>\g<0></time>", str(escape(text))))
 
 
-@dataclass(frozen=True)
 class Table:
-    """Rows in words.
+    """Rows in words, with their times on the clock of a `timezone`.
 
-    Attributes
+    Parameters
     ----------
     wording : mapping
-        By heading, how to word a row, such as ``"{low:.0f} to {high:.0f}"``. A column that no row
-        can fill is left out. With no wording, every column of `rows` is shown under its own name.
+        By heading, how to word a row, such as ``"{low:.0f} to {high:.0f}"``. A column of nothing
+        but dashes is left out. With no wording, each column of `rows` is shown under its own name.
     """
 
-    rows: pd.DataFrame
-    wording: Mapping[str, str]
+    def __init__(self, rows: pd.DataFrame, wording: Mapping[str, str], timezone: str) -> None:
+        self.rows = rows.copy()
+        self.wording = wording
+        for name in rows.select_dtypes("datetimetz"):
+            self.rows[name] = rows[name].map(lambda time: local(time, timezone), "ignore")
 
     def columns(self, shown: int) -> dict[str, list[str]]:
         """The cells of the first rows, by heading."""

@@ -4,8 +4,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from geocal.mapping.intervals import COVERAGE
+from geocal.neighbours import positions
 from geocal.report import drawing
-from geocal.report.cartography import MapFrame, colours_between, draw_labels
+from geocal.report.cartography import Layer, MapFrame, colours_between, draw_labels
 from geocal.report.drawing import HALF, THIRD, panels
 
 # More stations than this are not named on a map.
@@ -13,9 +14,10 @@ MOST_NAMED = 12
 
 
 def plot_ratios(tables: dict[str, pd.DataFrame], about: dict[str, bool]) -> Figure:
-    """A panel for each table of rivals' `ratio`, `ratio_low` and `ratio_high`."""
-    figure, made = panels([*tables], about, [2.4], HALF)
-    for axes, table in zip(made, tables.values(), strict=True):
+    """A panel for each table of `ratio`, `ratio_low` and `ratio_high`: the map's, then rivals'."""
+    rivals = {title: table[1:] for title, table in tables.items() if len(table)}
+    figure, made = panels([*rivals], about, [2.4], HALF)
+    for axes, table in zip(made, rivals.values(), strict=True):
         change = 100 * (table[["ratio", "ratio_low", "ratio_high"]] - 1)
         drawing.draw_ranges(axes, change, "Less or more error (%)")
         axes.axvline(0, color=drawing.INK, lw=1)
@@ -26,17 +28,18 @@ def plot_ratios(tables: dict[str, pd.DataFrame], about: dict[str, bool]) -> Figu
 
 def plot_agreement(tables: dict[str, pd.DataFrame], about: dict[str, bool]) -> Figure:
     """A panel for each table of `observed` and `estimate`."""
+    tables = {title: table for title, table in tables.items() if len(table)}
     figure, made = panels([*tables], about, [THIRD])
     for axes, table in zip(made, tables.values(), strict=True):
         drawing.draw_agreement(axes, table["observed"], table["estimate"])
     return figure
 
 
-def plot_days(errors: pd.DataFrame, coverage: pd.DataFrame, about: dict[str, bool]) -> Figure:
-    """Some methods' RMSE, and the map's coverage, by date."""
+def plot_days(days: pd.DataFrame, about: dict[str, bool]) -> Figure:
+    """By date, each method's column of `rmse`, and the first one's `coverage`."""
     figure, (left, right) = panels(["Error on each day", "Coverage on each day"], about, width=HALF)
-    drawing.draw_series(left, errors.asfreq("D"), "RMSE (µg/m³)")
-    drawing.draw_series(right, coverage.asfreq("D"), "Share inside the 90% interval", COVERAGE)
+    drawing.draw_series(left, days["rmse"].dropna(axis="columns", how="all"), "RMSE (µg/m³)")
+    drawing.draw_series(right, days["coverage"].iloc[:, :1], "Share inside the interval", COVERAGE)
     return figure
 
 
@@ -45,14 +48,16 @@ def plot_stations(stations: pd.DataFrame, frame: MapFrame, about: dict[str, bool
     worst = max(stations["rmse"].max(), 1)
     widest = max(stations["bias"].abs().max(), 1)
     layers = {
-        "rmse": (colours_between(0, worst, "YlOrRd"), "RMSE (µg/m³)"),
-        "bias": (colours_between(-widest, widest, "RdBu_r"), "Map − station (µg/m³)"),
-        "coverage": (colours_between(0.5, COVERAGE, "YlOrRd_r"), "Share inside the interval"),
+        "Error": Layer(stations["rmse"], "RMSE (µg/m³)", colours_between(0, worst, "YlOrRd")),
+        "Bias": Layer(
+            stations["bias"], "Map − station (µg/m³)", colours_between(-widest, widest, "RdBu_r")
+        ),
+        "Interval’s coverage": Layer(
+            stations["coverage"], "Share inside", colours_between(0.5, COVERAGE, "YlOrRd_r")
+        ),
     }
-    figure, made = panels(["Error", "Bias", "Interval’s coverage"], about, [frame.height(THIRD)])
-    for axes, (column, (colours, label)) in zip(made, layers.items(), strict=True):
-        if len(stations) <= MOST_NAMED:
-            names = stations.index
-            draw_labels(axes, names, stations[["x", "y"]].to_numpy(), above=True)
-        frame.draw_points(axes, stations, stations[column], colours, label)
+    figure, made = frame.plot(layers, about, stations)
+    if len(stations) <= MOST_NAMED:
+        for axes in made:
+            draw_labels(axes, stations["group"], positions(stations), above=True)
     return figure

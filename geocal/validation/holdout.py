@@ -57,17 +57,17 @@ class HoldoutTask:
         return replace(self, targets=some, dataset=self.dataset.part(hours[0], hours[-1]))
 
 
-def predict_hours(trial: HoldoutTask, checkpoint: Checkpoint) -> Iterator[pd.DataFrame]:
-    """A table for each of the trial's hours, in order, with the index of its targets.
+def predict_hours(task: HoldoutTask, checkpoint: Checkpoint) -> Iterator[pd.DataFrame]:
+    """A table for each of the task's hours, in order, with the index of its targets.
 
     The columns are `station_m` and `sensor_m`, the distances to the nearest instruments shown,
     and each method's `LAYERS`, named as in ``auto low``.
     """
-    folds = {number: _Fold(trial, number) for number in trial.targets["fold"].unique()}
-    for hour, targets in trial.targets.groupby("time"):
+    folds = {number: _Fold(task, number) for number in task.targets["fold"].unique()}
+    for hour, targets in task.targets.groupby("time"):
         checkpoint()
-        window = trial.dataset.window(hour)
-        usable = {role: _usable(trial, getattr(window.hours[0], role)) for role in ROLES}
+        window = task.dataset.window(hour)
+        usable = {role: _usable(task, getattr(window.hours[0], role)) for role in ROLES}
         parts = (
             folds[number].predict(window, usable["stations"], own)
             for number, own in targets.groupby("fold")
@@ -79,13 +79,13 @@ def predict_hours(trial: HoldoutTask, checkpoint: Checkpoint) -> Iterator[pd.Dat
 class _Fold:
     """The region as it would be if one fold's stations had never existed."""
 
-    def __init__(self, trial: HoldoutTask, number: int) -> None:
-        self._methods = trial.methods
-        hidden = trial.stations[trial.stations["fold"] == number]
+    def __init__(self, task: HoldoutTask, number: int) -> None:
+        self._methods = task.methods
+        hidden = task.stations[task.stations["fold"] == number]
         self._hidden = set(hidden[KEY].itertuples(index=False, name=None))
-        self._grid = cells_at(trial.grid, trial.targets[trial.targets["fold"] == number])
+        self._grid = cells_at(task.grid, task.targets[task.targets["fold"] == number])
         # An hour keeps its digest when stations are hidden, so no other fold may share these.
-        self._caches: dict[str, Cache] = {name: {} for name in trial.methods}
+        self._caches: dict[str, Cache] = {name: {} for name in task.methods}
 
     def predict(
         self, window: Window, stations: pd.DataFrame, targets: pd.DataFrame
@@ -139,10 +139,10 @@ def cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
     return cut
 
 
-def _usable(trial: HoldoutTask, readings: pd.DataFrame) -> pd.DataFrame:
+def _usable(task: HoldoutTask, readings: pd.DataFrame) -> pd.DataFrame:
     if readings.empty:
         return readings
-    located = locate(readings, trial.grid.area, trial.reach_m)
+    located = locate(readings, task.grid.area, task.reach_m)
     return located[located["flag"] == Flag.OK]
 
 

@@ -52,7 +52,3 @@ def methods_of(inputs: Inputs) -> dict[str, Method]:
     for method in FarKriging(), FarIDW():
         methods.setdefault(method.name, method)
     return methods
-
-
-def title_of(name: str) -> str:
-    return TITLES.get(name, name)

@@ -96,9 +96,9 @@ def validate_inputs(
         readings = station_hours((alone.readings(h).stations for h in hours), grid.area, reach_m)
         stations = assign_folds(readings, folds, blocks)
         targets = readings[readings["inside"]].merge(stations[[*KEY, "label", "site", "fold"]])
-        trial = HoldoutTask(targets, stations, dataset, grid, methods, reach_m)
-        with closing(spread(predict_hours, trial, workers)) as tables:
-            finished = zip(track(trial.hours, "Validating"), tables, strict=True)
+        task = HoldoutTask(targets, stations, dataset, grid, methods, reach_m)
+        with closing(spread(predict_hours, task, workers)) as tables:
+            finished = zip(track(task.hours, "Validating"), tables, strict=True)
             predicted = targets.join(pd.concat(table for _, table in finished))
 
     names = [*methods, RAW] if inputs.region.sensors else [*methods]

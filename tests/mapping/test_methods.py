@@ -101,8 +101,7 @@ def test_a_parameter_reaches_the_map():
 @pytest.mark.parametrize("name", ["kriging", "mean"])
 def test_a_method_of_one_class_and_one_line_reaches_its_reports(name, tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "METHODS", [*catalogue.METHODS, StationMean])
-    monkeypatch.setattr("geocal.report.blocks.METHODS", catalogue.METHODS)
-    monkeypatch.setattr("geocal.report.html.Plot.pictures", lambda plot: [])
+    monkeypatch.setattr("geocal.report.templating.Plot.pictures", lambda plot: [])
     products = "raster,points,map,catalog,polygons,coefficients"
     out, tables = tmp_path / "maps", town(stations=30)
     outcome = geocal.run_hours(*tables, out, boundary=BOX, method=name, products=products)

@@ -21,4 +21,4 @@ def results(network):
 @pytest.fixture
 def undrawn(monkeypatch):
     """For tests of a page's words: figures are built, and not turned into pixels."""
-    monkeypatch.setattr("geocal.report.html.Plot.pictures", lambda plot: [])
+    monkeypatch.setattr("geocal.report.templating.Plot.pictures", lambda plot: [])

@@ -11,7 +11,7 @@ from geocal import aggregate, report
 from geocal.cli import app
 from geocal.errors import InputError
 from geocal.mapping.metrics import scores
-from geocal.report.air_sections import episodes
+from geocal.report.air_findings import episodes
 from geocal.times import HOUR
 from tests.aggregate.test_places import GRID, in_cells
 from tests.printing import assert_prints_whole

@@ -10,7 +10,8 @@ from geocal import report
 from geocal.errors import InputError
 from geocal.mapping.metrics import scores
 from geocal.publish import OutputFolder
-from geocal.report.period_view import DAMAGED, NOT_RUN, pooled
+from geocal.report.period_view import DAMAGED, NOT_RUN
+from geocal.report.scores import pooled
 from geocal.times import HOUR, iso
 from tests.report.pages import downloads, panels, publish, words
 

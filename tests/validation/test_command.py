@@ -31,7 +31,7 @@ sensors = "sensors.csv"
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("geocal.report.html.Plot.pictures", lambda plot: [])
+    monkeypatch.setattr("geocal.report.templating.Plot.pictures", lambda plot: [])
     sensors, stations = town(hours=2, side=6, stations=6)
     sensors.assign(id="secret-" + sensors.id).to_csv("sensors.csv", index=False)
     stations.to_csv("stations.csv", index=False)

@@ -12,7 +12,7 @@ from tests.runner.services import Services
 
 def test_feeds_are_read_from_the_archive_and_never_polled(tmp_path, monkeypatch):
     monkeypatch.setenv("MOENV_API_KEY", KEY)
-    monkeypatch.setattr("geocal.report.html.Plot.pictures", lambda plot: [])
+    monkeypatch.setattr("geocal.report.templating.Plot.pictures", lambda plot: [])
     with ReplayServer() as server:
         services = Services(server, FakeClock(town.START), tmp_path)
         for minutes in 30, 90, 150, 200:

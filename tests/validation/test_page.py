@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from geocal.report.html import Plot
+from geocal.report.templating import Plot
 from geocal.validation import page
 from tests.printing import assert_prints_whole
 from tests.report.pages import downloads, panels, words
@@ -28,9 +28,10 @@ def test_the_page_prints_whole_and_fits_a_phone(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_the_station_maps_show_each_score_at_its_station(monkeypatch):
     found = found_at(["Łódź", "$a^$", "c", "d"])
-    monkeypatch.setattr(page, "render_page", lambda title, sections, *more: sections)
-    figure = page.render(found)[2].blocks[0].figure
-    assert len(Plot(figure, "").pictures()) == 3
+    figures, draw = [], Plot.pictures
+    monkeypatch.setattr(Plot, "pictures", lambda plot: figures.append(plot.figure) or draw(plot))
+    page.render(found)
+    figure = figures[-1]
     scores = found.by("station").loc[found.stations.label]
     shown = scores.rmse, scores.bias, scores.coverage
     for axes, values in zip(panels(figure), shown, strict=True):
@@ -38,3 +39,10 @@ def test_the_station_maps_show_each_score_at_its_station(monkeypatch):
         dots = [drawn for drawn in axes.collections if drawn.get_array() is not None][-1]
         drawn = np.column_stack([dots.get_offsets(), dots.get_array()])
         assert sorted(map(tuple, drawn)) == sorted(map(tuple, expected))
+
+
+def test_the_page_credits_the_outline_and_the_grids(tmp_path, monkeypatch):
+    monkeypatch.setattr(Plot, "pictures", lambda plot: [])
+    hills = {"files": "hills.tif", "attribution": "Hills & Co"}
+    found = found_at(["a", "b"], boundary_attribution="The survey", elevation=hills)
+    assert "Data: The survey Data: Hills & Co" in words(found.write(tmp_path))

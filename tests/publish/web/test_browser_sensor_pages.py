@@ -19,5 +19,5 @@ def test_a_sensors_card_links_to_its_page_once_there_is_one(visit, tmp_path):
     publish(tmp_path / "maps", hour(1, 10), products=PRODUCTS)
     visitor = card()
     visitor.page.click("#cards a")
-    visitor.page.wait_for_selector("svg path.line-1", state="attached")
+    visitor.page.wait_for_selector("svg path.line-value", state="attached")
     assert sensor["id"] in visitor.page.inner_text("h1")
