@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.air import PeriodAir
-from geocal.aggregate.hotspots import find_hotspots
-from geocal.aggregate.places import worst_place
+from geocal.period.air import PeriodAir
+from geocal.period.hotspots import find_hotspots
+from geocal.period.places import worst_place
 from geocal.times import HOUR
 
 EPISODES = 5

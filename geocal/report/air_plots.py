@@ -9,8 +9,8 @@ import shapely
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from geocal.aggregate.air import BOUNDS, PeriodAir
-from geocal.aggregate.hotspots import Hotspots
+from geocal.period.air import BOUNDS, PeriodAir
+from geocal.period.hotspots import Hotspots
 from geocal.publish.summary import scale_of
 from geocal.report import cartography, drawing
 from geocal.report.cartography import Layer, MapFrame

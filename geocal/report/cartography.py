@@ -25,9 +25,9 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from pyproj import Proj
 from rasterio.plot import plotting_extent
 
-from geocal.aggregate.places import towns_on
 from geocal.mapping.surface import Surface
 from geocal.neighbours import positions
+from geocal.period.places import towns_on
 from geocal.report.drawing import HALF, INK, LAND, THIRD, panels, shortened, value_range
 from geocal.scales import Scale
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.instruments import naming_sensors
-from geocal.aggregate.places import worst_place
+from geocal.period.instruments import naming_sensors
+from geocal.period.places import worst_place
 from geocal.publish import stored
 from geocal.publish.folder import Folder, OutputFolder
 from geocal.publish.summary import StoredSummary, attributions, scale_of

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.maps import mapped_hours
 from geocal.area import project
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.mapping.result import HourResult
 from geocal.mapping.surface import Surface
+from geocal.period.maps import mapped_hours
 from geocal.pollutants import POLLUTANTS
 from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder

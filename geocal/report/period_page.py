@@ -6,11 +6,11 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.air import summarise_air
-from geocal.aggregate.instruments import instruments_in, naming_sensors
-from geocal.aggregate.maps import HourlyMaps, Moment
-from geocal.aggregate.population import Geography
 from geocal.errors import InputError
+from geocal.period.air import summarise_air
+from geocal.period.instruments import instruments_in, naming_sensors
+from geocal.period.maps import HourlyMaps, Moment
+from geocal.period.population import Geography
 from geocal.progress import Track, untracked
 from geocal.publish.folder import Folder, OutputFolder
 from geocal.publish.names import hour_files

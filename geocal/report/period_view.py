@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from geocal.aggregate.instruments import instruments_in
-from geocal.aggregate.maps import Moment, checked_zone, hours_within, local_moment, mapped_hours
 from geocal.errors import InputError
+from geocal.period.instruments import instruments_in
+from geocal.period.maps import Moment, checked_zone, hours_within, local_moment, mapped_hours
 from geocal.provenance import ROLES
 from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder

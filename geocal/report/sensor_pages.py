@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from geocal.aggregate.instruments import (
+from geocal.errors import InputError
+from geocal.mapping.qc.health import DAY, FLAGS
+from geocal.period.instruments import (
     IDENTITY,
     WEEKLY_GAINS,
     HealthRecord,
     health_record,
     naming_sensors,
 )
-from geocal.aggregate.maps import MIN_COVERAGE, Moment
-from geocal.errors import InputError
-from geocal.mapping.qc.health import DAY, FLAGS
+from geocal.period.maps import MIN_COVERAGE, Moment
 from geocal.pollutants import POLLUTANTS
 from geocal.progress import Track, untracked
 from geocal.publish.folder import Folder, OutputFolder

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geocal.aggregate.intervals import bound_columns
 from geocal.mapping.metrics import covered, scores
+from geocal.period.intervals import bound_columns
 from geocal.scales import Scale
 from geocal.validation.uncertainty import rmse_ratio
 

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from geocal.aggregate.exposure import LIMITS
 from geocal.errors import InputError, NothingToMap
 from geocal.grids.layers import Layers
 from geocal.mapping.folds import FOLDS
+from geocal.period.exposure import LIMITS
 from geocal.progress import Track, untracked
 from geocal.runner.workers import check_workers, spread
 from geocal.sources.inputs import Inputs
