@@ -55,11 +55,21 @@ class Grid:
             all_touched=True,
             invert=True,
         )
-        row, column = np.nonzero(self.inside)
-        x, y = (left + column + 0.5) * resolution_m, (top - row - 0.5) * resolution_m
-        if area.metric_crs != area.crs:
-            x, y = transformer(area.crs, area.metric_crs).transform(x, y)
-        self.centres = np.column_stack([x, y])
+        self.centres = self.centres_of(*np.nonzero(self.inside))
+
+    def centres_of(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The centres of some cells in the area's metres, shaped (cells, 2)."""
+        x = self.transform.c + (columns + 0.5) * self.resolution_m
+        y = self.transform.f - (rows + 0.5) * self.resolution_m
+        if self.area.metric_crs != self.area.crs:
+            x, y = transformer(self.area.crs, self.area.metric_crs).transform(x, y)
+        return np.column_stack([x, y])
+
+    def indices_of(self, xy: np.ndarray) -> np.ndarray:
+        """The inverse of `centres_of`: a fractional row and column for each position."""
+        x, y = transformer(self.area.metric_crs, self.area.crs).transform(*xy.T)
+        from_corner = np.column_stack([self.transform.f - y, x - self.transform.c])
+        return from_corner / self.resolution_m - 0.5
 
     def surface(self, values: np.ndarray) -> Surface:
         """A surface from one value per mapped cell."""

@@ -57,7 +57,7 @@ def map_hour(
     layers = layer_values(
         window.hours[0].layers, grid.centres, grid.area.metric_crs, grid.resolution_m
     )
-    request = Request(Sites(grid.centres, layers), grid.resolution_m, provisional, scored)
+    request = Request(Sites(grid.centres, layers), grid, provisional, scored)
     fit = method.map(hours, request)
     estimate = _within_reach(fit, hours, grid)
     surface, low, high, raw = map(grid.surface, estimate)

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from geocal.errors import NothingToMap
+from geocal.mapping.grid import Grid
 from geocal.mapping.instruments import Instruments, Sites
 from geocal.mapping.spatial.estimator import Estimator
 from geocal.mapping.summary import Attention, CalibrationSummary, Caveat, GridSummary, tally
@@ -82,8 +83,8 @@ class Request(NamedTuple):
     Attributes
     ----------
     cells : Sites
-    cell_m : float
-        Their width. [m]
+    grid : Grid
+        Whose mapped cells those are.
     provisional : bool
         Whether the hour's own stations are yet to report. The stations' columns are then those
         of the hour that gave the calibration.
@@ -92,7 +93,7 @@ class Request(NamedTuple):
     """
 
     cells: Sites
-    cell_m: float
+    grid: Grid
     provisional: bool = False
     scored: bool = True
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -9,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 
+from geocal import Area, Grid
 from geocal.mapping.intervals import error_quantile
 from geocal.mapping.spatial.covariance import EVERYWHERE, Kernel, Places, Term
 from geocal.mapping.spatial.gaussian_process import GaussianProcess
@@ -82,7 +84,7 @@ def test_every_place_has_a_patch_and_no_patch_is_large(seed, count, spread_m):
     random = np.random.default_rng(seed)
     patches = Patches(random.normal(0, spread_m, (count, 2)).round(), most=32)
     assert max(len(patch.starts) for patch in patches.all) <= 32 + 64
-    own = np.concatenate([patch.rows[patch.own] for patch in patches.all])
+    own = np.concatenate([patch.own for patch in patches.all])
     assert len(own) == len(set(own))
     assert len(own) == count or spread_m < 1000
     total = np.zeros(200)
@@ -119,18 +121,20 @@ def test_ordinary_kriging_is_nearly_as_good_as_knowing_the_covariance():
     assert np.std(found - values[hidden, 0]) < 1.08 * np.std(best - values[hidden, 0])
 
 
-def test_the_lattice_gives_the_exact_map_from_far_fewer_places():
+@pytest.mark.parametrize("crs", [None, "EPSG:3857"])
+def test_the_lattice_gives_the_exact_map_from_far_fewer_places(crs):
+    grid = Grid(Area.within(shapely.Point(20, 50).buffer(1.2), crs), 800)
     xy, values = drawn(40)
+    xy += grid.centres.mean(axis=0) - 100_000
     fitted, asked = process(xy, values), []
 
     def evaluate(targets):
         asked.append(len(targets))
         return fitted.predict(places(targets)).mean.T
 
-    centres = 800.0 * np.mgrid[:250, :250].reshape(2, -1).T
-    quick, exact = on_lattice(evaluate, centres, 800, xy), evaluate(centres)
-    assert asked[0] < asked[1] / 5
-    assert abs(quick - exact).max() < 0.02 * np.ptp(exact)
+    quick, exact = on_lattice(evaluate, grid, xy), evaluate(grid.centres)
+    assert asked[0] < asked[1] / 10
+    assert abs(quick - exact).max() < 0.01 * np.ptp(exact)
 
 
 def test_a_gaussian_sum_equals_the_plain_one_and_has_no_jumps():

@@ -41,7 +41,9 @@ def assert_holds(new, old, where, rel):
         for place, pair in enumerate(zip(new, old, strict=True)):
             assert_holds(*pair, f"{where}[{place}]", rel)
     elif isinstance(old, float):
-        assert new == pytest.approx(old, rel=rel, abs=min(last_digit([old]), 1.001e-3)), where
+        # A bias or an intercept is a small difference of concentrations, and has their rounding.
+        rounding = max(min(last_digit([old]), 1.001e-3), rel)
+        assert new == pytest.approx(old, rel=rel, abs=rounding), where
     else:
         assert new == old, where
 

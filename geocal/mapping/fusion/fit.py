@@ -14,6 +14,7 @@ from geocal.mapping.fusion.sensor_field import FieldValues, without_sensors
 from geocal.mapping.fusion.sensors import ScreenedSensors
 from geocal.mapping.fusion.station_rows import StationRecord
 from geocal.mapping.fusion.stations import WindowStations, without_field
+from geocal.mapping.grid import Grid
 from geocal.mapping.instruments import Instruments, Observations, Sites
 from geocal.mapping.method import CARRY_OVER_HOURS, Estimate, no_recent_calibration, require
 from geocal.mapping.spatial.lattice import on_lattice
@@ -64,16 +65,21 @@ class FusedHour:
 
     def predict(self, sites: Sites, cell_m: float = 0) -> Estimate:
         """The map at some points, or its mean over cells of that width. [m]"""
+        return self.calibration.predict(sites, self.field_at(sites, cell_m), cell_m)
 
-        def exact(some: Sites) -> Estimate:
-            return self.calibration.predict(some, self.field_at(some, cell_m), cell_m)
-
+    def predict_cells(self, cells: Sites, grid: Grid) -> Estimate:
+        """The map in a grid's mapped cells."""
         # Gridded inputs vary from cell to cell. Without them the map is smooth between instruments.
-        if sites.layers or not cell_m:
-            return exact(sites)
+        if cells.layers:
+            return self.predict(cells, grid.resolution_m)
+
+        def exact(xy: np.ndarray) -> Estimate:
+            return self.predict(Sites(xy, {}), grid.resolution_m)
+
         sensors = self.screened.sensors
         instruments = np.concatenate([self.stations.sites.xy, sensors.xy[sensors.usable]])
-        return Estimate(*on_lattice(lambda xy: exact(Sites(xy, {})), sites.xy, cell_m, instruments))
+        # A cubic can dip a little under zero.
+        return Estimate(*np.maximum(on_lattice(exact, grid, instruments), 0))
 
     def field_at(self, sites: Sites, cell_m: float = 0) -> FieldValues:
         """The first stage at some sites."""

@@ -12,7 +12,9 @@ import numpy as np
 from geocal.mapping.fusion.parameters import StationModel
 from geocal.mapping.fusion.station_rows import StationRows
 from geocal.mapping.intervals import MAD_TO_SD
-from geocal.mapping.spatial.covariance import MOST_DECAY
+
+# Evidence for the slab counts up to this logarithm of a likelihood ratio.
+MOST_EVIDENCE = 25
 
 
 class OffsetPriors(NamedTuple):
@@ -44,7 +46,8 @@ def _offset_sd(agreed: float, differences: np.ndarray, model: StationModel) -> f
     count = max(len(differences), 1)
     scatter = MAD_TO_SD * np.median(abs(differences - np.median(differences))) if count > 1 else 0
     variance = (model.offset_sd**2 + (count - 1) * scatter**2) / count**2
-    odds = model.offset_odds * np.sqrt(variance) * np.exp(min(agreed**2 / variance / 2, MOST_DECAY))
+    evidence = min(agreed**2 / variance / 2, MOST_EVIDENCE)
+    odds = model.offset_odds * np.sqrt(variance) * np.exp(evidence)
     return np.sqrt(model.offset_variance + min(variance * odds, 1 + agreed**2))
 
 

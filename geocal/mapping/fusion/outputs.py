@@ -40,7 +40,7 @@ def describe(fused: FusedHour, hours: ObservedWindow, request: Request) -> Fit:
         caveats.append("stations_doubted" if given.usable.any() else "no_stations")
     grids = _describe_grids(fused, given)
     return Fit(
-        fused.predict(request.cells, request.cell_m),
+        fused.predict_cells(request.cells, request.grid),
         anchors.rows(anchors.usable),
         age,
         sensors,
@@ -72,7 +72,7 @@ def _station_columns(
         return found
 
     own = stations.rows(usable)
-    field = fused.record.field_at(own.key, age, air) if age else fused.field_at(own)
+    field = fused.record.field_at(own.key, age) if fused.field else fused.field_at(own)
     fitted = calibration.posterior(own, field, ahead=False).mean
     noise_sd = np.sqrt(calibration.variances[-1])
     outlier = parameters.checks.is_outlier(column(air.log(own.value) - fitted), noise_sd)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from geocal.mapping.fusion.parameters import Air, StationModel
+from geocal.mapping.fusion.parameters import StationModel
 from geocal.mapping.fusion.sensor_field import FieldValues
 from geocal.mapping.spatial.learning import Sample
 
@@ -32,7 +32,7 @@ class StationRecord:
         Of each station: see `Instruments`, `Air.position`, `is_local_site` and `SensorField`.
     value : numpy.ndarray
         On the scale of `Air.log`, shaped (hours, stations). NaN is missing.
-    field, field_sd, contrast : numpy.ndarray
+    field, field_sd, contrast, raw : numpy.ndarray
         As in `FieldValues`, shaped (hours, stations).
     layers : numpy.ndarray
         The regressors of the gridded inputs, shaped (hours, stations, layers).
@@ -49,22 +49,21 @@ class StationRecord:
     field: np.ndarray
     field_sd: np.ndarray
     contrast: np.ndarray
+    raw: np.ndarray
     layers: np.ndarray
 
-    def field_at(self, keys: np.ndarray, age: int, air: Air) -> FieldValues:
-        """An earlier hour's field at some of the stations."""
+    def field_at(self, keys: np.ndarray, age: int) -> FieldValues:
+        """An hour's field at some of the stations."""
         columns = pd.Index(self.key).get_indexer(keys)
-        mean, sd, contrast = (
-            each[age, columns] for each in (self.field, self.field_sd, self.contrast)
-        )
-        return FieldValues(mean, sd, contrast, air.concentration(mean))
+        tables = self.field, self.field_sd, self.contrast, self.raw
+        return FieldValues(*(table[age, columns] for table in tables))
 
     def of(self, shown: np.ndarray) -> Self:
         """Only some stations, and only the hours and stations that then have a reading."""
         known = np.isfinite(self.value - self.field) & shown
         hours, stations = np.flatnonzero(known.any(axis=1)), np.flatnonzero(known.any(axis=0))
         by_station = self.key, self.position, self.local, self.keep, self.witnesses
-        by_both = self.value, self.field, self.field_sd, self.contrast, self.layers
+        by_both = self.value, self.field, self.field_sd, self.contrast, self.raw, self.layers
         return type(self)(
             self.ages[hours],
             self.levels[hours],

@@ -46,13 +46,14 @@ class WindowStations:
         levels = np.array([record.level for record in self._records])
         contrast, witnesses = mean - levels[:, None], aligned.newest(notes.witnesses)
         mean[0] = np.nan
+        raw = air.concentration(mean)
         if field:
             # An earlier hour's field may be that of another type of sensor.
             kind = next(iter(field.type_offsets()))
             offsets = np.array([record.type_offsets.get(kind, np.nan) for record in self._records])
             mean, levels = mean + offsets[:, None], levels + offsets
-            now = field.at(self.sites)
-            mean[0], sd[0], contrast[0], levels[0] = now.mean, now.sd, now.contrast, field.level
+            raw, levels[0] = air.concentration(mean), field.level
+            mean[0], sd[0], contrast[0], raw[0] = field.at(self.sites)
             witnesses = field.witnesses(self.sites)
 
         keep = aligned.table(notes.keep) == 1
@@ -61,7 +62,7 @@ class WindowStations:
         value = np.where(faulty, np.nan, air.log(values))
         if field and np.isnan(value - mean)[: CARRY_OVER_HOURS + 1].all():
             # No sensor was heard while the stations were. The newest field has to stand in.
-            for table in mean, sd, contrast, levels:
+            for table in mean, sd, contrast, raw, levels:
                 table[1:] = table[0]
         layers = aligned.table(notes.layers)
         flat = dict(zip(self.sites.layers, layers.reshape(value.size, -1).T, strict=True))
@@ -77,6 +78,7 @@ class WindowStations:
             field=mean,
             field_sd=sd,
             contrast=contrast,
+            raw=raw,
             layers=air.regressors(Sites(np.empty((value.size, 2)), flat)).reshape(layers.shape),
         )
 

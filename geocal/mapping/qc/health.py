@@ -213,8 +213,13 @@ def _stands_out(sizes: np.ndarray, least: float) -> np.ndarray:
 
 def _medians(table: np.ndarray, step: int, fewest: int) -> np.ndarray:
     """Of each `step` rows; NaN where there are under `fewest` values."""
-    steps = pd.DataFrame(table).groupby(np.arange(len(table)) // step)
-    return np.where(steps.count() >= fewest, steps.median(), np.nan)
+    step = max(min(step, len(table)), 1)
+    padded = np.pad(table, [(0, -len(table) % step), (0, 0)], constant_values=np.nan)
+    # Sorting puts NaN last. NumPy's `nanmedian` is many times slower.
+    ordered = np.sort(padded.T.reshape(table.shape[1], len(padded) // step, step))
+    count = np.isfinite(ordered).sum(axis=2, keepdims=True)
+    middle = np.take_along_axis(ordered, np.dstack([(count - 1) // 2, count // 2]), axis=2)
+    return np.where(count[..., 0] >= max(fewest, 1), middle.mean(axis=2), np.nan).T
 
 
 def among(codes: np.ndarray, flags: tuple[Flag, ...]) -> np.ndarray:

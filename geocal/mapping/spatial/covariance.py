@@ -11,8 +11,8 @@ import numpy as np
 
 from geocal.neighbours import squared_distances
 
-# Correlations are kept above exp(-this), since arithmetic on tinier numbers is very slow.
-MOST_DECAY = 25
+# A correlation under exp(-this) is lost in single precision. Arithmetic on tiny numbers is slow.
+MOST_DECAY = 16
 
 
 class Kernel(NamedTuple):
@@ -20,6 +20,11 @@ class Kernel(NamedTuple):
 
     range_m: float
     power: int = 1
+
+    @property
+    def reach_m(self) -> float:
+        """The distance beyond which the correlation is nothing."""
+        return self.range_m * MOST_DECAY ** (1 / self.power)
 
     def __call__(self, distance: np.ndarray) -> np.ndarray:
         exponent = distance * (-1 / self.range_m)
@@ -94,18 +99,26 @@ class Places:
         return sum(squares, np.zeros(len(self.position)))
 
     def covariance(self, other: Self, dtype: type = np.float64) -> np.ndarray:
-        """Shaped (these places, the other's)."""
-        distance = np.sqrt(squared_distances(self.position, other.position), dtype=dtype)
-        total, least = np.zeros_like(distance), distance.min()
+        """Shaped (these places, the other's).
+
+        The kernels are evaluated in single precision. Only a regression's variance can dwarf the
+        noise, and need a `dtype` that is more exact.
+        """
+        distance = np.sqrt(squared_distances(self.position, other.position), dtype=np.float32)
+        spatial = np.zeros_like(distance)
+        regression: np.ndarray = np.zeros((), dtype)
+        nearest = distance.min(axis=1)
+        farthest = nearest.max()
         for (kernel, left), (_, right) in zip(self.terms, other.terms, strict=True):
-            if least > MOST_DECAY * kernel.range_m or not left.any():
+            if kernel == EVERYWHERE:
+                regression = regression + np.dot(left.astype(dtype), right.astype(dtype).T)
                 continue
-            term = np.dot(left.astype(dtype), right.astype(dtype).T)
-            if kernel != EVERYWHERE:
-                correlation = kernel(distance)
-                term = np.multiply(correlation, term, out=correlation)
-            total += term
-        return total
+            rows = slice(None) if farthest < kernel.reach_m else nearest < kernel.reach_m
+            own = left if len(left) == 1 else left[rows]
+            term = kernel(distance[rows])
+            term *= np.dot(own.astype(np.float32), right.astype(np.float32).T)
+            spatial[rows] += term
+        return spatial + regression
 
     def components(self) -> np.ndarray:
         """Each term's covariance among these places, shaped (terms, places, places)."""

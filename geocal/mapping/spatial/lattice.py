@@ -1,60 +1,88 @@
-"""Sparing work on large grids: far from every instrument, a map is worked out at fewer places."""
+"""Sparing work on large grids: far from every instrument, a map is worked out at fewer cells.
+
+The grid is thinned to every second row and column, several times over. The coarsest lattice is
+worked out in full. Each finer one is interpolated from it, except near the instruments.
+"""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from geocal.neighbours import chunks, nearest
+from geocal.mapping.grid import Grid
 
-# From this many cells on, a lattice this many times coarser is used where it is as good.
-MANY_CELLS, COARSER = 40_000, 4
-# A cell is interpolated if its four nodes are all at least this many steps from any instrument.
-SMOOTH_STEPS = 1.0
+# A grid of at least this many cells is thinned, this many times.
+MANY_CELLS, THINNINGS = 40_000, 3
+# A node is worked out exactly within this many of its own lattice's steps of an instrument.
+EXACT_STEPS = 3
+# The cubic convolution of Keys (1981), midway between the middle two of four nodes.
+MIDPOINT = -1 / 16, 9 / 16, 9 / 16, -1 / 16
 
 
 def on_lattice(
-    evaluate: Callable[[np.ndarray], Sequence[np.ndarray]],
-    centres: np.ndarray,
-    cell_m: float,
-    instruments: np.ndarray,
-) -> np.ndarray:
-    """`evaluate` at the cells' centres, shaped (layers, cells), by cubic convolution if smooth.
+    evaluate: Callable[[np.ndarray], Sequence[np.ndarray]], grid: Grid, instruments: np.ndarray
+) -> Sequence[np.ndarray]:
+    """`evaluate` at a grid's mapped cells, or its interpolation where it is smooth.
 
     `evaluate` takes positions shaped (n, 2) and gives layers that bend sharply only at the
-    `instruments`. The interpolation is that of Keys (1981), which has no kinks.
+    `instruments`. [m]
     """
-    if len(centres) < MANY_CELLS:
-        return np.array(evaluate(centres))
-    step = COARSER * cell_m
-    origin = centres.min(axis=0) - step
-    scaled = (centres - origin) / step
-    whole = scaled.astype(np.intp)
-    width, height = whole.max(axis=0) + 3
-    square = whole[:, 1] * width + whole[:, 0]
-    around = (np.arange(-1, 3)[:, None] * width + np.arange(-1, 3)).ravel()
-    squares = np.flatnonzero(np.bincount(square))
-    needed = np.zeros(width * height, dtype=bool)
-    needed[squares[:, None] + around] = True
-    number = needed.cumsum() - 1
-    nodes = origin + step * np.column_stack(np.divmod(np.flatnonzero(needed), width)[::-1])
-
-    is_clear = nearest(instruments, nodes)[0][:, 0] >= SMOOTH_STEPS * step
-    is_smooth = np.zeros(len(needed), dtype=bool)
-    is_smooth[squares] = is_clear[number[squares[:, None] + [0, 1, width, width + 1]]].all(axis=1)
-    rough, smooth = np.flatnonzero(~is_smooth[square]), np.flatnonzero(is_smooth[square])
-    exact = np.array(evaluate(np.concatenate([nodes, centres[rough]])))
-    at_nodes = exact[:, : len(nodes)].T.astype(np.float32, order="C")
-    found = np.empty((len(exact), len(centres)))
-    found[:, rough] = exact[:, len(nodes) :]
-    for part in chunks(len(smooth), len(around)):
-        rows = smooth[part]
-        across, up = map(_cubic_weights, (scaled[rows] - whole[rows]).T.astype(np.float32))
-        weights = (up[:, :, None] * across[:, None, :]).reshape(len(rows), 1, -1)
-        found[:, rows] = (weights @ at_nodes[number[square[rows, None] + around]])[:, 0].T
-    return found
+    if len(grid.centres) < MANY_CELLS:
+        return evaluate(grid.centres)
+    wanted, origin = grid.inside, 0
+    instruments = grid.indices_of(instruments)
+    masks, cells = [], []
+    for thinned in range(THINNINGS + 1):
+        step, exact = 2**thinned, wanted
+        if thinned < THINNINGS:
+            exact = wanted & _near((instruments - origin) / step, wanted.shape)
+            # The coarser lattice has these.
+            exact[::2, ::2] = False
+        masks.append(exact)
+        cells.append(origin + step * np.argwhere(exact))
+        wanted = _coarser(_coarser(wanted))
+        origin -= 2 * step
+    layers = evaluate(grid.centres_of(*np.concatenate(cells).T))
+    starts = np.cumsum([len(each) for each in cells[:-1]])
+    return [_filled(masks, np.split(layer, starts))[grid.inside] for layer in layers]
 
 
-def _cubic_weights(t: np.ndarray) -> np.ndarray:
-    """Of four nodes in a row, for points a share `t` of the way from the second to the third."""
-    coefficients = np.array([[0, 2, 0, 0], [-1, 0, 1, 0], [2, -5, 4, -1], [-1, 3, -3, 1]], t.dtype)
-    return np.vander(t, 4, increasing=True) @ coefficients / 2
+def _near(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The nodes near some points, which are given as fractional rows and columns."""
+    square = np.argwhere(np.ones((2 * EXACT_STEPS + 1,) * 2)) - EXACT_STEPS
+    nodes = points.round()[:, None] + square
+    is_near = np.linalg.norm(nodes - points[:, None], axis=2) <= EXACT_STEPS
+    is_node = ((nodes >= 0) & (nodes < shape)).all(axis=2)
+    near = np.zeros(shape, dtype=bool)
+    near[tuple(nodes[is_near & is_node].astype(int).T)] = True
+    return near
+
+
+def _filled(masks: list[np.ndarray], values: list[np.ndarray]) -> np.ndarray:
+    """The finest lattice, from each lattice's exact nodes and their values, finest first."""
+    if len(masks) == 1:
+        lattice = np.zeros(masks[0].shape, dtype=np.float32)
+    else:
+        rows, columns = masks[0].shape
+        lattice = _finer(_finer(_filled(masks[1:], values[1:]), rows), columns)
+    lattice[masks[0]] = values[0]
+    return lattice
+
+
+def _coarser(wanted: np.ndarray) -> np.ndarray:
+    """What `_finer` needs for the wanted nodes. Like it, this acts on rows and then transposes."""
+    shared, between = wanted[::2], wanted[1::2]
+    nodes = np.zeros((len(between) + len(MIDPOINT) - 1, wanted.shape[1]), dtype=bool)
+    nodes[1 : 1 + len(shared)] = shared
+    for first in range(len(MIDPOINT)):
+        nodes[first : first + len(between)] |= between
+    return nodes.T
+
+
+def _finer(nodes: np.ndarray, rows: int) -> np.ndarray:
+    """From the second row on, with a row interpolated after each; transposed."""
+    fine = np.zeros((rows, nodes.shape[1]), dtype=nodes.dtype)
+    shared, between = fine[::2], fine[1::2]
+    shared += nodes[1 : 1 + len(shared)]
+    for first, weight in enumerate(MIDPOINT):
+        between += weight * nodes[first : first + len(between)]
+    return fine.T

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from geocal.mapping.spatial.covariance import Places
-from geocal.mapping.spatial.gaussian_process import whitening
+from geocal.mapping.spatial.gaussian_process import cholesky, whitening
 from geocal.mapping.spatial.patches import MOST_READINGS, Patches
 
 # Enough readings to learn a few numbers from.
@@ -159,7 +159,7 @@ def learn(
 
 def _groups(patches: Patches) -> list[np.ndarray]:
     """Some patches' own readings, and a sample from all the patches for the long ranges."""
-    own = [patch.rows[patch.own] for patch in patches.all if len(patch.own)]
+    own = [patch.own for patch in patches.all if len(patch.own)]
     if len(own) > 1:
         everything = np.concatenate(own)
         spread = everything[:: math.ceil(len(everything) / MOST_READINGS)]
@@ -181,7 +181,7 @@ def _score(
     factors = np.concatenate([variances, np.ones(len(components) - len(variances))])
     noise = usual_noise * inflation
     covariance = (factors @ components.reshape(len(factors), -1)).reshape(count, count)
-    white = whitening(covariance + np.diag(noise))
+    white = whitening(cholesky(covariance + np.diag(noise)))
     precision = white.T @ white
     root_worth = np.sqrt(sample.worth)
     weights = precision @ (sample.values - sample.regressors @ slopes) * root_worth

@@ -13,9 +13,9 @@ MOST_READINGS, BLOCKS = 128, 64
 # A patch extends this share of its core's width beyond each side, and fades out over that margin.
 MARGIN = 0.16
 # Readings around a patch are averaged by ring and sector. Each ring is this much wider than the
-# last. Both are then divided by the highest of these factors that leaves the patch within its room.
+# last. Both are then halved, up to this many times, while the patch stays within its room.
 RINGS, RING_GROWTH, SECTORS = 5, 1.8, 12
-FINENESS = (2, 4, 8, 16)
+HALVINGS = 4
 # Cores are not split below this width, however many readings they hold. [m]
 LEAST_WIDTH_M = 100
 
@@ -29,27 +29,22 @@ class Patch:
     centre, half_width : numpy.ndarray
         Of its core, shaped (2,). The cores of all patches tile the plane. [m]
     rows : numpy.ndarray
-        The readings that it sees: first those that stand alone, then each block's.
-    starts, members : numpy.ndarray
-        Where each single reading or block begins in `rows`, and how many readings it has.
+        The readings that it sees: first each block's, then those that stand alone.
+    starts : numpy.ndarray
+        Where each block or single reading begins in `rows`.
     own : numpy.ndarray
-        The places in `rows` of the single readings that lie in its core.
+        The last of the `rows`: the single readings that lie in its core, in order.
     """
 
     centre: np.ndarray
     half_width: np.ndarray
     rows: np.ndarray
     starts: np.ndarray
-    members: np.ndarray
     own: np.ndarray
 
-    def average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The weighted mean of each block, from `values` shaped (readings, columns)."""
-        if len(self.starts) == len(self.rows):
-            return values[self.rows]
-        weights = weights[self.rows, None]
-        totals = np.add.reduceat(weights * values[self.rows], self.starts)
-        return totals / np.add.reduceat(weights, self.starts)
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each block or single reading, from `values` shaped (readings, columns)."""
+        return np.add.reduceat(values.take(self.rows, axis=0), self.starts)
 
     def share(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Its say at some places: 1 well inside its core, falling smoothly to 0 at its edge."""
@@ -129,27 +124,29 @@ class Patches:
             return Split(axis, centre[axis], 2 * MARGIN * step[axis], below, above)
 
         inside &= inside.cumsum() <= self._most
-        outward = np.log(np.maximum(distance, 1)) / np.log(RING_GROWTH)
-        around = (np.arctan2(north[near], east[near]) / np.pi + 1) / 2 * SECTORS
-        # Where few blocks are occupied, they are made finer until the patch is full.
-        room, block = self._most + BLOCKS - np.count_nonzero(inside), _blocks(outward, around, 1)
-        for fineness in FINENESS:
-            finer = _blocks(outward, around, fineness)
-            if np.count_nonzero(np.bincount(finer[~inside])) > room:
-                break
-            block = finer
-        block[inside] = -1
+        alone, around = seen[inside], ~inside
+        is_own = np.isin(alone, own, assume_unique=True, kind="table")
+        alone = np.concatenate([alone[~is_own], alone[is_own]])
+        bearing = np.arctan2(north[near[around]], east[near[around]])
+        block = _blocks(distance[around], bearing, self._most + BLOCKS - len(alone))
         order = block.argsort(kind="stable")
-        block, rows = block[order], seen[order]
-        starts = np.flatnonzero((block < 0) | (block != np.append(-1, block[:-1])))
-        alone = rows[block < 0]
-        in_core = np.searchsorted(alone, own[own <= alone.max(initial=-1)])
-        members = np.append(starts[1:], len(rows)) - starts
-        self.all.append(Patch(centre, half_width, rows, starts, members, in_core))
+        rows = np.concatenate([seen[around][order], alone])
+        starts = np.flatnonzero(np.diff(block[order], prepend=-1))
+        starts = np.concatenate([starts, np.arange(len(block), len(rows))])
+        self.all.append(Patch(centre, half_width, rows, starts, rows[len(rows) - is_own.sum() :]))
         return self.all[-1]
 
 
-def _blocks(outward: np.ndarray, around: np.ndarray, fineness: int) -> np.ndarray:
-    """Each reading's block, given its place in rings and in sectors."""
-    sectors = SECTORS * fineness
-    return (outward * fineness).astype(int) * sectors + (around * fineness).astype(int) % sectors
+def _blocks(distance: np.ndarray, bearing: np.ndarray, room: int) -> np.ndarray:
+    """The block of each reading around a patch, in the finest division that has `room`."""
+    finest = SECTORS << HALVINGS
+    ring = np.log(np.maximum(distance, 1)) * (2**HALVINGS / np.log(RING_GROWTH))
+    sector = (bearing + np.pi) * (finest / (2 * np.pi))
+    ring, sector = ring.astype(np.int16), sector.astype(np.int16) % finest
+    block = (ring >> HALVINGS) * finest + (sector >> HALVINGS)
+    for shift in reversed(range(HALVINGS)):
+        finer = (ring >> shift) * finest + (sector >> shift)
+        if np.count_nonzero(np.bincount(finer)) > room:
+            break
+        block = finer
+    return block
