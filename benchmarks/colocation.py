@@ -23,8 +23,7 @@ from geocal.colocation import (
     standards,
     studies,
 )
-from geocal.colocation.calibration import train
-from geocal.colocation.trials import TrainTestRows, split
+from geocal.colocation.training import Trial, trial_of
 from geocal.mapping.metrics import scores
 from geocal.settings import FileOptions
 
@@ -138,10 +137,10 @@ def cases() -> dict[str, list[tuple[str, Campaign]]]:
 
 def through_files(campaign: Campaign, cut: int | None = None) -> dict[str, float]:
     """`fit` on a file of the first 70% and `apply` to one of the rest, against least squares."""
-    table = campaign.columns.iloc[campaign.complete].rename_axis("time")
+    table = campaign.columns.dropna().droplevel("device")
     cut = cut or int(0.7 * len(table))
     early, late = table[:cut], table[cut:]
-    inputs, reference = list(campaign.inputs), campaign.reference_name
+    inputs, reference = list(campaign.inputs), campaign.reference.name
     with tempfile.TemporaryDirectory() as folder:
         first, rest, model, out = (f"{folder}/{n}" for n in ("a.csv", "b.csv", "model", "c.csv"))
         early.to_csv(first)
@@ -203,12 +202,8 @@ def authors_splits(month: str) -> list[Rows]:
     return [Rows(*np.split(order, [int(0.7 * len(order))])) for order in orders]
 
 
-def r2(
-    campaign: Campaign, model: str, rows: Rows | TrainTestRows, tested: Campaign | None = None
-) -> float:
-    tested = tested or campaign
-    estimate = train(campaign, model, rows.train).at(tested, rows.test)
-    return scores(tested.reference[rows.test], estimate)["r2"]
+def r2(campaign: Campaign, model: str, rows: Rows, tested: Campaign | None = None) -> float:
+    return Trial(model, "random", campaign, rows.train, tested or campaign, rows.test).scores["r2"]
 
 
 def sahu() -> None:
@@ -220,8 +215,8 @@ def sahu() -> None:
         for model in "knn-d-ml", "linear":
             random = [r2(campaign, model, each) for each in authors_splits(month)]
             rows[f"{month} {gas}"][model] = np.mean(random)
-            rows[f"{month} {gas}"][f"{model} forward"] = r2(campaign, model, split(campaign))
-        rows[f"{month} {gas}"]["auto forward"] = r2(campaign, "auto", split(campaign))
+            rows[f"{month} {gas}"][f"{model} forward"] = trial_of(campaign, model).scores["r2"]
+        rows[f"{month} {gas}"]["auto forward"] = trial_of(campaign, "auto").scores["r2"]
     show(pd.DataFrame(rows).T, "Sahu's table 4")
     splits = zip(authors_splits("Jun"), authors_splits("Oct"), strict=True)
     across = [Rows(june.train, october.test) for june, october in splits]
@@ -237,8 +232,8 @@ def sahu() -> None:
 def epa() -> None:
     """The raw PM2.5 sensors against the reference, beside the EPA's own statistics."""
     campaign = toucan("PM2.5-88101", "PM2.5")
-    table = campaign.columns.iloc[campaign.complete].groupby(campaign.devices[campaign.complete])
-    found = {id: standards.epa_statistics(t.iloc[:, 1], t.iloc[:, 0]) for id, t in table}
+    pairs = campaign.columns.dropna().iloc[:, ::-1]
+    found = {id: standards.epa_statistics(rows) for id, rows in pairs.groupby(level="device")}
     show(pd.DataFrame(found).T, "geocal, hourly")
     published = pd.read_csv(DATA / "epa-toucan/stats_df_v2.csv", index_col="Sensor_Serial")[:3]
     show(published[["N", "Slope", "Intercept", "R$^2$", "Sensor RMSE"]], "EPA, hourly")
@@ -255,9 +250,9 @@ def shared() -> None:
 
 def months() -> None:
     """van Ratingen's model 5 on UCI's NO2, by how many months lie between training and test."""
-    parts = studies.periods(uci("NO2"))
-    table = studies.transfer(parts, "ratingen-5")
-    apart = abs(table["trained"].map(list(parts).index) - table["tested"].map(list(parts).index))
+    table = studies.transfer(trial_of(uci("NO2"), "ratingen-5"))
+    place = list(table["tested"].unique()).index
+    apart = abs(table["trained"].map(place) - table["tested"].map(place))
     show(table.groupby(apart)[["r2", "rmse"]].median().loc[[0, 1, 2, 3, 6, 9]], "Months apart")
 
 

@@ -1,9 +1,10 @@
 """The flags that describe a co-location, shared by `colocate fit` and `colocate compare`."""
 
-import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -84,12 +85,12 @@ class CampaignFlags:
 
     def read(self, *sets: list[str]) -> list["Campaign"]:
         """The campaign in each set of files, cleaned. A flag must apply to at least one."""
+        from geocal.colocation.campaign import refuse_idle_options
+
         self._refuse_overruled()
-        campaigns = [self._campaign(data) for data in sets]
-        ignored = frozenset.intersection(*(campaign.ignored for campaign in campaigns))
-        if ignored:
-            raise InputError(" ".join(sorted(ignored)))
-        return [self._filtered(campaign) for campaign in self._excluded(campaigns)]
+        campaigns = [self._filtered(self._campaign(data)) for data in sets]
+        refuse_idle_options(frozenset(pair for each in campaigns for pair in each.effects))
+        return campaigns
 
     def check_cells(self, models: Collection[str]) -> None:
         """Refuse constants that none of these models reads."""
@@ -134,39 +135,33 @@ class CampaignFlags:
             pollutant=self.pollutant,
             unit=self.unit,
             roles=named_values(self.role, "--role", "temperature=T_01"),
-            cells={gas: [_number(n, "--cell") for n in s.split(",")] for gas, s in cells.items()},
+            cells={gas: constants.split(",") for gas, constants in cells.items()},
         )
 
-    def _excluded(self, campaigns: list["Campaign"]) -> list["Campaign"]:
+    def _excluded(self, campaign: "Campaign", period: str) -> "Campaign":
         from geocal.colocation.cleaning import without_period
         from geocal.times import parse_time
 
         zone = self.files.options("sensor").timezone or "UTC"
-        for period in self.exclude or []:
-            id, _, span = period.rpartition("=")
-            times = [parse_time(end, zone).tz_convert(None) for end in span.split("/")]
-            if len(times) != 2 or times[0] > times[1]:
-                raise InputError(f"--exclude {period} is not START/END, with the start first.")
-            start, end = times
-            having = [c for c in campaigns if not id or id in c.devices] or campaigns
-            ends = {c: (start + c.utc_offset, end + c.utc_offset) for c in having}
-            campaigns = [
-                without_period(c, *ends[c], id or None) if c in ends else c for c in campaigns
-            ]
-            if all(last < c.times[0] or c.times[-1] < first for c, (first, last) in ends.items()):
-                listed = " and ".join(f"{c.times[0]} to {c.times[-1]}" for c in having)
-                raise InputError(f"--exclude {period} has no effect: the rows run from {listed}.")
-        return campaigns
+        id, _, span = period.rpartition("=")
+        times = [parse_time(end, zone).tz_convert(None) for end in span.split("/")]
+        if len(times) != 2 or times[0] > times[1]:
+            raise InputError(f"--exclude {period} is not START/END, with the start first.")
+        start, end = (time + campaign.utc_offset for time in times)
+        first, last = campaign.times[[0, -1]]
+        why = f"the rows run from {first} to {last}" if end < first or last < start else None
+        if id and id not in campaign.devices:
+            why = f"it names the device {id!r}, but there are {campaign.ids}"
+        effects = campaign.effects | {(f"--exclude {period}", why)}
+        return replace(without_period(campaign, start, end, id), effects=effects)
 
     def _filtered(self, campaign: "Campaign") -> "Campaign":
         from geocal.colocation import cleaning
 
+        campaign = reduce(self._excluded, self.exclude or [], campaign)
         ranges = dict(cleaning.sahu_ranges(campaign)) if self.sahu_ranges else {}
         for name, ends in named_values(self.range, "--range", "rh=1:100").items():
-            low, _, high = ends.partition(":")
-            ranges[name] = _number(low or "-inf", "--range"), _number(high or "inf", "--range")
-            if ":" not in ends or not (low or high) or ranges[name][0] > ranges[name][1]:
-                raise InputError(f"--range {name}={ends} is not LOW:HIGH, as in rh=1:100.")
+            ranges[name] = _range(name, ends)
         campaign = cleaning.within(campaign, ranges)
         if self.detection_limit is not None:
             campaign = cleaning.above_detection_limit(campaign, self.detection_limit)
@@ -178,11 +173,10 @@ class CampaignFlags:
 with_campaign_flags = with_flags("flags", CampaignFlags)
 
 
-def _number(text: str, flag: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if math.isnan(number):
-        raise InputError(f"{flag}: {text!r} is not a number.")
-    return number
+def _range(name: str, text: str) -> tuple[float, float]:
+    with suppress(ValueError):
+        low, high = text.split(":")
+        ends = float(low or "-inf"), float(high or "inf")
+        if (low or high) and ends[0] <= ends[1]:
+            return ends
+    raise InputError(f"--range {name}={text} is not LOW:HIGH, as in rh=1:100.")

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from geocal.colocation.catalogue import MODELS as MODELS
     from geocal.colocation.comparison import Comparison as Comparison
     from geocal.colocation.comparison import compare as compare
+    from geocal.colocation.fitting import fit as fit
     from geocal.colocation.model import Model as Model
-    from geocal.colocation.model import fit as fit
     from geocal.colocation.model_file import load_model as load_model
     from geocal.colocation.model_file import save_model as save_model
     from geocal.colocation.simulation import simulate_colocation as simulate_colocation
@@ -23,7 +23,7 @@ _HOMES = {
     "Model": "model",
     "calibrate_files": "campaign_files",
     "compare": "comparison",
-    "fit": "model",
+    "fit": "fitting",
     "load_model": "model_file",
     "read_campaign": "campaign_files",
     "save_model": "model_file",

@@ -1,5 +1,6 @@
 """Bring a sensor and a reference to one clock and one rate."""
 
+import math
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -7,8 +8,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from geocal.colocation.campaign import FEWEST_ROWS, NO_TIME, Campaign, usual_step
+from geocal.colocation.campaign import FEWEST_ROWS, Campaign
 from geocal.colocation.estimators.parametric import residuals
+from geocal.colocation.rows import (
+    NO_TIME,
+    distinct,
+    in_time_order,
+    mixes_devices,
+    times_of,
+    usual_step,
+)
 from geocal.errors import InputError
 from geocal.times import DAY, HOUR
 
@@ -23,7 +32,7 @@ MOST_CHANGES = 5000
 CHANCE_INPUTS = 15
 
 
-def duration(text: str | pd.Timedelta, flag: str) -> pd.Timedelta:
+def duration(text: str, flag: str) -> pd.Timedelta:
     """A length of time such as `10min` or `1h`."""
     written = str(text).strip()
     # pandas would take a bare number for nanoseconds.
@@ -46,39 +55,40 @@ def in_words(span: pd.Timedelta) -> str:
 
 
 class Periods:
-    """Means of a table, indexed by rising times, over any periods."""
+    """Means of one device's rows, which are in order of time, over any periods."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.table = table
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.times = times_of(rows)
+        self.names = rows.columns
         # Samples taken every third day still stand for one day each.
-        self.step = min(usual_step(table.dropna(how="all").index), DAY)
-        padded = np.vstack([np.full(table.shape[1], np.nan), table])
+        self.step = min(usual_step(rows.dropna(how="all")), DAY)
+        padded = np.vstack([np.full(rows.shape[1], np.nan), rows])
         self._sums = np.nancumsum(padded, axis=0)
         self._counts = np.isfinite(padded).cumsum(axis=0)
-        self._ends = table.min().to_numpy(), table.max().to_numpy()
+        self._ends = rows.agg(["min", "max"]).to_numpy()
 
     def means(self, starts: pd.DatetimeIndex, length: pd.Timedelta) -> pd.DataFrame:
         """One row for each start. A mean of under 75% of its period is NaN."""
-        first, last = (self.table.index.searchsorted(edge) for edge in (starts, starts + length))
+        first = self.times.searchsorted(starts)
+        last = self.times.searchsorted(starts + length)
         counts = self._counts[last] - self._counts[first]
         needed = COMPLETENESS * max(length // self.step, 1) if self.step else 1
         means = (self._sums[last] - self._sums[first]) / np.where(counts >= needed, counts, np.nan)
         # Running sums leave rounding noise, which would make a constant column vary.
-        return pd.DataFrame(np.clip(means, *self._ends), starts, self.table.columns)
+        return pd.DataFrame(np.clip(means, *self._ends), starts, self.names)
 
     def starts(self, length: pd.Timedelta, phase: pd.Timedelta = NO_TIME) -> pd.DatetimeIndex:
         """The periods that have a row."""
-        return (self.table.index - phase).floor(length).unique() + phase
+        return (self.times - phase).floor(length).unique() + phase
 
     def phase(self) -> pd.Timedelta:
         """How far past the clock's own periods the rows usually are."""
-        times = self.table.index
-        return (times - times.floor(self.step)).to_series().mode()[0] if self.step else NO_TIME
+        return (self.times - self.times.floor(self.step)).to_series().mode()[0]
 
 
-def period_means(table: pd.DataFrame, length: pd.Timedelta) -> pd.DataFrame:
-    """Means over the clock's own periods, such as whole hours."""
-    periods = Periods(table)
+def period_means(rows: pd.DataFrame, length: pd.Timedelta) -> pd.DataFrame:
+    """One device's means over the clock's own periods, such as whole hours, by time."""
+    periods = Periods(rows)
     return periods.means(periods.starts(length), length)
 
 
@@ -89,62 +99,68 @@ def averaged(campaign: Campaign, length: pd.Timedelta) -> Campaign:
         raise InputError(
             f"`average` {in_words(length)} is shorter than the {in_words(step)} between readings."
         )
-    table = campaign.columns
-    parts = {id: period_means(rows, length) for id, rows in table.groupby(campaign.devices)}
-    means = pd.concat(parts).sort_index(level=1, sort_remaining=False, kind="stable")
-    devices = means.index.get_level_values(0).to_numpy(object)
-    means = means.droplevel(0)
-    reference = means.pop(campaign.reference_name).to_numpy()
-    campaign = replace(campaign, inputs=means, reference=reference, devices=devices)
-    note = AVERAGED.format(in_words(length))
-    return campaign if note in campaign.notes else campaign.noting(note)
+    means = campaign.columns.groupby(level="device").apply(period_means, length)
+    return replace(campaign, columns=in_time_order(means)).noting(AVERAGED.format(in_words(length)))
 
 
 def align(
-    sensors: dict[str, pd.DataFrame],
+    sensors: pd.DataFrame,
     reference: pd.DataFrame,
+    notes: list[str],
     offset: pd.Timedelta | None = None,
     unzoned: str | None = None,
-) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """Each device's table with the reference's columns beside it, and notes on what was done.
+) -> pd.DataFrame:
+    """The sensors' rows with the reference's columns beside them.
 
     Both are averaged over the period of the slower instrument.
 
     Parameters
     ----------
     sensors, reference
-        Numbers indexed by rising times. The reference's first column is the concentration.
+        Rows in order of time. The reference's first column is the concentration.
+    notes
+        Gains a sentence for each thing that was done.
     offset
         How much later the reference is stamped. By default it is found for each device.
     unzoned
         The name of the side whose times have no zone, if the other's have one.
     """
-    truth = Periods(reference)
-    devices = {id: Periods(rows) for id, rows in sensors.items()}
+    truth = Periods(_one_reference(reference))
+    devices = {id: Periods(rows) for id, rows in sensors.groupby(level="device")}
     slowest = max(truth, *devices.values(), key=lambda periods: periods.step)
-    if not slowest.step:
-        raise InputError("Too few rows: no file has readings at two different times.")
     length = slowest.step
-    offsets = {
-        id: clock_offset(device, truth, unzoned) if offset is None else offset
-        for id, device in devices.items()
-    }
+    if not length:
+        raise InputError("Too few rows: no file has readings at two different times.")
+    offsets = pd.Series(
+        {
+            id: clock_offset(device, truth, unzoned) if offset is None else offset
+            for id, device in devices.items()
+        }
+    )
     # Devices that agree on the offset keep their own clock, which is the one `apply` sees.
-    common = pd.Series(offsets).mode()[0]
-    phase = slowest.phase() - common * int(slowest is truth)
-    joined = {}
-    for id, device in devices.items():
-        moved = Periods(device.table.shift(freq=offsets[id] - common))
-        starts = moved.starts(length, phase)
-        beside = truth.means(starts + common, length).set_axis(starts)
-        joined[id] = moved.means(starts, length).join(beside)
-    if not any(len(rows.dropna()) for rows in joined.values()):
-        _refuse_if_apart(pd.concat(sensors.values()).dropna(), reference.dropna(), length)
-    notes = [
+    common = offsets.mode()[0]
+    # Where periods start on the reference's clock.
+    phase = truth.phase() if slowest is truth else slowest.phase() + common
+    parts = {}
+    for id, lag in offsets.items():
+        starts = devices[id].starts(length, phase - lag)
+        own = devices[id].means(starts, length).shift(freq=lag)
+        parts[id] = own.join(truth.means(own.index, length)).shift(freq=-common)
+    joined = pd.concat(parts, names=["device"])
+    complete = [rows.dropna() for rows in (sensors, reference)]
+    if joined.dropna().empty and all(map(len, complete)):
+        spans = [" to ".join(map(str, times_of(rows)[[0, -1]])) for rows in complete]
+        raise InputError(
+            f"The sensor and the reference do not overlap in time: the sensor runs from {spans[0]} "
+            f"and the reference from {spans[1]}, and no {in_words(length)} has enough of both. "
+            "Check the files, `date_order` and `offset`."
+        )
+    notes += [
         f"The reference is stamped {in_words(abs(lag))} {'later' if lag > NO_TIME else 'earlier'} "
-        f"than {', '.join(id for id in offsets if offsets[id] == lag) or 'the sensor'}"
+        f"than {', '.join(ids) or 'the sensor'}"
         f"{', judging by their changes' if offset is None else ''}, and was moved to match."
-        for lag in sorted(set(offsets.values()) - {NO_TIME})
+        for lag, ids in offsets.groupby(offsets).groups.items()
+        if lag
     ]
     if unzoned and offset is None:
         notes.append(
@@ -153,7 +169,18 @@ def align(
         )
     if any(periods.step != length for periods in (truth, *devices.values())):
         notes.append(AVERAGED.format(in_words(length)))
-    return joined, notes
+    return joined
+
+
+def _one_reference(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows as one instrument's. Those of different ones must not be averaged together."""
+    rows = pd.concat({"": rows.droplevel("device").dropna(how="all")}, names=["device"])
+    if mixes_devices(rows):
+        raise InputError(
+            "The reference has different values for the same times, as if from several "
+            "instruments. Keep only the one that stood beside the sensors."
+        )
+    return distinct(rows)
 
 
 def clock_offset(sensor: Periods, reference: Periods, unzoned: str | None = None) -> pd.Timedelta:
@@ -163,14 +190,13 @@ def clock_offset(sensor: Periods, reference: Periods, unzoned: str | None = None
     The result is 0 unless a shift is clearly better than none. Where one side is `unzoned`, 0 is
     no likelier than any other shift, so the best must be clearly better than all.
     """
-    length = max(sensor.step, reference.step)
-    if not (sensor.step and reference.step):
+    tick, length = sorted([sensor.step, reference.step])
+    if not tick:
         return NO_TIME
-    tick = min(sensor.step, reference.step)
-    tick *= int(np.ceil(length / tick / MOST_STEPS_PER_PERIOD))
+    tick *= math.ceil(length / tick / MOST_STEPS_PER_PERIOD)
     zones = ZONE_SHIFTS if length < DAY else []
     shifts = {tick * k for k in SHORT_SHIFTS} | {round(zone / tick) * tick for zone in zones}
-    slower, direction = (reference, -1) if reference.step >= sensor.step else (sensor, 1)
+    slower = reference if reference.step == length else sensor
     starts = slower.starts(length, slower.phase())
     starts = starts[:: len(starts) // MOST_CHANGES + 1]
 
@@ -178,17 +204,14 @@ def clock_offset(sensor: Periods, reference: Periods, unzoned: str | None = None
         return periods.means(at + length, length).to_numpy() - periods.means(at, length).to_numpy()
 
     def explained(shift: pd.Timedelta) -> float:
-        own, truth = (
-            changes(periods, starts if periods is slower else starts + direction * shift)
-            for periods in (sensor, reference)
-        )
-        table = np.c_[own, truth[:, 0]]
+        at = starts if slower is sensor else starts - shift
+        table = np.c_[changes(sensor, at), changes(reference, at + shift)[:, 0]]
         table = table[np.isfinite(table).all(axis=1)]
         if len(table) < 2 * FEWEST_ROWS + 5 * table.shape[1]:
             return 0.0
         table = np.clip(table, *np.quantile(table, [0.01, 0.99], axis=0))
         y = table[:, -1]
-        chance = (own.shape[1] + CHANCE_INPUTS) / len(y)
+        chance = (len(sensor.names) + CHANCE_INPUTS) / len(y)
         return 1 - residuals(table[:, :-1], y).var() / y.var() - chance if y.var() else 0.0
 
     found = {shift: explained(shift) for shift in sorted(shifts, key=abs)}
@@ -206,13 +229,3 @@ def clock_offset(sensor: Periods, reference: Periods, unzoned: str | None = None
             f"For that table alone it is `{unzoned.removeprefix('the ')}_timezone`."
         )
     return best if unzoned or beats(NO_TIME) else NO_TIME
-
-
-def _refuse_if_apart(sensor: pd.DataFrame, reference: pd.DataFrame, length: pd.Timedelta) -> None:
-    if len(sensor) and len(reference):
-        spans = [f"{rows.index.min()} to {rows.index.max()}" for rows in (sensor, reference)]
-        raise InputError(
-            f"The sensor and the reference do not overlap in time: the sensor runs from {spans[0]} "
-            f"and the reference from {spans[1]}, and no {in_words(length)} has enough of both. "
-            "Check the files, `date_order` and `offset`."
-        )

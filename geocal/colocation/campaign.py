@@ -1,6 +1,7 @@
 """A co-location campaign: what the sensors and the reference read at the same times."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,15 +10,23 @@ import numpy as np
 import pandas as pd
 
 from geocal.colocation.estimators.alphasense import FACTORS, Cell
-from geocal.colocation.inputs import PARTICLES, find_roles
+from geocal.colocation.roles import PARTICLES, find_roles
+from geocal.colocation.rows import (
+    NO_TIME,
+    devices_of,
+    in_time_order,
+    indexed,
+    shifted,
+    times_of,
+    usual_step,
+)
 from geocal.errors import InputError
 from geocal.pollutants import conversion
 from geocal.readings.lexicon import POLLUTANT_PATTERNS, UNITS, pollutant_in, unit_in
 
 FEWEST_ROWS = 20
-NO_TIME = pd.Timedelta(0)
-# Larger numbers are fill values, such as NetCDF's 9.97e36.
-LARGEST = 1e15
+# Options that were given, each with the reason why it had no effect on some file, or with None.
+Effects = frozenset[tuple[str, str | None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +37,11 @@ class Campaign:
 
     Attributes
     ----------
-    inputs : DataFrame
-        The sensor's columns, indexed by time on the campaign's clock, with no zone.
-    reference : ndarray
-        The true concentration, in `unit`.
-    devices : ndarray
-        The id of each row's device.
+    columns : DataFrame
+        The sensor's inputs, then the reference, indexed by `device` and `time`. Times are on the
+        campaign's clock, and have no zone.
+    pollutant, unit : str or None
+        Those of the reference, if they are known.
     roles : dict
         The input that plays each role, as {"temperature": "T_01"}.
     cells : dict
@@ -48,14 +56,11 @@ class Campaign:
         The names of the sensors' files.
     disputed : tuple of Timestamp
         Times left out because the instruments disagreed wildly, when either could be at fault.
-    ignored : frozenset of str
-        A sentence about each reading option that could not apply to any of its files.
+    effects : Effects
+        Whether the options that it was read with could apply.
     """
 
-    inputs: pd.DataFrame
-    reference: np.ndarray
-    devices: np.ndarray
-    reference_name: str
+    columns: pd.DataFrame
     pollutant: str | None
     unit: str | None
     roles: dict[str, str]
@@ -65,7 +70,7 @@ class Campaign:
     notes: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     disputed: tuple[pd.Timestamp, ...] = ()
-    ignored: frozenset[str] = frozenset()
+    effects: Effects = frozenset()
 
     @classmethod
     def from_table(
@@ -81,90 +86,112 @@ class Campaign:
         roles: Mapping[str, str] | None = None,
         cells: Mapping[str, Sequence[float]] | None = None,
     ) -> Self:
-        """Take the named columns of a table of times and numbers, in any order of rows.
+        """Take the named columns of a table of times and numbers.
 
-        `pollutant`, `unit` and `roles` are read from the columns' names unless given. Days and
-        hours are those of the times' own zone.
+        Parameters
+        ----------
+        table : DataFrame
+            Its rows may be in any order. Days and hours are those of the times' own zone.
+        time, reference, inputs, id
+            The names of the times, the true concentration, the sensor's columns and the devices.
+        pollutant, unit : str, optional
+            Such as "no2" and "ppb". By default they are read from the name of the reference.
+        roles : dict, optional
+            Corrects what is read from the names of the inputs, as {"temperature": "T_01"}.
+        cells : dict, optional
+            For "no2" or "o3", the five constants of an Alphasense cell's sheet: the working and
+            auxiliary total zeros and electronic zeros in mV, then mV/ppb.
+
+        Returns
+        -------
+        Campaign
+
+        Examples
+        --------
+        >>> from geocal.colocation import simulate_colocation
+        >>> table = simulate_colocation(days=2)
+        >>> names = {"time": "time", "reference": "no2_ppb", "inputs": ["no2_mv", "rh"]}
+        >>> campaign = Campaign.from_table(table, **names)
+        >>> campaign.pollutant, campaign.unit, len(campaign.complete)
+        ('no2', 'ppb', 48)
         """
         inputs = list(dict.fromkeys(inputs))
         if not inputs or reference in inputs:
             raise InputError(f"`inputs` must name the sensor's columns, and not {reference!r}.")
-        require_columns(table, [time, reference, *inputs, *([id] if id else [])])
+        rows = indexed(table, [*inputs, reference], time, id)
         pollutant, unit = _quantity(reference, inputs, pollutant, unit)
-        times = clock_times(table[time])
-        utc_offset = usual_offset(times, table[time].dt.tz)
-        table = table.set_axis(times + utc_offset)[times.notna()].sort_index(kind="stable")
+        utc_offset = usual_offset(table[time], table[time].dt.tz)
         return cls(
-            inputs=finite(table[inputs]),
-            reference=finite(table[[reference]])[reference].to_numpy(),
-            devices=device_ids(table, id),
-            reference_name=reference,
-            pollutant=pollutant,
-            unit=unit,
-            roles=find_roles(inputs, pollutant, roles or {}),
-            cells={gas: _cell(gas, constants) for gas, constants in (cells or {}).items()},
-            utc_offset=utc_offset,
+            in_time_order(shifted(rows, utc_offset)),
+            pollutant,
+            unit,
+            find_roles(inputs, pollutant, roles or {}),
+            {gas: _cell(gas, constants) for gas, constants in (cells or {}).items()},
+            utc_offset,
         )
 
     @property
-    def times(self) -> pd.DatetimeIndex:
-        return self.inputs.index
+    def inputs(self) -> pd.DataFrame:
+        """The sensor's columns, each in its own unit."""
+        return self.columns.iloc[:, :-1]
 
     @property
-    def columns(self) -> pd.DataFrame:
-        """The inputs, then the reference."""
-        return self.inputs.assign(**{self.reference_name: self.reference})
+    def reference(self) -> pd.Series:
+        """The true concentration, in `unit`."""
+        return self.columns.iloc[:, -1]
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex:
+        return times_of(self.columns)
+
+    @cached_property
+    def devices(self) -> pd.Index:
+        """The id of each row's device."""
+        return devices_of(self.columns)
 
     @cached_property
     def complete(self) -> np.ndarray:
         """The positions of the rows that have every input and the reference."""
-        return np.flatnonzero(self.inputs.notna().all(axis=1) & np.isfinite(self.reference))
+        return np.flatnonzero(self.columns.notna().all(axis=1))
 
     @cached_property
     def step(self) -> pd.Timedelta:
         """The usual time between rows."""
-        return usual_step(self.times[self.complete], self.devices[self.complete])
+        return usual_step(self.columns.dropna())
 
     @cached_property
     def ids(self) -> list[str]:
         """The devices that have a complete row."""
-        return sorted(set(self.devices[self.complete]))
+        return sorted(self.devices[self.complete].unique())
 
     @cached_property
     def side_by_side(self) -> bool:
         """Whether several devices stand at one reference, rather than each at its own."""
-        rows = self.complete
-        at_once = pd.Series(self.reference[rows], self.times[rows]).groupby(level=0)
+        at_once = self.reference.iloc[self.complete].groupby(level="time")
         shared = at_once.size() > 1
-        same = at_once.min()[shared] == at_once.max()[shared]
-        return len(self.ids) > 1 and bool(shared.mean() > 0.5 and same.mean() > 0.9)
+        same = at_once.nunique()[shared] == 1
+        return len(self.ids) > 1 and shared.mean() > 0.5 and same.mean() > 0.9
 
     @property
     def account(self) -> list[str]:
         """How many rows can be used, and what was done to them."""
-        used = (
-            f"{len(self.complete):,} of {len(self.reference):,} rows have the reference and every "
-            "input."
-        )
-        return [used, *self.notes]
+        counts = f"{len(self.complete):,} of {len(self.columns):,}"
+        return [f"{counts} rows have the reference and every input.", *self.notes]
+
+    @property
+    def origin(self) -> str:
+        """The names of its files, in a few words."""
+        if len(self.files) > 4:
+            return f"{self.files[0]} and {len(self.files) - 1} other files"
+        return ", ".join(self.files)
 
     def take(self, rows: np.ndarray) -> Self:
         """The campaign with only these rows, given as a mask or as rising positions."""
-        return replace(
-            self,
-            inputs=self.inputs.iloc[rows],
-            reference=self.reference[rows],
-            devices=self.devices[rows],
-        )
-
-    def blanked(self, bad: pd.DataFrame) -> Self:
-        """The campaign without the values of `columns` that `bad` marks. No row loses its place."""
-        table = self.columns.mask(np.asarray(bad))
-        reference = table.pop(self.reference_name).to_numpy()
-        return replace(self, inputs=table, reference=reference)
+        return replace(self, columns=self.columns.iloc[rows])
 
     def noting(self, *notes: str) -> Self:
-        return replace(self, notes=(*self.notes, *notes))
+        """The campaign with these further notes, each said once."""
+        return replace(self, notes=tuple(dict.fromkeys(self.notes + notes)))
 
     def check(self) -> None:
         """Refuse a campaign that no model could learn from, naming the cause."""
@@ -179,8 +206,8 @@ class Campaign:
                     [*self.notes, "Give a longer co-location, or leave out the inputs with gaps."]
                 )
             )
-        for name, values in columns.iloc[self.complete].items():
-            if values.min() == values.max():
+        for name, values in columns.dropna().items():
+            if values.nunique() == 1:
                 remedy = "Leave it out of `inputs`" if name in self.inputs else "Check `reference`"
                 raise InputError(
                     f"{name!r} is constant: it is {values.iloc[0]:g} in every row, so nothing can "
@@ -194,52 +221,22 @@ class Campaign:
             )
 
 
-def require_columns(table: pd.DataFrame, names: Sequence[str]) -> None:
-    if absent := [name for name in names if name not in table]:
-        raise InputError(
-            f"There is no column {', '.join(map(repr, absent))}. "
-            f"The columns are {', '.join(map(str, table.columns))}."
-        )
+def refuse_idle_options(effects: Effects) -> None:
+    """Refuse the options that had no effect on any of the files that they were given for."""
+    idle = [
+        f"{option} has no effect: {why}."
+        for option, why in effects
+        if (option, None) not in effects
+    ]
+    if idle:
+        raise InputError(" ".join(sorted(idle)))
 
 
-def clock_times(times: pd.Series) -> pd.DatetimeIndex:
-    """Times on one clock: UTC where they have a zone, and as they stand where they have none."""
-    if times.dtype.kind != "M":
-        raise InputError(
-            f"The column {times.name!r} holds {times.dtype}, not times. "
-            "Convert it with pandas.to_datetime, or use read_campaign."
-        )
-    index = pd.DatetimeIndex(times, name=None).as_unit("us").rename(None)
-    return index.tz_convert(None) if index.tz else index
-
-
-def usual_offset(times: pd.DatetimeIndex, zone: Any) -> pd.Timedelta:
-    """How far a zone is ahead of these UTC times, mostly. One offset keeps every day 24 h long."""
+def usual_offset(times: pd.Series, zone: Any) -> pd.Timedelta:
+    """How far a zone is ahead of UTC, mostly. One offset keeps every day 24 h long."""
     if zone is None or times.isna().all():
         return NO_TIME
-    middle = times.to_series().median().tz_localize("UTC")
-    return pd.Timedelta(middle.tz_convert(zone).utcoffset())
-
-
-def finite(columns: pd.DataFrame) -> pd.DataFrame:
-    """Floats, with NaN for infinities and fill values."""
-    try:
-        numbers = columns.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Inputs and the reference must be numbers: {error}.") from None
-    return numbers.where(abs(numbers) < LARGEST)
-
-
-def device_ids(table: pd.DataFrame, id: str | None) -> np.ndarray:
-    ids = table[id].astype(str).fillna("") if id else [""] * len(table)
-    return np.asarray(ids, dtype=object)
-
-
-def usual_step(times: pd.DatetimeIndex, devices: np.ndarray | None = None) -> pd.Timedelta:
-    """The median time from one reading of a device to its next; 0 if there is no next."""
-    rows = pd.DataFrame({"time": times, "device": "" if devices is None else devices})
-    gaps = rows.drop_duplicates().sort_values("time").groupby("device")["time"].diff().dropna()
-    return gaps.quantile(0.5, interpolation="lower") if len(gaps) else pd.Timedelta(0)
+    return pd.Timedelta(times.median().tz_convert(zone).utcoffset())
 
 
 def _quantity(
@@ -265,8 +262,11 @@ def _quantity(
 
 
 def _cell(gas: str, constants: Sequence[float]) -> Cell:
-    if gas not in FACTORS or len(constants) != 5 or not np.isfinite(constants).all():
-        raise InputError(f"`cells` {gas}: give no2 or o3, with {', '.join(Cell._fields)}.")
-    if constants[-1] == 0:
-        raise InputError(f"`cells` {gas}: the sensitivity cannot be 0.")
-    return Cell(*map(float, constants))
+    with suppress(TypeError, ValueError):
+        cell = Cell(*map(float, constants))
+        if gas in FACTORS and np.isfinite(cell).all() and cell.sensitivity:
+            return cell
+    raise InputError(
+        f"`cells` {gas}: give no2 or o3, with five numbers: {', '.join(Cell._fields)}. "
+        "The last cannot be 0."
+    )

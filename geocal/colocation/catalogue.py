@@ -9,22 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from geocal.colocation import estimators as es
+from geocal.colocation.calibrator import Features, InputTerm
 from geocal.colocation.campaign import Campaign
 from geocal.colocation.estimators.blend import WILD, usual_range
-from geocal.colocation.inputs import (
-    AUXILIARIES,
-    Features,
-    InputTerm,
-    half_lives_for,
-    mixes_devices,
-    sensor_columns,
-)
+from geocal.colocation.roles import AUXILIARIES, sensor_columns
+from geocal.colocation.rows import mixes_devices
 from geocal.errors import InputError
 from geocal.pollutants import conversion
 
 Design = tuple[Features, es.Regressor]
 Selection = Callable[[Campaign], list[InputTerm]]
 ALPHASENSE = ("as1", "as2", "as3", "as4")
+# Cells take minutes to follow the air and hours to get over a change in humidity.
+HALF_LIVES_S = (300, 1800, 7200, 28_800)
 
 
 class Recipe(NamedTuple):
@@ -113,7 +110,7 @@ def _recipe(
     on: Selection = _augmented,
     **settings: object,
 ) -> Recipe:
-    return Recipe(source, summary, lambda each: (Features(tuple(on(each))), kind(**settings)))
+    return Recipe(source, summary, lambda each: (Features(on(each)), kind(**settings)))
 
 
 _malings = partial(_recipe, "Malings")
@@ -121,18 +118,20 @@ _sahu = partial(_recipe, "Sahu")
 
 
 def _auto(campaign: Campaign) -> Design:
-    terms = tuple(_augmented(campaign))
+    terms = _augmented(campaign)
+    present = Features(terms).matrix(campaign.columns.dropna())
+    believable = np.column_stack(usual_range(present, WILD)).tolist()
+    # Only the memories that rows this far apart can resolve. Daily means have none.
+    half_lives_s = [each for each in HALF_LIVES_S if 3 * each > campaign.step.total_seconds()]
     # Rows of several unnamed devices have no past of their own.
-    mixed = mixes_devices(campaign.times, campaign.devices)
-    present = Features(terms).matrix(campaign.inputs, campaign.devices)[campaign.complete]
-    believable = tuple(zip(*(ends.tolist() for ends in usual_range(present, WILD)), strict=True))
-    half_lives_s = () if mixed else half_lives_for(campaign.step)
+    if mixes_devices(campaign.columns):
+        half_lives_s = []
     return Features(terms, half_lives_s, believable), es.Blend(len(terms))
 
 
 def _hybrid(campaign: Campaign) -> Design:
     limited = _limited(campaign)
-    terms = tuple(dict.fromkeys(_augmented(campaign) + limited))
+    terms = list(dict.fromkeys(_augmented(campaign) + limited))
     return Features(terms), es.Hybrid([terms.index(term) for term in limited])
 
 
@@ -141,7 +140,7 @@ def _alphasense(formula: int, campaign: Campaign) -> Design:
         raise InputError("it is for no2 and o3")
     gases = ["no2"] if campaign.pollutant == "no2" else ["no2", "o3"]
     roles = ["temperature", *(role for gas in gases for role in (gas, AUXILIARIES[gas]))]
-    terms = tuple(InputTerm(_column(campaign, role)) for role in roles)
+    terms = [InputTerm(_column(campaign, role)) for role in roles]
     if absent := [gas for gas in gases if gas not in campaign.cells]:
         raise InputError(
             f'it needs the constants of the cell\'s sheet, as `cells={{"{absent[0]}": ...}}`'

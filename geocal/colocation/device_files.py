@@ -1,17 +1,15 @@
 """The files of sensors and reference instruments: their cells, times, devices and units."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
-from geocal.colocation.campaign import clock_times
+from geocal.colocation.rows import DEVICE, TIME, indexed
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.readings import (
-    containers,
     find_column,
     naming_errors,
     parse_numbers,
@@ -20,7 +18,7 @@ from geocal.readings import (
     side_by_side,
 )
 from geocal.readings.cells import with_decimal_mark
-from geocal.readings.containers import Container, Source
+from geocal.readings.containers import Container
 from geocal.readings.descriptions import ids_in, stated_flags
 from geocal.readings.headers import best_named, only
 from geocal.readings.lexicon import unit_in
@@ -29,9 +27,6 @@ from geocal.readings.units import temperature_unit
 from geocal.readings.validity import flag_column, flags_of
 from geocal.settings import FileOptions
 
-# Names for our own columns that no user's header has.
-TIME = "\0time"
-DEVICE = "\0device"
 # Columns that only maps read. A model's own are named with `inputs`, and described with `roles`.
 MAP_COLUMNS = {
     "lon", "lat", "rh", "temperature", "value_a", "value_b", "coverage", "name", "site_type",
@@ -40,37 +35,85 @@ MAP_COLUMNS = {
 LONG_COLUMNS = {"value", "parameter", "unit"}
 
 
-@dataclass(eq=False)
 class DeviceFile:
-    """One file's cells as they were written, with each row's time and device."""
+    """One file's cells as they were written, with each row's time and device.
 
-    origin: Container
-    cells: pd.DataFrame
-    times: pd.DatetimeIndex
-    ids: pd.Series | None
-    options: FileOptions
-    zoned: bool
-    effects: dict[str, bool]
+    A table with a row for each parameter, or for each day, gets a row for each time instead.
 
-    def header(self, name: str, flag: str) -> str:
+    Parameters
+    ----------
+    time, id : str or None
+        The headers that the user named.
+    fitted : dict or None
+        The `layout` of the model that is to be applied. Its headers are the next choice.
+    timed : bool
+        Whether the file must have times.
+
+    Attributes
+    ----------
+    times : Series
+        In UTC, or with no zone.
+    ids : Series or None
+        None if no column names the devices.
+    effects : set
+        As for a `Campaign`.
+    """
+
+    def __init__(
+        self,
+        origin: Container,
+        options: FileOptions,
+        time: str | None,
+        id: str | None,
+        fitted: Mapping[str, Any] | None = None,
+        timed: bool = True,
+    ) -> None:
+        self.origin = origin
+        cells = read_table(origin, options)
+
+        def chosen(name: Literal["time", "id"], given: str | None) -> str | None:
+            stated = options.columns.get(name)
+            if given and stated not in (None, given):
+                raise InputError(f"`{name}` is {given!r}, but `columns` says {stated!r}. Give one.")
+            usual = (fitted or {}).get(name)
+            return given or (usual if stated is None and usual in cells else None)
+
+        time = chosen("time", time)
+        id = chosen("id", id) or options.columns.get("id")
+        with naming_errors(origin):
+            if not id and len(rivals := best_named(cells.columns, "id")) > 1:
+                # Of `site` and `sensor`, one that never changes tells no devices apart.
+                changing = [header for header in rivals if cells[[header]].nunique().max() > 1]
+                id = only(changing or rivals[:1], "id", "`id`")
+            if id:
+                options = options.model_copy(update={"columns": options.columns | {"id": id}})
+                id = find_column(cells.columns, id, "`id`")
+            is_long = best_named(cells.columns, "parameter") or "parameter" in options.columns
+            wide = side_by_side(cells, options, time) if is_long or hour_columns(cells) else None
+            self.effects = set(_effects(origin, cells, options, wide is not None))
+            if wide is None:
+                self.times = _times(cells, options, time, timed)
+            else:
+                cells, self.times, id, options = wide, wide["time"], "id", FileOptions()
+        # A column called id may as well number the rows, so it counts only if its values recur.
+        id = id or next((h for h in best_named(cells.columns, "id") if _recurs(cells[h])), None)
+        self.ids = ids_in(cells[id], options) if id else None
+        self.cells = cells
+        self.options = options
+
+    def header(self, name: str, flag: str = "the file, or `inputs`") -> str:
         with naming_errors(self.origin):
             return find_column(self.cells.columns, name, flag)
 
-    def numbers(self, names: Mapping[str, str]) -> pd.DataFrame:
-        """Columns, each given with the flag that named it. Rows marked as bad are blank."""
-        headers = {name: self.header(name, flag) for name, flag in names.items()}
-        with naming_errors(self.origin):
-            table = pd.DataFrame(
-                {name: parse_numbers(self.cells, h, self.options) for name, h in headers.items()}
-            )
-            return table.where(stated_flags(self.cells, self.options) == Flag.OK, axis="index")
+    def numbers(self, header: str) -> pd.Series:
+        """A column as floats, without the rows that are flagged as a whole."""
+        values = parse_numbers(self.cells, header, self.options)
+        return values.where(stated_flags(self.cells, self.options) == Flag.OK)
 
-    def marked_bad(self, name: str, flag: str) -> pd.Series:
+    def marked_bad(self, header: str) -> pd.Series:
         """Which readings of a column the provider's own marks reject."""
-        header = self.header(name, flag)
-        with naming_errors(self.origin):
-            marks = flag_column(self.cells, header, self.options)
-            return flags_of(self.cells, marks, header, self.options) != Flag.OK
+        marks = flag_column(self.cells, header, self.options)
+        return flags_of(self.cells, marks, header, self.options) != Flag.OK
 
     def for_csv(self) -> pd.DataFrame:
         """The cells as they were written, except that decimal commas become points."""
@@ -79,37 +122,13 @@ class DeviceFile:
         return self.cells.replace(r"^(\s*[+-]?\d+),(\d+\s*)$", r"\1.\2", regex=True)
 
 
-def read_device_files(
-    source: Source,
-    options: FileOptions,
-    time: str | None,
-    id: str | None,
-    remembered: Mapping[str, Any] | None = None,
-    timed: bool = True,
-) -> list[DeviceFile]:
-    """`remembered` names time and id columns to prefer. Unless `timed`, times are optional."""
-    for name, header in options.columns.items():
-        if (own := {"time": time, "id": id}.get(name)) and own != header:
-            raise InputError(f"`{name}` is {own!r}, but `columns` says {header!r}. Give one.")
-    id = id or options.columns.get("id")
-    files = []
-    for origin in containers(source):
-        cells = read_table(origin, options)
-        unsaid = {"time", "id"} - options.columns.keys()
-        usual = {key: h for key in unsaid if (h := (remembered or {}).get(key)) in cells}
-        with naming_errors(origin):
-            files.append(
-                _file(
-                    origin, cells, options, time or usual.get("time"), id or usual.get("id"), timed
-                )
-            )
-    return files
-
-
 def stacked(
-    files: list[DeviceFile], names: Mapping[str, str], known: Sequence[str] = ()
+    files: list[DeviceFile],
+    names: Sequence[str],
+    read: Callable[[DeviceFile, str], pd.Series] = DeviceFile.numbers,
+    known: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """The files' rows, one after another, with their times and devices.
+    """What `read` makes of these columns in one file after another, by device and time.
 
     A file with no ids is a device of its own if it overlaps the others or has a `known` name.
     """
@@ -117,71 +136,41 @@ def stacked(
     # Consecutive exports of one device may share a few rows.
     together = any(end - later > (end - start) / 2 for (start, end), (later, _) in pairwise(spans))
     stems = [file.origin.name.stem for file in files]
-    labels = stems if len(set(stems)) == len(stems) else [str(file.origin) for file in files]
-    labels = [label if together or label in known else "" for label in labels]
-    parts = [
-        file.numbers(names).assign(
-            **{TIME: file.times, DEVICE: label if file.ids is None else file.ids}
-        )
-        for file, label in zip(files, labels, strict=True)
-    ]
-    return pd.concat(parts, ignore_index=True)
+    parts = []
+    for file, stem in zip(files, stems, strict=True):
+        label = stem if len(set(stems)) == len(stems) else str(file.origin)
+        label = label if together or label in known else ""
+        headers = {name: file.header(name) for name in names}
+        with naming_errors(file.origin):
+            columns = {name: read(file, header) for name, header in headers.items()}
+        columns |= {TIME: file.times, DEVICE: label if file.ids is None else file.ids}
+        parts.append(indexed(pd.DataFrame(columns), names))
+    return pd.concat(parts)
 
 
 def stated_units(
-    files: list[DeviceFile], names: Iterable[str], known: Mapping[str, str] | None = None
+    files: list[DeviceFile], names: Iterable[str], known: Mapping[str, str]
 ) -> dict[str, str]:
     """The units that the columns' headers state. They must agree, and with the `known` ones."""
-    units = dict(known or {})
+    units = dict(known)
     for file, name in product(files, names):
-        header = file.header(name, "`inputs`")
+        header = file.header(name)
         unit = unit_in(header) or temperature_unit(header)
         if unit and units.setdefault(name, unit) != unit:
             raise InputError(
                 f"{file.origin}: {header!r} is in {unit}, but {name!r} is in {units[name]} in "
-                f"{'the model' if name in (known or {}) else 'another file'}. Convert it first."
+                f"{'the model' if name in known else 'another file'}. Convert it first."
             )
     return units
 
 
-def never_applied(by_file: Iterable[Mapping[str, bool]]) -> frozenset[str]:
-    """The sentences about options that apply to none of the files that were given them."""
-    pairs = {pair for each in by_file for pair in each.items()}
-    return frozenset(sentence for sentence, _ in pairs if (sentence, True) not in pairs)
-
-
-def _file(
-    origin: Container,
-    cells: pd.DataFrame,
-    options: FileOptions,
-    time: str | None,
-    id: str | None,
-    timed: bool,
-) -> DeviceFile:
-    if not id and len(rivals := best_named(cells.columns, "id")) > 1:
-        # Of `site` and `sensor`, one that never changes tells no devices apart.
-        id = only([h for h in rivals if cells[[h]].nunique().max() > 1] or rivals[:1], "id", "`id`")
-    if id:
-        options = options.model_copy(update={"columns": options.columns | {"id": id}})
-        id = find_column(cells.columns, id, "`id`")
-    is_long = best_named(cells.columns, "parameter") or "parameter" in options.columns
-    wide = side_by_side(cells, options, time) if is_long or hour_columns(cells) else None
-    applied = _effects(origin, cells, options, wide is not None)
-    if wide is not None:
-        cells, times, id, options = wide, wide["time"], "id", FileOptions()
-    else:
-        try:
-            times = parse_times(cells, options, time)
-        except InputError:
-            if timed:
-                raise
-            times = pd.Series(pd.NaT, cells.index, "datetime64[us]")
-    # A column called id may as well number the rows, so it counts only if its values recur.
-    id = id or next((h for h in best_named(cells.columns, "id") if _recurs(cells[h])), None)
-    ids = ids_in(cells[id], options) if id else None
-    return DeviceFile(
-        origin, cells, clock_times(times), ids, options, times.dt.tz is not None, applied
-    )
+def _times(cells: pd.DataFrame, options: FileOptions, time: str | None, needed: bool) -> pd.Series:
+    try:
+        return parse_times(cells, options, time)
+    except InputError:
+        if needed:
+            raise
+        return pd.Series(pd.NaT, cells.index, "datetime64[us]")
 
 
 def _recurs(cells: pd.Series) -> bool:
@@ -190,26 +179,21 @@ def _recurs(cells: pd.Series) -> bool:
 
 def _effects(
     origin: Container, cells: pd.DataFrame, options: FileOptions, is_long: bool
-) -> dict[str, bool]:
-    """Whether each option that was given applies, under the sentence to say if it never does.
+) -> Iterator[tuple[str, str | None]]:
+    """Each option that may have no effect, with the reason if it has none on this file.
 
     An option that the readings merely do not need, such as a marker that never occurs, applies.
     """
-    found = {}
     for name, header in options.columns.items():
-        option = f'`columns={{"{name}": {header}}}` has no effect'
+        option = f'`columns={{"{name}": {header}}}`'
         if name in MAP_COLUMNS:
-            found[f"{option}: name columns with `inputs`, and what they are with `roles`."] = False
+            yield option, "name columns with `inputs`, and what they are with `roles`"
         elif name in LONG_COLUMNS:
-            found[f"{option}: it is for a table with a row for each parameter."] = is_long
+            yield option, None if is_long else "it is for a table with a row for each parameter"
     if options.valid is not None:
-        sentence = (
-            '`valid` has no effect: name the column of marks with `columns={"flag": HEADER}`.'
-        )
-        found[sentence] = any(flag_column(cells, h, options) for h in cells.columns[:100])
+        marked = any(flag_column(cells, header, options) for header in cells.columns[:100])
+        why = 'name the column of marks with `columns={"flag": HEADER}`'
+        yield "`valid`", None if marked else why
     if options.sheet is not None:
         is_text = {".csv", ".tsv", ".txt"} & {each.lower() for each in origin.name.suffixes}
-        found[
-            f"`sheet` {options.sheet!r} has no effect: the table is not a workbook."
-        ] = not is_text
-    return found
+        yield f"`sheet` {options.sheet!r}", "the table is not a workbook" if is_text else None

@@ -5,20 +5,10 @@ far from the centre of training. They also grow with time, as a drifting sensor'
 """
 
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from sklearn.covariance import ledoit_wolf
 
-from geocal.colocation.campaign import FEWEST_ROWS
-from geocal.colocation.estimators.base import spread
-
-COVERAGE = 0.9
-# Errors are compared as square roots, since they grow with the concentration and reach further
-# up than down. This share of the mean concentration is added first, since clean air has some too.
-OFFSET = 0.4
 # The most that unseen conditions widen an interval. Beyond that, distance says little of error.
 MOST_WIDENING = 2.0
 # Drift is a random walk, which adds this share of the variance in each length of the co-location.
@@ -53,34 +43,15 @@ class Interval:
     gain_error: float = 0.0
     widths: dict[str, float] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, held_out: pd.DataFrame, days: float, features: np.ndarray) -> Self:
-        """From so many `days` of `reference`, `estimate` and `device`, and training's `features`.
-
-        Errors come in spells, so a day counts as one observation for Student's t.
-        """
-        floor = min(float(held_out["reference"].min()), 0)
-        offset = OFFSET * float(abs(held_out["reference"]).mean())
-        roots = _root(held_out[["reference", "estimate"]].to_numpy(), floor, offset)
-        tail = (1 + COVERAGE) / 2
-        few_days = stats.t.ppf(tail, max(days - 1, 1)) / stats.norm.ppf(tail)
-        errors = pd.Series(few_days * np.ptp(roots, axis=1), held_out["device"])
-        width = float(errors.quantile(COVERAGE))
-        by_device = errors.groupby(level=0)
-        own = by_device.quantile(COVERAGE)[by_device.size() >= FEWEST_ROWS]
-        centre = features.mean(axis=0)
-        widths = own[own > width].to_dict()
-        return cls(width, floor, offset, centre, _whitening(features), widths=widths)
-
     def bounds(
-        self, estimate: np.ndarray, features: np.ndarray, age: np.ndarray, devices: np.ndarray
+        self, estimate: np.ndarray, features: np.ndarray, age: np.ndarray, devices: pd.Index
     ) -> Bounds:
         """The lower and upper ends, `age` lengths of the co-location away from it."""
         distance = (((features - self.centre) @ self.whitening) ** 2).sum(axis=1)
         novelty = np.clip(np.nan_to_num(distance, nan=MOST_WIDENING), 1, MOST_WIDENING)
-        width = pd.Series(devices).map(self.widths).fillna(self.width).to_numpy(float)
+        width = devices.map(self.widths).fillna(self.width).to_numpy(float)
         half = width * np.sqrt(novelty**2 + DRIFT * age)
-        middle = _root(estimate, self.floor, self.offset)
+        middle = root_scale(estimate, self.floor, self.offset)
         ends = np.maximum([middle - half, middle + half], 0)
         lower, upper = np.maximum(ends**2 - self.offset, 0) + self.floor
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
@@ -100,15 +71,6 @@ class FixedInterval:
         return estimate - half, estimate + half
 
 
-def _root(values: np.ndarray, floor: float, offset: float) -> np.ndarray:
+def root_scale(values: np.ndarray, floor: float, offset: float) -> np.ndarray:
+    """The scale of errors, which grow with the concentration and reach further up than down."""
     return np.sqrt(np.maximum(values - floor, 0) + offset)
-
-
-def _whitening(features: np.ndarray) -> np.ndarray:
-    """For Mahalanobis distance, which also sees usual values in an unusual combination."""
-    scale = spread(features)
-    standard = (features - features.mean(axis=0)) / scale
-    variances, axes = np.linalg.eigh(ledoit_wolf(standard)[0])
-    whitening = axes / np.sqrt(np.maximum(variances, 1e-8))
-    usual = ((standard @ whitening) ** 2).sum(axis=1).mean()
-    return whitening / scale[:, None] / np.sqrt(usual or 1)

@@ -1,34 +1,29 @@
-"""The four papers' scores. Each takes the reference first, then the estimate."""
+"""The four papers' scores.
+
+Each takes `pairs`: a table of two columns with no gaps, the reference and then the estimate.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Self, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import stats
 
+from geocal.colocation.model import Scores
 from geocal.mapping.metrics import scores
 
-Scores = dict[str, float | None]
 # The reference's own standard uncertainty, as a share of its reading (van Ratingen).
 REFERENCE_UNCERTAINTY = 0.018
 SIGNIFICANCE = 0.05
-
-
-def pairs(reference: ArrayLike, estimate: ArrayLike) -> np.ndarray:
-    """The two, shaped (2, n), where both are known."""
-    both = np.array([reference, estimate], dtype=float)
-    return both[:, np.isfinite(both).all(axis=0)]
 
 
 def ratio(top: float, bottom: float) -> float | None:
     return float(top / bottom) if bottom > 0 else None
 
 
-def all_scores(reference: ArrayLike, estimate: ArrayLike) -> Scores:
+def all_scores(pairs: pd.DataFrame) -> Scores:
     """`n`, `rmse`, `mae`, `bias` and `r2`, and the papers' further scores, None where undefined.
 
     - `r`: Pearson's correlation.
@@ -39,12 +34,10 @@ def all_scores(reference: ArrayLike, estimate: ArrayLike) -> Scores:
     - `target_x`, `target_y`: the place on the target diagram: the centred RMSE and the bias, in
       standard deviations of the reference. x is negative if the estimate varies too little.
     """
-    x, y = pairs(reference, estimate)
-    if not len(x):
-        return dict.fromkeys(all_scores([1], [1])) | {"n": 0}
+    x, y = pairs.to_numpy().T
     error = y - x
     positive = x > 0
-    return cast(dict[str, float | None], scores(x, y)) | {
+    return cast(Scores, scores(x, y)) | {
         "r": ratio(np.mean((x - x.mean()) * (y - y.mean())), x.std() * y.std()),
         "nmb": ratio(error.sum(), x.sum()),
         "nme": ratio(abs(error).sum(), x.sum()),
@@ -55,21 +48,19 @@ def all_scores(reference: ArrayLike, estimate: ArrayLike) -> Scores:
     }
 
 
-def precision_and_bias(
-    reference: ArrayLike, estimate: ArrayLike, lower_limit: float = 0
-) -> tuple[float, float] | None:
+def precision_and_bias(pairs: pd.DataFrame, lower_limit: float = 0) -> tuple[float, float] | None:
     """The EPA's upper bounds on precision and bias error (Malings eqs. 13 and 15). [%]
 
     Rows whose reference is under `lower_limit` are left out. None if under three remain.
     """
-    x, y = pairs(reference, estimate)
+    x, y = pairs.to_numpy().T
     kept = (x >= lower_limit) & (x > 0)
     percent = 100 * (y[kept] - x[kept]) / x[kept]
     n = len(percent)
     if n < 3:
         return None
     precision = percent.std(ddof=1) * np.sqrt((n - 1) / stats.chi2.ppf(0.1, n - 1))
-    bias = abs(percent).mean() + stats.t.ppf(0.95, n - 1) * abs(percent).std(ddof=1) / np.sqrt(n)
+    bias = abs(percent).mean() + stats.t.ppf(0.95, n - 1) * stats.sem(abs(percent))
     return float(precision), float(bias)
 
 
@@ -90,41 +81,38 @@ class Orthogonal:
     scatter: float
 
     @classmethod
-    def of(cls, reference: ArrayLike, estimate: ArrayLike) -> Self | None:
+    def of(cls, pairs: pd.DataFrame) -> Self | None:
         """None if there are under three rows, or the two do not vary together at all."""
-        x, y = pairs(reference, estimate)
+        x, y = pairs.to_numpy().T
         if len(x) < 3 or not (np.ptp(x) and np.ptp(y)):
             return None
-        (sxx, sxy), (_, syy) = np.cov(x, y) * (len(x) - 1)
+        (sxx, sxy), (_, syy) = np.cov(x, y)
         if sxy == 0:
             return None
         slope = (syy - sxx + np.hypot(syy - sxx, 2 * sxy)) / (2 * sxy)
         intercept = y.mean() - slope * x.mean()
-        slope_error = np.sqrt(max(syy - sxy**2 / sxx, 0) / ((len(x) - 2) * sxx))
         scatter = ((y - intercept - slope * x) ** 2).sum() / (len(x) - 2)
-        intercept_error = slope_error * np.sqrt(np.mean(x**2))
-        return cls(*map(float, (slope, intercept, slope_error, intercept_error, scatter)))
+        # The Guide's standard errors are those of ordinary least squares.
+        plain = stats.linregress(x, y)
+        return cls(slope, intercept, plain.stderr, plain.intercept_stderr, scatter)
 
-    def uncertainty(self, level: ArrayLike) -> np.ndarray:
+    def uncertainty(self, level: float | np.ndarray) -> np.ndarray:
         """The expanded (95%) uncertainty at this concentration, as a share of it. [%]"""
-        x = np.asarray(level, dtype=float)
-        random = np.maximum(self.scatter - (REFERENCE_UNCERTAINTY * x) ** 2, 0)
-        return 200 * np.sqrt(random + (self.intercept + (self.slope - 1) * x) ** 2) / x
+        random = np.maximum(self.scatter - (REFERENCE_UNCERTAINTY * level) ** 2, 0)
+        return 200 * np.sqrt(random + (self.intercept + (self.slope - 1) * level) ** 2) / level
 
 
-def wins(errors: Mapping[str, np.ndarray], paired: bool) -> pd.DataFrame:
-    """Sahu's win table: True where the row's absolute errors are smaller than the column's.
+def wins(errors: Mapping[str, pd.Series], paired: bool) -> dict[str, list[str]]:
+    """Sahu's win table: for each name, the others whose absolute errors are larger.
 
     The test is one-sided at 0.05: Wilcoxon's for errors on the same rows, else Mann-Whitney's.
     """
-    names = list(errors)
-    table = pd.DataFrame(False, index=names, columns=names)
     test = stats.wilcoxon if paired else stats.mannwhitneyu
-    for first, second in combinations(names, 2):
-        a, b = abs(errors[first]), abs(errors[second])
-        if not (paired and np.allclose(a, b)):
-            # The two one-sided p-values add up to 1, so one test settles both directions.
-            p = test(a, b, alternative="less", method="asymptotic").pvalue
-            table.loc[first, second] = p < SIGNIFICANCE
-            table.loc[second, first] = p > 1 - SIGNIFICANCE
-    return table
+
+    def beats(own: pd.Series, other: pd.Series) -> bool:
+        if own is other or (paired and np.allclose(own, other)):
+            return False
+        return test(own, other, alternative="less", method="asymptotic").pvalue < SIGNIFICANCE
+
+    sizes = {name: np.abs(error) for name, error in errors.items()}
+    return {name: [o for o in sizes if beats(sizes[name], sizes[o])] for name in sizes}

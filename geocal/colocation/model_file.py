@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from geocal.colocation import estimators
-from geocal.colocation.calibration import Calibrator, Levelling
-from geocal.colocation.inputs import Features, InputTerm
+from geocal.colocation.calibrator import Calibrator, Features, Levelling
 from geocal.colocation.intervals import FixedInterval, Interval
 from geocal.colocation.model import Description, Model
+from geocal.colocation.rows import LEVELS
 from geocal.errors import InputError
 from geocal.storage import replacing
 
@@ -31,7 +31,15 @@ ESTIMATORS = {name: getattr(estimators, name) for name in estimators.__all__}
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Write a fitted `model` to the file `path`, whole or not at all."""
+    """Write a model to a file, whole or not at all.
+
+    Parameters
+    ----------
+    model : Model
+        From `fit` or `load_model`.
+    path : str or Path
+        The file, by custom ending in `.skops`. One that exists is replaced.
+    """
     # It imports all of scikit-learn, which a comparison need not wait for.
     import skops.io
 
@@ -60,7 +68,17 @@ def save_model(model: Model, path: str | Path) -> None:
 
 
 def load_model(path: str | Path) -> Model:
-    """The model in a file that `save_model` or `geocal colocate fit` wrote."""
+    """Read a model, without running any code from its file.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file that `save_model` or `geocal colocate fit` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    Model
+    """
     import skops.io
 
     if not Path(path).is_file():
@@ -104,31 +122,20 @@ def _model(text: str, arrays: list[np.ndarray]) -> Model:
         if node.keys() == {"$array"}:
             return arrays[node["$array"]]
         if node.keys() == {"$estimator", "$state"}:
-            kind = ESTIMATORS[node["$estimator"]]
-            fitted = {key: value for key, value in node["$state"].items() if key.endswith("_")}
-            estimator = kind(**{k: v for k, v in node["$state"].items() if k not in fitted})
-            vars(estimator).update(fitted)
+            estimator = object.__new__(ESTIMATORS[node["$estimator"]])
+            vars(estimator).update(node["$state"])
             return estimator
         return node
 
     content = json.loads(text, object_hook=revive)
-    features = content["features"]
-    interval = content["interval"]
+    levelling = content["zeros"] and Levelling(**content["zeros"])
+    kind = FixedInterval if "constant" in content["interval"] else Interval
     model = Model(
-        Description.model_validate(content["description"]),
-        Calibrator(
-            Features(
-                tuple(InputTerm(*term) for term in features["terms"]),
-                tuple(features["half_lives_s"]),
-                tuple(map(tuple, features["believable"])),
-            ),
-            content["estimator"],
-            content["zeros"] and Levelling(**content["zeros"]),
-        ),
-        (FixedInterval if "constant" in interval else Interval)(**interval),
+        Description(**content["description"]),
+        Calibrator(Features(**content["features"]), content["estimator"], levelling),
+        kind(**content["interval"]),
     )
     # Parts that do not fit together should fail now, not in the middle of a run.
-    trial = pd.DataFrame(model.description.ranges)
-    clock = "_" + max(trial.columns, key=len)
-    model.apply(trial.assign(**{clock: pd.date_range("2000", periods=2)}), clock)
+    index = pd.MultiIndex.from_product([[""], pd.date_range("2000", periods=2)], names=LEVELS)
+    model.calibrate(pd.DataFrame(model.description.ranges, index))
     return model

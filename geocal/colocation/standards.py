@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.metrics import r2_score, root_mean_squared_error
 
 from geocal.colocation.alignment import in_words, period_means
-from geocal.colocation.estimators.parametric import least_squares
-from geocal.colocation.metrics import Orthogonal, all_scores, precision_and_bias, ratio
-from geocal.colocation.trials import Trial
+from geocal.colocation.metrics import Orthogonal, precision_and_bias, ratio
+from geocal.colocation.rows import devices_of
+from geocal.colocation.training import Trial
 from geocal.pollutants import conversion
 from geocal.times import DAY, HOUR
 
@@ -119,12 +120,12 @@ LOWEST_CLASS = 200  # Airify's further class, from CEN/TS 17660. [%]
 
 def device_means(trial: Trial, period: pd.Timedelta, unit: str) -> dict[str, pd.DataFrame | str]:
     """For every device of the campaign, its held-out means in `unit`, or why it has too few."""
-    campaign = trial.campaign
+    campaign = trial.tested
     span = in_words(period)
     factor = conversion(campaign.pollutant, campaign.unit, unit)
 
     def of(device: str) -> pd.DataFrame | str:
-        rows = trial.table.loc[trial.table["device"] == device, ["reference", "estimate"]]
+        rows = trial.table[devices_of(trial.table) == device]
         if factor is None:
             return "the reference's unit is not known"
         if rows.empty:
@@ -141,37 +142,49 @@ def device_means(trial: Trial, period: pd.Timedelta, unit: str) -> dict[str, pd.
             return f"the reference's means over {span} never change"
         return means
 
-    return {device: of(device) for device in sorted(pd.unique(campaign.devices))}
+    return {device: of(device) for device in sorted(campaign.devices.unique())}
 
 
-def epa_statistics(reference: pd.Series, estimate: pd.Series) -> dict[str, Any]:
-    """The estimate regressed on the reference by least squares.
+def epa_statistics(pairs: pd.DataFrame) -> Row:
+    """A table's second column, the estimate, regressed on its first by least squares.
 
     The EPA's R² is `pearson_r2`, the squared correlation, which a bias does not lower.
     """
-    scores = all_scores(reference, estimate)
-    intercept, slope = map(float, least_squares(reference.to_numpy(), estimate.to_numpy()))
+    reference, estimate = pairs.to_numpy().T
+    line = stats.linregress(reference, estimate)
+    rmse = root_mean_squared_error(reference, estimate)
     return {
-        "n": scores["n"],
-        "slope": slope,
-        "intercept": intercept,
-        "pearson_r2": (scores["r"] or 0) ** 2,
-        "rmse": scores["rmse"],
-        "nrmse": ratio(100 * (scores["rmse"] or 0), reference.mean()),
+        "n": len(pairs),
+        "slope": line.slope,
+        "intercept": line.intercept,
+        "pearson_r2": np.nan_to_num(line.rvalue) ** 2,
+        "rmse": rmse,
+        "nrmse": ratio(100 * rmse, reference.mean()),
     }
 
 
-def between_devices(estimates: pd.DataFrame) -> dict[str, Any]:
+def between_devices(estimates: pd.DataFrame) -> Row:
     """The EPA's SD and CV [%] over the periods in which every device (column) reports."""
     values = estimates.dropna().to_numpy()
-    sd = np.sqrt(((values - values.mean(axis=1, keepdims=True)) ** 2).sum() / (values.size - 1))
-    return {"sd": float(sd), "cv": ratio(100 * sd, values.mean())}
+    sd = (values.T - values.mean(axis=1)).std(ddof=1)
+    return {"sd": sd, "cv": ratio(100 * sd, values.mean())}
 
 
 def epa_targets(trial: Trial, targets: Mapping[str, EpaTarget] = EPA_TARGETS) -> list[Row]:
-    """For each device, its statistics, `passes`, and the targets that it `failed`.
+    """Judge each device against the EPA's performance targets.
 
-    A device that fails none has not passed until its agreement with others is known too.
+    Parameters
+    ----------
+    trial : Trial
+        One of a comparison's `trials`.
+    targets : dict
+        An `EpaTarget` for each pollutant.
+
+    Returns
+    -------
+    list of dict
+        For each device, its statistics in the target's unit, `passes`, and the targets that it
+        `failed`. One that fails none has not passed until its agreement with others is known too.
     """
     target = targets.get(trial.campaign.pollutant or "")
     if target is None:
@@ -179,7 +192,7 @@ def epa_targets(trial: Trial, targets: Mapping[str, EpaTarget] = EPA_TARGETS) ->
     means = device_means(trial, target.period, target.unit)
     estimates = {id: rows["estimate"] for id, rows in means.items() if not isinstance(rows, str)}
     agreement = {}
-    if trial.campaign.side_by_side and len(estimates) > 1:
+    if trial.tested.side_by_side and len(estimates) > 1:
         together = pd.concat(estimates, axis="columns", sort=True).dropna()
         agreement = between_devices(together) if len(together) >= FEWEST_PERIODS else {}
     verdicts: list[Row] = []
@@ -188,7 +201,7 @@ def epa_targets(trial: Trial, targets: Mapping[str, EpaTarget] = EPA_TARGETS) ->
         if isinstance(rows, str):
             verdicts.append(basis | {"passes": None, "failed": [], "reason": rows})
             continue
-        found = epa_statistics(rows["reference"], rows["estimate"]) | agreement
+        found = epa_statistics(rows) | agreement
         failed = [name for name in target.bounds if name in found and _misses(found, name, target)]
         passes = False if failed else True if agreement else None
         reason = None if agreement else "agreement between devices takes several side by side"
@@ -209,13 +222,24 @@ def tier_bounds(pollutant: str | None) -> dict[str, int]:
     return ({"V": REGULATORY_TIER[pollutant]} if pollutant in REGULATORY_TIER else {}) | TIERS
 
 
-def epa_tier(trial: Trial, lower_limits: Mapping[str, float] = LOWER_LIMITS) -> dict[str, Any]:
-    """Precision and bias error [%] and the strictest tier that both meet; empty if unknown."""
+def epa_tier(trial: Trial, lower_limits: Mapping[str, float] = LOWER_LIMITS) -> Row:
+    """Find the strictest of the EPA's tiers of use that a model meets.
+
+    Parameters
+    ----------
+    trial : Trial
+        One of a comparison's `trials`.
+    lower_limits : dict
+        For each gas, the reference under which rows are left out. [ppb]
+
+    Returns
+    -------
+    dict
+        `precision_error` and `bias_error` [%], and the `tier`. It is empty if they are unknown.
+    """
     pollutant = trial.campaign.pollutant or ""
     ppb = conversion(pollutant, trial.campaign.unit, "ppb") if pollutant in lower_limits else 1
-    errors = ppb and precision_and_bias(
-        trial.reference, trial.estimate, lower_limits.get(pollutant, 0) / ppb
-    )
+    errors = ppb and precision_and_bias(trial.table, lower_limits.get(pollutant, 0) / ppb)
     if not errors:
         return {}
     bounds = tier_bounds(pollutant)
@@ -224,10 +248,21 @@ def epa_tier(trial: Trial, lower_limits: Mapping[str, float] = LOWER_LIMITS) -> 
 
 
 def eu_objectives(trial: Trial, objectives: Sequence[Objective] = EU_OBJECTIVES) -> list[Row]:
-    """For each objective and device, the `uncertainty` at the limit [%] and the `class` it earns.
+    """Judge each device against the EU's data quality objectives.
 
-    `passes` is for indicative measurements. It is None, with no class, where the campaign cannot
-    test the limit. `extrapolated` then says whether that is because the air was far from it.
+    Parameters
+    ----------
+    trial : Trial
+        One of a comparison's `trials`.
+    objectives : sequence of Objective
+        Those for other pollutants are skipped.
+
+    Returns
+    -------
+    list of dict
+        For each objective and device, the `uncertainty` at the limit [%] and the `class` it earns.
+        `passes` is for indicative measurements. It is None, with no class, where the campaign
+        cannot test the limit. `extrapolated` then says whether the air was too far from it.
     """
     own = [each for each in objectives if each.pollutant == trial.campaign.pollutant]
     means = {
@@ -246,7 +281,7 @@ def _against(objective: Objective, means: pd.DataFrame | str) -> Row:
     if isinstance(means, str):
         return {"passes": None, "reason": means}
     reference = means["reference"]
-    line = Orthogonal.of(reference, means["estimate"])
+    line = Orthogonal.of(means)
     if line is None:
         return {"passes": None, "reason": "its estimates do not vary with the reference"}
     uncertainty = float(line.uncertainty(objective.limit))
@@ -270,4 +305,4 @@ def _against(objective: Objective, means: pd.DataFrame | str) -> Row:
 
 def _follows(reference: pd.Series, estimate: pd.Series) -> bool:
     chance = stats.pearsonr(reference, estimate, alternative="greater").pvalue
-    return chance < CHANCE and (all_scores(reference, estimate)["r2"] or 0) >= LEAST_R2
+    return chance < CHANCE and r2_score(reference, estimate) >= LEAST_R2

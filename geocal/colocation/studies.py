@@ -1,17 +1,23 @@
-"""The papers' studies of one model: what changes its error, and how well it travels."""
+"""The papers' studies of one model: what changes its error, and how well it travels.
 
-from collections.abc import Mapping
+Each gives a table, which is empty if the campaign is too small for it or lacks what it needs.
+"""
+
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from geocal.colocation.alignment import averaged, in_words
-from geocal.colocation.calibration import train
+from geocal.colocation.calibrator import Calibrator
 from geocal.colocation.campaign import FEWEST_ROWS, Campaign
-from geocal.colocation.metrics import wins
-from geocal.colocation.trials import TrainTestRows, Trial, split, trial_of, try_model
+from geocal.colocation.metrics import all_scores, wins
+from geocal.colocation.model import Scores
+from geocal.colocation.rows import times_of
+from geocal.colocation.training import Trial, held_out, train, trial_of
 from geocal.errors import InputError
 
 AVERAGING_PERIODS = pd.to_timedelta(["5min", "15min", "30min", "1h", "4h", "24h"])
@@ -21,125 +27,118 @@ WEATHER_BINS = {"temperature": 5, "rh": 10}
 FEWEST_TO_SCORE = 3
 # van Ratingen use only months with this much data.
 LEAST_OF_A_PERIOD = pd.Timedelta(hours=200)
+MOST_PERIODS = 24  # A transfer matrix takes a fit for each period, so only the latest count.
 
 
 def weekly(trial: Trial) -> pd.DataFrame:
     """Malings' drift: scores for each week from Monday that has at least three rows."""
-    weeks = trial.scores_by(trial.table.index.to_period("W").start_time, "week")
-    return weeks[weeks["n"] >= FEWEST_TO_SCORE]
+    weeks = trial.table.groupby(times_of(trial.table).to_period("W").start_time)
+    return pd.DataFrame(
+        {"week": week, **all_scores(rows)} for week, rows in weeks if len(rows) >= FEWEST_TO_SCORE
+    )
 
 
 def hours_of_day(trial: Trial) -> pd.DataFrame:
     """Sahu's daily cycle of error: `mae` for each `hour`."""
-    return trial.scores_by(trial.table.index.hour, "hour")[["hour", "mae"]]
+    hours = times_of(trial.table).hour.rename("hour")
+    return abs(trial.error).groupby(hours).mean().reset_index(name="mae")
 
 
-def weather_bins(trial: Trial, training: Campaign) -> pd.DataFrame:
+def weather_bins(trial: Trial) -> pd.DataFrame:
     """Sahu's error by weather: `mae`, `test_rows` and `training_rows` in bins of 5° and 10%.
 
-    Bins are named by their lower ends. The table is empty without temperature and humidity.
+    Bins are named by their lower ends.
     """
-    if not WEATHER_BINS.keys() <= training.roles.keys():
+    roles = trial.campaign.roles
+    if not WEATHER_BINS.keys() <= roles.keys():
         return pd.DataFrame()
 
-    def bins(inputs: pd.DataFrame) -> pd.DataFrame:
-        weather = pd.DataFrame({role: inputs[training.roles[role]].array for role in WEATHER_BINS})
-        return weather - weather % pd.Series(WEATHER_BINS)
+    def bins(inputs: pd.DataFrame) -> list[pd.Series]:
+        return [(inputs[roles[r]] // size * size).rename(r) for r, size in WEATHER_BINS.items()]
 
-    test = bins(trial.campaign.inputs.iloc[trial.rows])
-    errors = test.assign(error=abs(trial.error)).groupby(list(WEATHER_BINS))["error"]
-    counts = {"training_rows": bins(training.inputs).value_counts(), "test_rows": errors.size()}
-    table = pd.concat(counts, axis="columns").fillna(0).astype(int)
-    return table.assign(mae=errors.mean()).sort_index().reset_index()
+    training = trial.campaign.inputs.iloc[trial.train]
+    errors = abs(trial.error).groupby(bins(trial.tested.inputs.iloc[trial.test]))
+    counts = {"training_rows": training.groupby(bins(training)).size(), "test_rows": errors.size()}
+    table = pd.DataFrame(counts).fillna(0).astype(int)
+    return table.assign(mae=errors.mean()).reset_index()
 
 
-def averaging(
-    campaign: Campaign, model: str, kind: str = "forward", test: Campaign | None = None
-) -> pd.DataFrame:
+def averaging(trial: Trial) -> pd.DataFrame:
     """Sahu's effect of averaging: scores when the data is averaged over longer periods.
 
     `beats` lists the periods with larger absolute errors by the Mann-Whitney test.
     """
-    splits = {in_words(campaign.step): split(campaign, kind, test)}
-    step = max(campaign.step, (test or campaign).step)
+    trials = {in_words(trial.campaign.step): trial}
+    step = max(trial.campaign.step, trial.tested.step)
     for period in AVERAGING_PERIODS[step < AVERAGING_PERIODS]:
-        rows = split(averaged(campaign, period), kind, test and averaged(test, period))
-        if len(rows.campaign.complete) >= 5 * FEWEST_ROWS and len(rows.test) >= FEWEST_ROWS:
-            splits[in_words(period)] = rows
-    return _with_wins(model, splits, "period", paired=False)
+        means = averaged(trial.campaign, period)
+        test = trial.other and averaged(trial.other, period)
+        slower = trial_of(means, trial.model, trial.split, test)
+        if len(means.complete) >= 5 * FEWEST_ROWS and len(slower.test) >= FEWEST_ROWS:
+            trials[in_words(period)] = slower
+    return _with_wins(trials, "period", paired=False)
 
 
-def volume(
-    campaign: Campaign, model: str, kind: str = "forward", test: Campaign | None = None
-) -> pd.DataFrame:
+def volume(trial: Trial) -> pd.DataFrame:
     """Sahu's effect of data volume: scores on the same test rows with fewer training rows.
 
     Forward in time the latest are kept, as a shorter co-location would; otherwise a random few.
     """
-    rows = split(campaign, kind, test)
-    order = rows.train[::-1]
-    if kind != "forward":
-        order = np.random.default_rng(0).permutation(rows.train)
-    counts = [len(order) // part for part in VOLUME_PARTS if len(order) // part >= 2 * FEWEST_ROWS]
-    splits = {str(count): rows._replace(train=order[:count]) for count in [*counts, len(order)]}
-    return _with_wins(model, splits, "training_rows", paired=True).astype({"training_rows": int})
+    order = trial.train[::-1]
+    if trial.split != "forward":
+        order = np.random.default_rng(0).permutation(trial.train)
+    counts = [len(order) // part for part in VOLUME_PARTS]
+    trials = {str(n): replace(trial, train=order[:n]) for n in counts if n >= 2 * FEWEST_ROWS}
+    trials[str(len(order))] = trial
+    return _with_wins(trials, "training_rows", paired=True).astype({"training_rows": int})
 
 
-def _with_wins(
-    model: str, splits: Mapping[str, TrainTestRows], label: str, paired: bool
-) -> pd.DataFrame:
-    trials = {name: try_model(model, rows) for name, rows in splits.items()}
+def _with_wins(trials: Mapping[str, Trial], label: str, paired: bool) -> pd.DataFrame:
     won = wins({name: trial.error for name, trial in trials.items()}, paired)
-    return pd.DataFrame(
-        {label: name, **trial.scores, "beats": list(won.columns[won.loc[name]])}
-        for name, trial in trials.items()
-    )
+    return pd.DataFrame({label: name, **trials[name].scores, "beats": won[name]} for name in won)
 
 
-def transfer(campaigns: Mapping[str, Campaign], model: str) -> pd.DataFrame:
-    """Scores of a model `trained` on each campaign and `tested` on each: sites, years or months.
+def transfer(trial: Trial, length: str = "M") -> pd.DataFrame:
+    """Scores of the model `trained` on each month ("M") or year ("Y") and `tested` on each.
 
     Where the two are the same the scores are `in_sample`.
     """
+    campaign = trial.campaign
+    labels = campaign.times.to_period(length)
+    needed = max(LEAST_OF_A_PERIOD / campaign.step, FEWEST_ROWS)
+    counts = campaign.times[campaign.complete].unique().to_period(length).value_counts()
+    latest = counts.index[counts >= needed].sort_values()[-MOST_PERIODS:]
+    parts = {str(label): campaign.take(labels == label) for label in latest}
+    if len(parts) < 2 or (length == "Y" and np.ptp(campaign.times).days <= 365):
+        return pd.DataFrame()
     found = []
-    for trained, source in campaigns.items():
+    for trained, source in parts.items():
         with suppress(InputError):  # One month with a stuck input need not spoil the matrix.
             source.check()
-            calibrator = train(source, model, source.complete)
-            for tested, target in campaigns.items():
+            calibrator = train(source, trial.model, source.complete)
+            for tested, target in parts.items():
                 pair = {"trained": trained, "tested": tested, "in_sample": trained == tested}
-                found.append(pair | trial_of(calibrator, target, target.complete).scores)
+                found.append(pair | all_scores(held_out(calibrator, target, target.complete)))
     return pd.DataFrame(found)
 
 
-def periods(campaign: Campaign, length: str = "M") -> dict[str, Campaign]:
-    """The campaign's calendar months ("M") or years ("Y") that have 200 hours of data."""
-    labels = campaign.times.to_period(length)
-    parts = {str(label): campaign.take(labels == label) for label in labels.unique()}
-    needed = max(LEAST_OF_A_PERIOD / campaign.step, FEWEST_ROWS)
-    return {name: p for name, p in parts.items() if p.times[p.complete].nunique() >= needed}
-
-
-def sensor_share(
-    campaign: Campaign, kind: str = "forward", test: Campaign | None = None
-) -> pd.DataFrame:
+def sensor_share(trial: Trial) -> pd.DataFrame:
     """van Ratingen's check that the sensor does the work, and not the weather beside it.
 
     For each of the eight regressions that the inputs allow: held-out `r2`, `r2_without_sensor`,
     and their difference, `sensor_share`, in which an R² below 0 counts as 0.
     """
+    roles = trial.campaign.roles
+    sensor = [roles["signal"], roles.get(f"{trial.campaign.pollutant}_aux", roles["signal"])]
 
     def blinded(each: Campaign) -> Campaign:
-        signal = campaign.roles["signal"]
-        auxiliary = campaign.roles.get(f"{campaign.pollutant}_aux", signal)
-        return replace(each, inputs=each.inputs.assign(**dict.fromkeys([signal, auxiliary], 0.0)))
+        return replace(each, columns=each.columns.assign(**dict.fromkeys(sensor, 0.0)))
 
-    rows = split(campaign, kind, test)
-    blind = rows._replace(campaign=blinded(campaign), tested=blinded(rows.tested))
+    blind = replace(trial, campaign=blinded(trial.campaign), tested=blinded(trial.tested))
     r2 = {}
     for model in (f"ratingen-{number}" for number in range(1, 9)):
         with suppress(InputError):
-            r2[model] = [try_model(model, each).scores["r2"] for each in (rows, blind)]
+            r2[model] = [replace(each, model=model).scores["r2"] for each in (trial, blind)]
     table = pd.DataFrame(r2, ["r2", "r2_without_sensor"], dtype=float).T
     explained = table.clip(lower=0)
     table["sensor_share"] = explained["r2"] - explained["r2_without_sensor"]
@@ -157,28 +156,51 @@ def shared_models(campaign: Campaign, model: str, kind: str = "forward") -> pd.D
     - `levelled`: the same with signals levelled, the device's from its time beside the others.
     - `stranger`: the same, with the device's zero found from its own test rows alone.
     """
-    _, training, _, test = split(campaign, kind)
+    trial = trial_of(campaign, model, kind)
     individual = {}
     tests = {}
     for id in campaign.ids:
-        own = training[campaign.devices[training] == id]
-        tests[id] = test[campaign.devices[test] == id]
+        own = trial.train[campaign.devices[trial.train] == id]
+        tests[id] = trial.test[campaign.devices[trial.test] == id]
         if len(own) >= FEWEST_ROWS and len(tests[id]) >= FEWEST_TO_SCORE:
             individual[id] = train(campaign, model, own)
-    r = {
-        id: trial_of(each, campaign, tests[id]).scores["r"] or -1 for id, each in individual.items()
-    }
+
+    def scores(calibrator: Calibrator, id: str) -> Scores:
+        return all_scores(held_out(calibrator, campaign, tests[id]))
+
+    r = {id: scores(each, id)["r"] or -1 for id, each in individual.items()}
     found = []
     for id in individual if len(individual) > 1 else ():
-        others = training[campaign.devices[training] != id]
-        approaches = {
-            "individual": individual[id],
-            "best": individual[max(r.keys() - {id}, key=r.__getitem__)],
-            "general": train(campaign, model, others, level=False),
-            "levelled": train(campaign, model, others, beside=training),
-        }
-        trials = {name: trial_of(each, campaign, tests[id]) for name, each in approaches.items()}
+        others = trial.train[campaign.devices[trial.train] != id]
+        levelled = train(campaign, model, others, beside=trial.train)
         alone = campaign.take(tests[id])
-        trials["stranger"] = trial_of(approaches["levelled"].for_strangers(), alone, alone.complete)
-        found += [{"approach": name, "device": id, **each.scores} for name, each in trials.items()]
+        approaches = {
+            "individual": scores(individual[id], id),
+            "best": scores(individual[max(r.keys() - {id}, key=r.__getitem__)], id),
+            "general": scores(train(campaign, model, others, beside=others[:0]), id),
+            "levelled": scores(levelled, id),
+            "stranger": all_scores(held_out(levelled.for_strangers(), alone, alone.complete)),
+        }
+        found += [{"approach": name, "device": id, **each} for name, each in approaches.items()]
     return pd.DataFrame(found)
+
+
+def _shared_models(trial: Trial) -> pd.DataFrame:
+    if not trial.campaign.side_by_side:
+        return pd.DataFrame()
+    return shared_models(trial.campaign, trial.model, trial.split)
+
+
+STUDIES: dict[str, Callable[[Trial], pd.DataFrame]] = {
+    "weekly": weekly,
+    "weather_bins": weather_bins,
+    "hours_of_day": hours_of_day,
+    "sensor_share": sensor_share,
+    "averaging": averaging,
+    "volume": volume,
+    "months": transfer,
+    "years": partial(transfer, length="Y"),
+    "shared_models": _shared_models,
+}
+# These divide the training campaign among themselves, whatever the models were tested on.
+WITHIN_CAMPAIGN = ("months", "years", "shared_models")

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from geocal.colocation.alignment import in_words
-from geocal.colocation.standards import CLASSES, EPA_TARGETS, PERCENTAGES, Row
+from geocal.colocation.standards import (
+    CLASSES,
+    EPA_TARGETS,
+    IN_FORCE,
+    PERCENTAGES,
+    Row,
+    epa_targets,
+    eu_objectives,
+)
+from geocal.colocation.training import Trial
 
 Tables = dict[str, pd.DataFrame]  # by caption
 STANDARDS = {"epa": "EPA targets", "eu": "EU indicative"}
@@ -13,19 +22,40 @@ PASS = "pass"
 FAIL = "fail"
 PARTLY_JUDGED = "partly judged"
 NOT_JUDGED = "not judged"
+DISPUTED = (
+    "held-out rows were left out where the reference was off its scale, so the sensor may have "
+    "missed a true event"
+)
 
 
-def with_verdict(row: Row, doubt: str | None = None) -> Row:
-    """A row of `epa_targets` or `eu_objectives` with its word. A `doubt` keeps it from a pass."""
-    if row["passes"] and doubt:
-        return row | {"verdict": PARTLY_JUDGED, "passes": None, "reason": doubt}
+def judged(trial: Trial) -> Row:
+    """The word for each of `STANDARDS`, the reasons for what was `not_judged`, and every row."""
+    # Had the sensor missed a true event, leaving it out would be what let it pass.
+    is_later = trial.split == "forward" and not trial.other
+    since = trial.campaign.times[trial.train[-1]] if is_later else pd.Timestamp.min
+    disputed = any(time > since for time in trial.tested.disputed)
+    epa, eu = (
+        [_with_verdict(row | {"model": trial.model}, disputed) for row in judge(trial)]
+        for judge in (epa_targets, eu_objectives)
+    )
+    deciding = {"epa": epa, "eu": [row for row in eu if row["directive"] == IN_FORCE]}
+    words = {standard: _verdict(rows) for standard, rows in deciding.items()}
+    why = {
+        standard: _reasons(rows, trial.campaign.pollutant) for standard, rows in deciding.items()
+    }
+    return words | {"epa_targets": epa, "eu_objectives": eu, "not_judged": why}
+
+
+def _with_verdict(row: Row, disputed: bool) -> Row:
+    if row["passes"] and disputed:
+        return row | {"verdict": PARTLY_JUDGED, "passes": None, "reason": DISPUTED}
     if row["passes"] is None:
         # The EPA's other targets are judged even where agreement between devices cannot be.
         return row | {"verdict": PARTLY_JUDGED if "pearson_r2" in row else NOT_JUDGED}
     return row | {"verdict": PASS if row["passes"] else FAIL}
 
 
-def verdict(rows: Sequence[Row]) -> str:
+def _verdict(rows: Sequence[Row]) -> str:
     """A standard as a whole. One failure fails it, and only what was judged in full passes."""
     words = {row["verdict"] for row in rows} or {NOT_JUDGED}
     if FAIL in words:
@@ -33,7 +63,7 @@ def verdict(rows: Sequence[Row]) -> str:
     return words.pop() if len(words) == 1 else PARTLY_JUDGED
 
 
-def reasons(rows: Sequence[Row], pollutant: str | None) -> list[str]:
+def _reasons(rows: Sequence[Row], pollutant: str | None) -> list[str]:
     """Why each part of a standard that was not judged could not be."""
     if not rows:
         return [f"it does not cover {pollutant}" if pollutant else "the pollutant is not known"]

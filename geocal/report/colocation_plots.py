@@ -43,10 +43,10 @@ def _leaders(comparison: Comparison) -> dict[str, str]:
 def time_series(comparison: Comparison) -> Figure:
     """The reference and the best model over the test rows of the device that has most."""
     trial = comparison.trials[comparison.best]
-    device = trial.table["device"].mode()[0]
-    rows = trial.table.loc[trial.table["device"] == device, ["reference", "estimate"]]
+    device = trial.table.groupby(level="device").size().idxmax()
+    rows = trial.table.xs(device)
     # Means over regular periods keep the lines legible, and break them at gaps.
-    step = trial.campaign.step
+    step = trial.tested.step
     rows = rows.resample(step * (np.ptp(rows.index) // step // MOST_STEPS + 1)).mean()
     figure, [axes] = panels([literal(f"Held-out rows {device}")], {}, width=2 * HALF)
     axes.plot(rows["reference"], ".-", color=INK, lw=1, ms=2, label="reference")
@@ -63,9 +63,9 @@ def scatters(comparison: Comparison) -> Figure:
     names = [name for place, name in enumerate(colours) if place < 2 or name == "linear"]
     figure, all_axes = panels(names, {})
     for name, axes in zip(names, all_axes, strict=True):
-        trial = comparison.trials[name]
-        draw_agreement(axes, trial.reference, trial.estimate, colours[name], _unit(comparison))
-        if line := Orthogonal.of(trial.reference, trial.estimate):
+        pairs = comparison.trials[name].table
+        draw_agreement(axes, *pairs.to_numpy().T, colours[name], _unit(comparison))
+        if line := Orthogonal.of(pairs):
             label = f"{line.slope:.2f} x {line.intercept:+.3g}"
             axes.axline((0, line.intercept), slope=line.slope, label=label, **GUIDE)
             add_legend(axes)
@@ -107,7 +107,7 @@ def errors_and_uncertainty(comparison: Comparison) -> Figure:
     """Sahu's violins of absolute error, and Airify's curves of expanded uncertainty."""
     figure, (violins, curves) = panels(["Absolute error", "Expanded uncertainty"], {}, width=HALF)
     colours = _leaders(comparison)
-    highest = max(comparison.trials[comparison.best].reference.max(), 1e-9)
+    highest = max(comparison.trials[comparison.best].table["reference"].max(), 1e-9)
     levels = np.linspace(0, highest, 200)[1:]
     for place, (name, colour) in enumerate(colours.items()):
         trial = comparison.trials[name]
@@ -116,7 +116,7 @@ def errors_and_uncertainty(comparison: Comparison) -> Figure:
         drawn = violins.violinplot(usual, [place], orientation="horizontal", showextrema=False)
         drawn["bodies"][0].set(facecolor=colour, alpha=0.7)  # type: ignore[index]
         violins.plot(np.median(error), place, "|", color=INK, ms=12)
-        if line := Orthogonal.of(trial.reference, trial.estimate):
+        if line := Orthogonal.of(trial.table):
             curves.plot(levels, line.uncertainty(levels), color=colour)
     violins.set_yticks(range(len(colours)), list(colours))
     violins.set_xlabel(f"Error ({_unit(comparison)})")
@@ -145,7 +145,8 @@ def win_table(comparison: Comparison) -> Figure:
     """Blue where the row's model wins, and red where it loses."""
     side = 2.5 + 0.15 * len(comparison.trials)
     figure, [axes] = panels(["Wilcoxon wins"], {}, [side], side)
-    won = comparison.wins.astype(int)
+    wins = comparison.wins
+    won = pd.DataFrame([np.isin(list(wins), beaten) for beaten in wins.values()], wins, wins, int)
     _heat(axes, won - won.T, None, cmap="RdBu", vmin=-1.4, vmax=1.4)
     return figure
 

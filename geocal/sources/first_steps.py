@@ -9,7 +9,8 @@ import pandas as pd
 
 from geocal import colocation
 from geocal.area import on_globe
-from geocal.colocation.inputs import PARTICLES
+from geocal.colocation.roles import PARTICLES
+from geocal.colocation.rows import DEVICE, TIME, indexed
 from geocal.errors import InputError
 from geocal.flags import Flag
 from geocal.mapping.humidity import epa_purpleair, kohler
@@ -97,11 +98,10 @@ class SavedModel:
         is flagged, so that it never enters the map as it was.
         """
         together = pd.concat([*earlier, readings], ignore_index=True)
-        inputs = pd.DataFrame({name: self._input(together, name) for name in self.model.inputs})
-        inputs = self.model.without_placeholders(inputs)
-        inputs = inputs.set_axis(pd.DatetimeIndex(together["time"]))
-        devices = together["id"].to_numpy(object)
-        found = self.model.estimate(inputs, devices, first=len(together) - len(readings))
+        columns = {name: self._input(together, name) for name in self.model.inputs}
+        table = pd.DataFrame(columns | {TIME: together["time"], DEVICE: together["id"]})
+        inputs = self.model.without_placeholders(indexed(table, self.model.inputs))
+        found = self.model.estimate(inputs, first=len(together) - len(readings))
         corrected = self._factor * found.value
         given = readings.reindex(columns=["value", "flag"])
         flag = given["flag"].astype(object).fillna(Flag.OK.value)

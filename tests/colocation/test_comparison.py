@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from geocal.colocation import compare, simulate_colocation, studies
-from geocal.colocation.trials import split, try_model
+from geocal.colocation.training import trial_of
 from geocal.report.colocation_page import report
 from tests.colocation.campaigns import campaign_of
 from tests.printing import assert_prints_whole
@@ -49,10 +49,10 @@ def test_drift_shows_by_week_and_between_months():
     table = simulate_colocation(61)
     table.loc[table.time >= "2025-04-01", "no2_mv"] += 10  # 20 ppb
     campaign = campaign_of(table)
-    matrix = studies.transfer(studies.periods(campaign), "linear").set_index(["trained", "tested"])
+    matrix = studies.transfer(trial_of(campaign, "linear")).set_index(["trained", "tested"])
     assert matrix.bias["2025-03", "2025-04"] > 10 > -10 > matrix.bias["2025-04", "2025-03"]
     assert matrix.in_sample.tolist() == [True, False, False, True]
-    weeks = studies.weekly(try_model("linear", split(campaign, share=0.3)))
+    weeks = studies.weekly(trial_of(campaign, "linear", share=0.3))
     assert abs(weeks.bias[weeks.week < "2025-03-31"]).max() < 3 < weeks.bias.iloc[-1]
 
 
@@ -61,23 +61,24 @@ def test_a_sensor_that_adds_nothing_has_no_share(table):
     weather = np.random.default_rng(1).normal(size=len(table))
     for signal, share in (noise[::-1], 0), (noise, 0.8):
         rows = table.assign(no2_mv=signal, temperature=weather, no2_ppb=2 * noise + weather)
-        found = studies.sensor_share(campaign_of(rows), "random").set_index("model")
+        trial = trial_of(campaign_of(rows), "linear", "random")
+        found = studies.sensor_share(trial).set_index("model")
         assert found.sensor_share["ratingen-2"] == pytest.approx(share, abs=0.05)
 
 
 def test_averaging_volume_and_bins_account_for_their_rows():
     campaign = campaign_of(simulate_colocation(10, step="15min"))
-    means = studies.averaging(campaign, "linear")
+    means = studies.averaging(trial_of(campaign, "linear"))
     assert dict(zip(means.period, means.n, strict=True)) == {
         "15 min": 288,
         "30 min": 144,
         "1 h": 72,
     }
-    volume = studies.volume(campaign, "quadratic")
+    volume = studies.volume(trial_of(campaign, "quadratic"))
     assert volume.training_rows.tolist() == [67, 168, 336, 672]
     assert "67" in volume.beats.iloc[-1]
     comparison = compare(campaign, ["linear"])
-    bins = studies.weather_bins(comparison.trials["linear"], comparison.training)
+    bins = studies.weather_bins(comparison.trials["linear"])
     assert (bins.training_rows.sum(), bins.test_rows.sum()) == (672, 288)
     assert (bins.mae * bins.test_rows).sum() / 288 == pytest.approx(comparison.table.mae[0])
 

@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 
 from geocal.colocation import cleaning, read_campaign, simulate_colocation
 from geocal.colocation.alignment import duration, period_means
+from geocal.colocation.campaign import refuse_idle_options
+from geocal.colocation.rows import indexed, placeholders
 from geocal.readings import read_readings
 from geocal.settings import FileOptions
 from tests.colocation.campaigns import INPUTS, campaign_of, hourly
@@ -51,7 +53,8 @@ def test_rates_are_matched_in_one_table_as_in_two():
 
 
 def test_a_mean_needs_three_quarters_of_its_period():
-    minutes = pd.DataFrame({"x": 1.0}, pd.date_range("2025", periods=120, freq="min"))
+    table = pd.DataFrame({"x": 1.0, "time": pd.date_range("2025", periods=120, freq="min")})
+    minutes = indexed(table, ["x"], "time", None)
     means = period_means(minutes.iloc[np.r_[0:45, 60:104]], pd.Timedelta("1h"))
     assert_allclose(means.x, [1, np.nan])
 
@@ -76,8 +79,8 @@ def test_an_id_that_numbers_the_rows_is_no_device():
 
 
 def test_placeholders_are_told_from_true_readings():
-    assert cleaning.placeholders(pd.Series([3, 50, -200, 999, 9999])).tolist() == [0, 0, 1, 1, 1]
-    assert not cleaning.placeholders(pd.Series([-230, -200, 650, 999, 1400])).any()
+    assert placeholders(pd.Series([3, 50, -200, 999, 9999])).tolist() == [0, 0, 1, 1, 1]
+    assert not placeholders(pd.Series([-230, -200, 650, 999, 1400])).any()
 
 
 def test_filters_blank_what_they_should():
@@ -128,7 +131,7 @@ def test_a_file_without_a_zone_is_not_taken_for_utc():
     for remedy in {"options": FileOptions(timezone="Etc/GMT+8")}, {"offset": "-8h"}:
         campaign = read(sensor, later(air, "-8h"), inputs=["raw"], **remedy)
         assert_allclose(campaign.reference, air.no2_ppb)
-        assert not campaign.ignored
+        refuse_idle_options(campaign.effects)
 
 
 @pytest.mark.parametrize("offset", ["0h", "5h"])
@@ -153,7 +156,8 @@ def test_readings_that_the_provider_marks_as_bad_are_left_out():
         read(coded)
     for remedy, rows in ({"valid": "K"}, 43), ({"columns": {"flag": ""}}, 50):
         campaign = read(coded, options=FileOptions(**remedy))
-        assert (len(campaign.complete), campaign.ignored) == (rows, set())
+        assert len(campaign.complete) == rows
+        refuse_idle_options(campaign.effects)
 
 
 @pytest.mark.parametrize("form", ["{}.0", '="{}"'])

@@ -7,13 +7,17 @@ from pytest import approx
 
 from geocal.colocation import Campaign, standards
 from geocal.colocation.metrics import Orthogonal, all_scores, precision_and_bias, wins
-from geocal.colocation.trials import Trial
+from geocal.colocation.training import Trial
 from tests.colocation.campaigns import hourly
+
+
+def pairs(reference, estimate):
+    return pd.DataFrame({"reference": reference, "estimate": estimate}, dtype=float)
 
 
 def test_worked_scores():
     # The errors are 2, -2, 3 and 5.
-    assert all_scores([10, 20, 30, 40], [12, 18, 33, 45]) == approx(
+    assert all_scores(pairs([10, 20, 30, 40], [12, 18, 33, 45])) == approx(
         {
             "n": 4,
             "rmse": 10.5**0.5,
@@ -32,26 +36,26 @@ def test_worked_scores():
 
 
 def test_scores_that_rows_cannot_give_are_none():
-    assert all_scores([np.nan], [1])["rmse"] is None
-    assert [all_scores([0, 0], [1, 2])[key] for key in ("r", "nmb", "mape")] == [None] * 3
-    assert Orthogonal.of([1, 2, 3], [5, 5, 5]) is None
+    assert [all_scores(pairs([0, 0], [1, 2]))[key] for key in ("r", "nmb", "mape")] == [None] * 3
+    assert Orthogonal.of(pairs([1, 2, 3], [5, 5, 5])) is None
 
 
 @given(st.integers(0, 999), st.floats(0.2, 3))
 def test_the_target_diagrams_radius_is_the_rmse(seed, gain):
     x, noise = np.random.default_rng(seed).normal(20, 5, (2, 30))
-    found = all_scores(x, gain * x + noise)
+    found = all_scores(pairs(x, gain * x + noise))
     assert np.hypot(found["target_x"], found["target_y"]) == approx(found["rmse"] / x.std())
 
 
 def test_epa_precision_and_bias_leave_out_low_references():
     estimate = [*(100 + np.array([-8, 3, 5, -2, 12, 7, -4, 1])), 50]
-    assert precision_and_bias([100] * 8 + [5], estimate, 10) == approx((10.073664, 7.671749))
+    found = precision_and_bias(pairs([100] * 8 + [5], estimate), 10)
+    assert found == approx((10.073664, 7.671749))
 
 
 def test_orthogonal_regression_is_the_first_principal_axis():
     x, y = np.array([[1.0, 2, 3, 4, 5], [2, 2, 5, 4, 7]])
-    line, (run, rise) = Orthogonal.of(x, y), np.linalg.svd(np.c_[x - 3, y - 4])[2][0]
+    line, (run, rise) = Orthogonal.of(pairs(x, y)), np.linalg.svd(np.c_[x - 3, y - 4])[2][0]
     assert (line.slope, line.intercept) == approx((rise / run, 4 - 3 * rise / run))
     assert line.slope_error == approx(((18 - 144 / 10) / 30) ** 0.5)
     assert line.intercept_error == approx(line.slope_error * 11**0.5)
@@ -68,7 +72,7 @@ def test_expanded_uncertainty():
 def test_win_tables(paired):
     small = np.random.default_rng(0).normal(size=200)
     table = wins({"large": 3 * small, "small": small, "twin": -small}, paired)
-    assert table.to_numpy().tolist() == [[0, 0, 0], [1, 0, 0], [1, 0, 0]]
+    assert table == {"large": [], "small": ["large"], "twin": ["large"]}
 
 
 def test_spread_between_devices():
@@ -79,9 +83,9 @@ def test_spread_between_devices():
 
 def trial(reference_name, gain, level=30.0):
     truth = level * (1 + 0.5 * np.sin(np.arange(24 * 12) / 30))
-    table = hourly(signal=truth, **{reference_name: truth})
+    table = hourly(signal=gain * truth, **{reference_name: truth})
     campaign = Campaign.from_table(table, time="time", reference=reference_name, inputs=["signal"])
-    return Trial(campaign, campaign.complete, gain * truth)
+    return Trial("raw", "forward", campaign, campaign.complete, campaign, campaign.complete)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from geocal.colocation import Campaign, fit, simulate_colocation
 from geocal.colocation.catalogue import MODELS
-from geocal.colocation.trials import split
+from geocal.colocation.training import trial_of
 from tests.colocation.campaigns import campaign_of, hourly, rmse, with_every_role
 from tests.refusals import refusal
 
@@ -63,7 +63,7 @@ def test_gaussian_still_estimates_with_an_input_missing(table):
 
 def test_unnamed_devices_are_not_mixed_into_one_past(auto):
     fleet = simulate_colocation(5, devices=3)
-    assert MODELS["auto"].design(campaign_of(fleet, id=None))[0].half_lives_s == ()
+    assert MODELS["auto"].design(campaign_of(fleet, id=None))[0].half_lives_s == []
     with refusal("--id"):
         auto.apply(fleet)
 
@@ -88,10 +88,11 @@ def test_devices_at_different_sites_are_pooled_and_not_levelled():
 def test_splits():
     campaign = campaign_of(simulate_colocation(10, devices=2))
     for kind, runs in ("forward", 1), ("blocks", 8):
-        _, train, _, test = split(campaign, kind)
+        trial = trial_of(campaign, "linear", kind)
+        train, test = trial.train, trial.test
         assert (len(train), len(test), (np.diff(train) > 1).sum()) == (336, 144, runs - 1)
-    _, train, _, test = split(campaign, "random")
-    assert not set(campaign.times[train]) & set(campaign.times[test])
+    trial = trial_of(campaign, "linear", "random")
+    assert not set(campaign.times[trial.train]) & set(campaign.times[trial.test])
 
 
 @pytest.mark.parametrize(

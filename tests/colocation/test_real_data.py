@@ -6,9 +6,7 @@ import pytest
 from pytest import approx
 
 from geocal.colocation import cleaning, compare, load_model, read_campaign, standards
-from geocal.colocation.calibration import train
-from geocal.colocation.trials import split
-from geocal.mapping.metrics import scores
+from geocal.colocation.training import Trial, trial_of
 from geocal.settings import FileOptions
 
 SATVAM_INPUTS = ["Temp(C)", "RH(%)", "no2op1(mV)", "no2op2(mV)", "o3op1(mV)", "o3op2(mV)"]
@@ -27,8 +25,7 @@ def test_the_epas_example_statistics(data):
         reference_file=data / "epa-toucan/airnowtech_example_reference_data.csv.gz",
         reference_options=FileOptions(columns={"flag": "QC Code"}),
     )
-    sensor, reference = (column for _, column in campaign.columns.dropna().items())
-    found = standards.epa_statistics(reference, sensor)
+    found = standards.epa_statistics(campaign.columns.dropna().iloc[:, ::-1])
     published = {"n": 706, "slope": 0.82, "intercept": -1.66, "pearson_r2": 0.52, "rmse": 3.53}
     assert {key: found[key] for key in published} == approx(published, abs=0.005)
 
@@ -42,13 +39,7 @@ def test_empas_clock_offset_and_what_auto_gains(data):
         reference_file=data / "empa/HAEref_2nd_period.csv.gz",
     )
     assert "10 min later" in campaign.notes[0]
-    rows = split(campaign)
-    auto, line = (
-        scores(
-            campaign.reference[rows.test], train(campaign, m, rows.train).at(campaign, rows.test)
-        )
-        for m in ("auto", "linear")
-    )
+    auto, line = (trial_of(campaign, model).scores for model in ("auto", "linear"))
     assert auto["rmse"] < 0.75 * line["rmse"]
 
 
@@ -78,7 +69,7 @@ def test_the_epas_example_is_too_clean_for_the_eu_whatever_zone_is_given(data):
             options=FileOptions(timezone=timezone),
             reference_options=FileOptions(columns={"flag": "QC Code"}),
         )
-        return compare(campaign, ["auto"]).verdicts["auto"]["eu_objectives"][0]
+        return compare(campaign, ["auto"]).results["auto"]["eu_objectives"][0]
 
     assert objective("Etc/GMT+5") == objective(None)
     assert objective(None)["verdict"] == "not judged"
@@ -98,7 +89,7 @@ def test_sahus_least_squares_from_june_to_october(data):
 
     (june, (training, _)), (october, (_, tests)) = month("Jun"), month("Oct")
     r2 = [
-        scores(october.reference[test], train(june, "linear", rows).at(october, test))["r2"]
+        Trial("linear", "random", june, rows, october, test).scores["r2"]
         for rows, test in zip(training, tests, strict=True)
     ]
     assert np.mean(r2) == approx(0.729, abs=0.002)

@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -65,6 +67,17 @@ def test_a_file_of_format_3_still_gives_each_device_its_own_values():
     found = load_model(FORMAT_3 / "auto.skops").apply(expected, id="id")
     pd.testing.assert_frame_equal(found, expected[list(found)], rtol=1e-6)
     assert {"ok", "unknown_gain"} <= set(found.calibrated_flag)
+
+
+def test_using_a_model_imports_nothing_that_only_fitting_needs():
+    program = (
+        "import sys; from geocal.sources.first_steps import SavedModel; from pathlib import Path;"
+        "SavedModel(Path(sys.argv[1]), 'pm25'); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", program, FORMAT_3 / "auto.skops"]
+    loaded = subprocess.check_output(command, text=True).split()
+    ours = {name.split(".")[2] for name in loaded if name.startswith("geocal.colocation.")}
+    assert ours == {"calibrator", "estimators", "intervals", "model", "model_file", "roles", "rows"}
 
 
 def test_a_newer_format_is_refused(auto, tmp_path, monkeypatch):
