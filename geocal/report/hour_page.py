@@ -43,6 +43,7 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
         summary = view.summary
         start = pd.Timestamp(summary["start"])
         listed = pd.DataFrame(summary["attention"], columns=ATTENTION)
+        restricted = restricted_sources(summary)
         page = render_report(
             "hour.html",
             summary,
@@ -55,8 +56,8 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
             calibrations=_calibrations(summary),
             grids=pd.DataFrame(summary.get("grids")),
             listed=listed.assign(since=pd.to_datetime(listed["since"], utc=True)),
-            restricted=restricted_sources(summary) and summary["privacy"]["withheld"],
-            unnamed=_unnamed_problems(folder, start),
+            restricted=restricted and summary["privacy"]["withheld"],
+            unnamed=_unnamed_problems(folder, start, restricted),
             stamp=stamp(start),
             smallest_group=SMALLEST_GROUP,
             credits=attributions(summary),
@@ -94,10 +95,9 @@ def _calibrations(summary: StoredSummary) -> pd.DataFrame:
     )
 
 
-def _unnamed_problems(folder: OutputFolder, start: pd.Timestamp) -> int | None:
+def _unnamed_problems(folder: OutputFolder, start: pd.Timestamp, sources: set[str]) -> int | None:
     """How many sensors that may not be named need attention. None without the private folder."""
     if not folder.private_hour(start).exists():
         return None
-    full = stored.read_summary(folder, start, private=True)
-    sources = restricted_sources(full) | {"", None}
-    return sum(entry.get("source") in sources for entry in full["attention"])
+    listed = stored.read_summary(folder, start, private=True)["attention"]
+    return sum(entry.get("source") in {*sources, "", None} for entry in listed)

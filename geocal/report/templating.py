@@ -1,7 +1,8 @@
 """Self-contained HTML pages, from the Jinja templates in `templates/`.
 
 A template holds a page's markup and sentences, and is given figures that Python has worked out.
-Every value is escaped, so users' text stays text. A page has no script and loads nothing.
+In HTML every value is escaped, so users' text stays text.
+A page has no script and loads nothing.
 """
 
 import re
@@ -13,7 +14,7 @@ from string import Formatter
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -36,7 +37,7 @@ NUMBER = re.compile(r"(–|[-+−<>≤≥]? ?\d)(?!.*[^\W\d]{3})")
 
 
 def render_page(template: str, **values: Any) -> str:
-    """The HTML of a template that extends `base.html`, which lists the parts that it may use."""
+    """A template, filled. `base.html` lists the parts that a page may use."""
     page = _ENVIRONMENT.get_template(template).render(values, written=datetime.now(UTC))
     return page.lstrip()
 
@@ -148,7 +149,7 @@ def attempt(make: Callable[..., Any], *arguments: Any) -> Any:
 
 _ENVIRONMENT = Environment(
     loader=PackageLoader("geocal.report"),
-    autoescape=True,
+    autoescape=select_autoescape(disabled_extensions=["txt"], default=True),
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

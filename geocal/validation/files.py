@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from geocal.errors import InputError
+from geocal.publish.ownership import is_report
 from geocal.spreadsheet import write_csv
 from geocal.storage import local_path, replacing, write_text
 from geocal.validation.comparison import PREDICTION_COLUMNS, HeldOutMethods
@@ -36,7 +37,8 @@ def check_out(out: str | Path) -> Path:
 
 
 def write_files(found: HeldOutMethods, out: str | Path) -> Path:
-    page, folder = render(found), check_out(out)
+    page = render(found)
+    folder = check_out(out)
     with replacing(folder / SCORES) as scores, replacing(folder / PREDICTIONS) as predictions:
         _write_table(found.scores, scores)
         _write_table(found.predictions, predictions)
@@ -48,8 +50,7 @@ def _is_ours(path: Path) -> bool:
     if not path.is_file():
         return False
     if path.name == PAGE:
-        page = path.read_bytes()
-        return b"<title>Validation of " in page and b"geocal " in page.rpartition(b"<footer")[2]
+        return is_report(path)
     columns: Sequence[str] = COLUMNS if path.name == SCORES else PREDICTION_COLUMNS
     with path.open("rb") as file:
         return file.readline(1000).removeprefix(BOM_UTF8).strip() == ",".join(columns).encode()

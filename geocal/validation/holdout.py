@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from rasterio.transform import rowcol
 
 from geocal.area import project
 from geocal.errors import NothingToMap
@@ -27,6 +28,7 @@ from geocal.validation.methods import RAW, STATIONS_ALONE, WITHOUT_SENSORS
 from geocal.validation.splits import KEY
 
 LAYERS = ("estimate", "low", "high")
+DISTANCE = "distance"
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,8 @@ class HoldoutTask:
 def predict_hours(task: HoldoutTask, checkpoint: Checkpoint) -> Iterator[pd.DataFrame]:
     """A table for each of the task's hours, in order, with the index of its targets.
 
-    The columns are `station_m` and `sensor_m`, the distances to the nearest instruments shown,
-    and each method's `LAYERS`, named as in ``auto low``.
+    Each method's name heads its `LAYERS`. `DISTANCE` heads `station_m` and `sensor_m`, which are
+    to the nearest instruments shown.
     """
     folds = {number: _Fold(task, number) for number in task.targets["fold"].unique()}
     for hour, targets in task.targets.groupby("time"):
@@ -73,7 +75,8 @@ def predict_hours(task: HoldoutTask, checkpoint: Checkpoint) -> Iterator[pd.Data
             for number, own in targets.groupby("fold")
         )
         table = pd.concat(parts).loc[targets.index]
-        yield table.assign(sensor_m=_nearest_m(usable["sensors"], targets))
+        table[DISTANCE, "sensor_m"] = _nearest_m(usable["sensors"], targets)
+        yield table
 
 
 class _Fold:
@@ -107,7 +110,7 @@ class _Fold:
         alone = replace(window, hours=(HourReadings(stations=stations),))
         lon, lat = targets["lon"].to_numpy(), targets["lat"].to_numpy()
 
-        columns = {"station_m": _nearest_m(stations, targets)}
+        columns = {(DISTANCE, "station_m"): _nearest_m(stations, targets)}
         for name, method in self._methods.items():
             is_default = isinstance(method, SensorFusion)
             given = alone if name in STATIONS_ALONE else whole
@@ -118,9 +121,9 @@ class _Fold:
                     given, self._grid, method, self._caches[name], scored=not is_default
                 )
                 surfaces = zip(LAYERS, (result.surface, result.low, result.high), strict=True)
-                columns |= {f"{name} {layer}": each.sample(lon, lat) for layer, each in surfaces}
+                columns |= {(name, layer): each.sample(lon, lat) for layer, each in surfaces}
                 if name == SensorFusion.name:
-                    columns[f"{RAW} estimate"] = result.raw_surface.sample(lon, lat)
+                    columns[RAW, "estimate"] = result.raw_surface.sample(lon, lat)
         return pd.DataFrame(columns, targets.index)
 
     def _shown(self, stations: pd.DataFrame) -> pd.DataFrame:
@@ -131,11 +134,11 @@ class _Fold:
 def cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
     """The grid with only the cells that hold the targets, since no other is read."""
     x, y = project(targets["lon"], targets["lat"], grid.area.crs).T
-    row = np.floor((y - grid.transform.f) / grid.transform.e).astype(int)
-    column = np.floor((x - grid.transform.c) / grid.transform.a).astype(int)
-    wanted, cut = np.zeros_like(grid.inside), copy(grid)
-    wanted[row, column] = True
-    cut.centres, cut.inside = grid.centres[wanted[grid.inside]], grid.inside & wanted
+    wanted = np.zeros_like(grid.inside)
+    wanted[rowcol(grid.transform, x, y)] = True
+    cut = copy(grid)
+    cut.centres = grid.centres[wanted[grid.inside]]
+    cut.inside = grid.inside & wanted
     return cut
 
 

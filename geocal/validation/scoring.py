@@ -4,8 +4,6 @@ The rows to be scored have the columns of predictions.csv, and `site`, `day`, `s
 `sensor_m`. Every method has the same station-hours, in the same order.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,16 @@ from geocal.validation.uncertainty import rmse_ratio
 
 # A day counts with three quarters of its hours, as in agencies' rules.
 FEWEST_HOURS = 18
-DISTANCES_KM = (1, 2, 5, 10, 20, 50)
+# Each band of distance, and where it ends.
+BANDS_KM = {
+    "under 1 km": 1,
+    "1 to 2 km": 2,
+    "2 to 5 km": 5,
+    "5 to 10 km": 10,
+    "10 to 20 km": 20,
+    "20 to 50 km": 50,
+    "over 50 km": np.inf,
+}
 COLUMNS = (
     *("method", "period", "by", "group", "n", "stations", "observed"),
     *("rmse", "rmse_low", "rmse_high", "ratio", "ratio_low", "ratio_high", "mae", "bias", "r2"),
@@ -31,17 +38,14 @@ def score_table(rows: pd.DataFrame, scale: Scale, threshold: float) -> pd.DataFr
     """The rows of scores.csv. A `ratio` is the first method's RMSE over the row's method's."""
     found = []
     for period, table in ("hour", rows), ("day", daily_means(rows)):
-        tested = None
+        tested = table[table["method"] == rows["method"].iloc[0]]
         for method, own in table.groupby("method", sort=False):
-            tested = own if tested is None else tested
-            labels = {"method": method, "period": period}
-            overall = {"by": "all", "group": "all"} | _confidence(own, tested)
-            found.append(labels | overall | _score(own, scale, threshold))
-            for by, groups in _groupings(own, scale, threshold):
-                for group, part in own.groupby(groups, observed=True):
-                    named = labels | {"by": by, "group": group}
-                    found.append(named | _score(part, scale, threshold))
-    return pd.DataFrame(found, columns=list(COLUMNS))
+            for by, groups in _groupings(own, scale, threshold).items():
+                for group, part in own.groupby(groups):
+                    labels = {"method": method, "period": period, "by": by, "group": group}
+                    confidence = _confidence(own, tested) if by == "all" else {}
+                    found.append(labels | confidence | _score(part, scale, threshold))
+    return pd.DataFrame(found, columns=COLUMNS).astype({"r2": float})
 
 
 def daily_means(rows: pd.DataFrame) -> pd.DataFrame:
@@ -51,31 +55,35 @@ def daily_means(rows: pd.DataFrame) -> pd.DataFrame:
     return means[days.size() >= FEWEST_HOURS].reset_index().assign(low=np.nan, high=np.nan)
 
 
-def clusters(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    return rows["site"].to_numpy(), rows["day"].to_numpy()
-
-
 def _confidence(own: pd.DataFrame, tested: pd.DataFrame) -> dict[str, float]:
-    errors, others = ((rows["estimate"] - rows["observed"]).to_numpy() for rows in (own, tested))
-    _, low, high = rmse_ratio(errors, np.ones(len(errors)), *clusters(own))
-    ratio = rmse_ratio(others, errors, *clusters(own))
-    return {"rmse_low": low, "rmse_high": high, **bound_columns("ratio", ratio)}
+    errors = own["estimate"] - own["observed"]
+    rmse = rmse_ratio(errors, np.ones(len(own)), own["site"], own["day"])
+    ratio = rmse_ratio(tested["estimate"] - tested["observed"], errors, own["site"], own["day"])
+    return bound_columns("rmse", rmse) | bound_columns("ratio", ratio)
 
 
-def _groupings(rows: pd.DataFrame, scale: Scale, threshold: float) -> Iterator[tuple[str, Any]]:
-    yield "station", rows["id"]
-    order, days = pd.factorize(rows["day"], sort=True)
-    yield "day", pd.Categorical.from_codes(order, days.strftime("%Y-%m-%d"))
-    for column, by in ("observed", "observed_category"), ("estimate", "estimated_category"):
-        names = np.array([category.name for category in scale.categories])
-        yield by, pd.Categorical(names[scale.category(rows[column])], list(dict.fromkeys(names)))
-    between = (f"{near} to {far} km" for near, far in pairwise(DISTANCES_KM))
-    bands = [f"under {DISTANCES_KM[0]} km", *between, f"over {DISTANCES_KM[-1]} km"]
-    for kind in "station", "sensor":
-        km = rows[f"{kind}_m"] / 1000
-        yield f"{kind}_distance", pd.cut(km, [0, *DISTANCES_KM, np.inf], labels=bands, right=False)
-    above = (rows["observed"] > threshold).astype(int)
-    yield "threshold", pd.Categorical.from_codes(above, ["not above", "above"])
+def _groupings(rows: pd.DataFrame, scale: Scale, threshold: float) -> dict[str, Any]:
+    """Each row's group, under each value of the column `by`."""
+    names = pd.Index(category.name for category in scale.categories)
+
+    def category(values: pd.Series) -> pd.Categorical:
+        return pd.Categorical(names[scale.category(values)], names.unique())
+
+    def distance(metres: pd.Series) -> pd.Series:
+        return pd.cut(metres / 1000, [0, *BANDS_KM.values()], labels=[*BANDS_KM], right=False)
+
+    return {
+        "all": np.full(len(rows), "all"),
+        "station": rows["id"],
+        "day": rows["day"].astype(str),
+        "observed_category": category(rows["observed"]),
+        "estimated_category": category(rows["estimate"]),
+        "station_distance": distance(rows["station_m"]),
+        "sensor_distance": distance(rows["sensor_m"]),
+        "threshold": pd.cut(
+            rows["observed"], [-np.inf, threshold, np.inf], labels=["not above", "above"]
+        ),
+    }
 
 
 def _score(rows: pd.DataFrame, scale: Scale, threshold: float) -> dict[str, Any]:
@@ -84,7 +92,7 @@ def _score(rows: pd.DataFrame, scale: Scale, threshold: float) -> dict[str, Any]
     apart = abs(scale.category(observed) - scale.category(estimate))
     above, warned = observed > threshold, estimate > threshold
     return {
-        **{name: np.nan if v is None else v for name, v in scores(observed, estimate).items()},
+        **scores(observed, estimate),
         "stations": rows["id"].nunique(),
         "observed": observed.mean(),
         "coverage": inside.mean() if len(inside) else np.nan,

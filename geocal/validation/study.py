@@ -18,7 +18,7 @@ from geocal.sources.inputs import Inputs
 from geocal.times import within
 from geocal.validation.comparison import HeldOutMethods
 from geocal.validation.files import check_out, write_files
-from geocal.validation.holdout import LAYERS, HoldoutTask, predict_hours
+from geocal.validation.holdout import DISTANCE, LAYERS, HoldoutTask, predict_hours
 from geocal.validation.methods import RAW, WITHOUT_SENSORS, methods_of
 from geocal.validation.readings import read_dataset
 from geocal.validation.splits import KEY, assign_folds, station_hours
@@ -99,10 +99,12 @@ def validate_inputs(
         task = HoldoutTask(targets, stations, dataset, grid, methods, reach_m)
         with closing(spread(predict_hours, task, workers)) as tables:
             finished = zip(track(task.hours, "Validating"), tables, strict=True)
-            predicted = targets.join(pd.concat(table for _, table in finished))
+            predicted = pd.concat(table for _, table in finished)
 
     names = [*methods, RAW] if inputs.region.sensors else [*methods]
-    rows, mapped = _common_rows(predicted, names, dataset.timezone)
+    shared = targets.join(predicted[DISTANCE]).sort_values(["label", "time"])
+    estimates = predicted.reindex(shared.index, columns=pd.MultiIndex.from_product([names, LAYERS]))
+    rows, mapped = _common_rows(shared, estimates, dataset.timezone)
     region, sources = inputs.region, dataset.provenance
     found = Validation(
         rows, stations, mapped, len(targets), region, grid, sources, float(threshold), blocks
@@ -113,26 +115,19 @@ def validate_inputs(
 
 
 def _common_rows(
-    predicted: pd.DataFrame, names: list[str], timezone: str | None
+    targets: pd.DataFrame, estimates: pd.DataFrame, timezone: str | None
 ) -> tuple[pd.DataFrame, pd.Series]:
     """A row per method for the station-hours that all mapped, and the share that each mapped."""
-    predicted = predicted.sort_values(["label", "time"], ignore_index=True)
-    if WITHOUT_SENSORS in names:
+    if WITHOUT_SENSORS in estimates:
         # Beyond its reach kriging stands in, so that remote stations stay in the test.
-        columns = [f"{WITHOUT_SENSORS} {layer}" for layer in LAYERS]
-        kriged = predicted.reindex(columns=[f"kriging {layer}" for layer in LAYERS])
-        predicted[columns] = predicted.reindex(columns=columns).fillna(
-            kriged.set_axis(columns, axis=1)
-        )
-    known = predicted.reindex(columns=[f"{name} estimate" for name in names]).notna()
-    known = known.set_axis(names, axis="columns")
+        estimates[WITHOUT_SENSORS] = estimates[WITHOUT_SENSORS].fillna(estimates["kriging"])
+    known = estimates.xs("estimate", axis="columns", level=1).notna()
     # A rival with no value at all is left out. The last is the raw sensors, or with none a plain
     # interpolation, and without that there is nothing to test.
-    compared = [name for name in names if (known[name] & known[names[0]]).any()]
-    if (
-        names[-1] not in compared
-        or (common := predicted[known[compared].all(axis="columns")]).empty
-    ):
+    is_compared = known[known.iloc[:, 0]].any()
+    compared = known.columns[is_compared]
+    common = targets[known[compared].all(axis="columns")]
+    if common.empty or not is_compared.iloc[-1]:
         raise NothingToMap(
             "With stations hidden, no hour could be mapped from all of the inputs. Run geocal "
             "check on them, and add any stations that are near the boundary."
@@ -142,10 +137,5 @@ def _common_rows(
         observed=common["value"],
         day=common["time"].dt.tz_convert(timezone or "UTC").dt.tz_localize(None).dt.floor("D"),
     )
-    tables = (
-        shared.assign(
-            method=name, **{layer: common.get(f"{name} {layer}", math.nan) for layer in LAYERS}
-        )
-        for name in compared
-    )
+    tables = (shared.assign(method=name).join(estimates[name]) for name in compared)
     return pd.concat(tables, ignore_index=True), known.mean()

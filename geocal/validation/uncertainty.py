@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
@@ -29,7 +30,7 @@ class Confidence(NamedTuple):
 
 
 def rmse_ratio(
-    errors: np.ndarray, others: np.ndarray, sites: np.ndarray, days: np.ndarray
+    errors: ArrayLike, others: ArrayLike, sites: ArrayLike, days: ArrayLike
 ) -> Confidence:
     """The RMSE of `errors` over that of `others`, which are at the same sites and times."""
     squares = np.column_stack([errors, others]) ** 2 + FLOOR
@@ -37,7 +38,7 @@ def rmse_ratio(
     return Confidence(*np.exp(logs).tolist())
 
 
-def share(marked: np.ndarray, sites: np.ndarray, days: np.ndarray) -> Confidence:
+def share(marked: np.ndarray, sites: ArrayLike, days: ArrayLike) -> Confidence:
     """The share of rows that are `marked`."""
     counts = np.column_stack([marked, np.ones(len(marked))])
     found = _jackknife(lambda sums: sums[..., 0] / sums[..., 1], counts, sites, days)
@@ -52,14 +53,15 @@ def share(marked: np.ndarray, sites: np.ndarray, days: np.ndarray) -> Confidence
 def _jackknife(
     statistic: Callable[[np.ndarray], np.ndarray],
     terms: np.ndarray,
-    sites: np.ndarray,
-    days: np.ndarray,
+    sites: ArrayLike,
+    days: ArrayLike,
 ) -> Confidence:
     """With too few days to compare, the interval speaks for those days alone."""
-    value, squared_margin = float(statistic(terms.sum(axis=0))), 0.0
+    value = float(statistic(terms.sum(axis=0)))
     if len(np.unique(sites)) < FEWEST_CLUSTERS:
         return Confidence(value)
-    for clusters in sites, _runs(days):
+    squared_margin = 0.0
+    for clusters in np.asarray(sites), _runs(days):
         sums = pd.DataFrame(terms).groupby(clusters).sum().to_numpy()
         if (count := len(sums)) >= FEWEST_CLUSTERS:
             without = statistic(np.maximum(sums.sum(axis=0) - sums, FLOOR))
@@ -68,6 +70,6 @@ def _jackknife(
     return Confidence(value, value - squared_margin**0.5, value + squared_margin**0.5)
 
 
-def _runs(days: np.ndarray) -> np.ndarray:
+def _runs(days: ArrayLike) -> np.ndarray:
     distinct, order = np.unique(days, return_inverse=True)
     return order // np.clip(len(distinct) // FEWEST_RUNS, 1, LONGEST_RUN_DAYS)
