@@ -27,7 +27,7 @@ LONGEST_LABEL = 26
 
 
 class NotAvailable(GeocalError):
-    """The hours lack what a plot needs. The message is a sentence that says why."""
+    """Raised when the hours lack what a plot needs. The message is a sentence that says why."""
 
 
 class NotebookFigure(Figure):
@@ -57,6 +57,8 @@ def panels(
         axes.set_title(labelled, loc="left", fontsize=9.5, fontweight="bold", color=INK)
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=9)
+        # Ticks are the slowest part of a small panel.
+        axes.locator_params(nbins=5)
         axes.grid(color=RULE)
         made.append(axes)
     return figure, made
@@ -98,7 +100,7 @@ def draw_histogram(
     edges = MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(*span)
     axes.hist(values.clip(*span), list(edges), color=colour, edgecolor="white", linewidth=0.4)
     axes.set(xlabel=label, ylabel="Count", ymargin=0.15)
-    axes.locator_params("y", nbins=5, integer=True)
+    axes.locator_params("y", integer=True)
     if len(values) > 1:
         annotate(axes, f"n {len(values):,}, mean {values.mean():z.1f}, SD {values.std():.1f}")
 

@@ -26,7 +26,6 @@ from geocal.publish.folder import Folder, OutputFolder
 from geocal.publish.names import column_names
 from geocal.publish.ownership import is_report
 from geocal.publish.reports import SENSOR_PAGES, remove_sensor_pages
-from geocal.publish.web.index import link_sensor_pages
 from geocal.report.period_view import PeriodView, load_period
 from geocal.report.templating import local, render_page
 from geocal.settings.webmap import shipped_phrases
@@ -63,6 +62,9 @@ def write_sensor_pages(
     pathlib.Path
         The index of the public pages.
     """
+    # This imports Folium, which the other pages need not wait for.
+    from geocal.publish.web.index import link_sensor_pages
+
     folder = OutputFolder(folder)
     with TemporaryDirectory() as scratch:
         with naming_sensors(folder):
