@@ -85,6 +85,8 @@ def unescaped(text: pd.Series) -> pd.Series:
     >>> unescaped(pd.Series(["'=1+1", "'s-Hertogenbosch"])).tolist()
     ['=1+1', "'s-Hertogenbosch"]
     """
+    if not text.str.startswith("'").any():
+        return text
     return text.mask(text.str.match("'" + FORMULA), text.str[1:])
 
 

@@ -183,10 +183,13 @@ class AggregateWriter(Aggregates):
         self._raster(name, {"NowCast": values}, period, write_style)
 
     def hotspots(self, people: np.ndarray | None) -> None:
+        import geopandas
+
         with naming_sensors(self.maps.folder):
             found = find_hotspots(self.maps, people)
         self.table("hotspots.csv", found.table)
-        write_text(self.add("hotspots.geojson"), found.to_geojson())
+        circles = geopandas.GeoDataFrame(found.circles, crs=self.maps.crs)
+        write_text(self.add("hotspots.geojson"), circles.to_json(drop_id=True, to_wgs84=True))
         self.count(self.name("hotspots"), "excess over the surroundings", found.excess, UNIT)
         self.notes.append(found.finding)
         # In public, a lead would stay named after its owner hid it.
@@ -211,7 +214,7 @@ class AggregateWriter(Aggregates):
             return targets
 
         self.files += write(self.folder, private=False)
-        if any(folder.private_hour(hour).exists() for hour in self.maps.period.hours):
+        if self.maps.has_private_tables:
             self.private += write(folder.private / "aggregates", private=True)
 
     def _mean(self, name: str, label: str, bounds: np.ndarray, period: Period) -> None:

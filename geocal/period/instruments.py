@@ -60,6 +60,9 @@ HOURS_AT_ONCE = 48
 IDENTITY = ["source", "id"]
 TEXT = dict.fromkeys([*IDENTITY, "flag", "name"], pa.string())
 MARKS = {"hidden": pa.bool_(), "indoor": pa.bool_()}
+# Threads cost more than they save on files of this size.
+READING = csv.ReadOptions(use_threads=False)
+PARSING = csv.ParseOptions(newlines_in_values=True)
 
 
 class InstrumentRows:
@@ -76,43 +79,45 @@ class InstrumentRows:
         self._sources = newest_sources(folder)
 
     def read(
-        self, role: Role, hours: Sequence[pd.Timestamp], columns: Mapping[str, pa.DataType]
+        self,
+        roles: Sequence[Role],
+        hours: Sequence[pd.Timestamp],
+        columns: Mapping[str, pa.DataType],
     ) -> pd.DataFrame:
-        """`start`, `source`, `id`, `flag`, `name` and the `columns`. An absent one is empty."""
+        """`role`, `start`, `source`, `id`, `flag`, `name` and the `columns`, empty if absent."""
         types = {**TEXT, **MARKS, **columns}
-        # Threads cost more than they save on files of this size.
-        reading = csv.ReadOptions(use_threads=False)
-        parsing = csv.ParseOptions(newlines_in_values=True)
-        chosen = csv.ConvertOptions(
-            column_types=types, include_columns=[*types], include_missing_columns=True
-        )
-        empty = pa.schema(types).empty_table()
-        tables = dict.fromkeys(hours, empty)
-        for hour in hours:
-            path = self._folder.private_hour(hour) / f"{role}.csv"
-            if not (self._private and path.exists()):
-                path = self._folder.hour(hour) / path.name
-            try:
-                tables[hour] = csv.read_csv(path, reading, parsing, chosen)
-            except FileNotFoundError:
-                continue
-            except pa.ArrowInvalid:
-                raise InputError(
-                    f"{path} is damaged. Delete its folder and map the hour again."
-                ) from None
-        rows = pa.concat_tables([empty, *tables.values()]).to_pandas()
-        rows["start"] = pd.to_datetime(hours, utc=True).repeat([*map(len, tables.values())])
+        files = pd.MultiIndex.from_product([roles, pd.to_datetime(hours, utc=True)])
+        tables = [self._table(role, hour, types) for role, hour in files]
+        rows = pa.concat_tables([pa.schema(types).empty_table(), *tables]).to_pandas()
+        files = files.repeat([*map(len, tables)])
+        rows["role"] = files.get_level_values(0)
+        rows["start"] = files.get_level_values(1)
         for name in TEXT:
-            rows[name] = unescaped(rows[name].astype("str").fillna(""))
-        if role == "stations":
-            return rows
+            rows[name] = unescaped(rows[name].fillna(""))
+        is_sensor = rows["role"] == "sensors"
         if not self._private:
-            rows["name"] = ""
-        gone = rows["flag"].isin([Flag.HIDDEN, Flag.INDOOR]) | rows[[*MARKS]].eq(True).any(axis=1)
+            rows["name"] = rows["name"].mask(is_sensor, "")
+        gone = rows["flag"].isin([Flag.HIDDEN, Flag.INDOOR]) | rows[[*MARKS]].any(axis=1)
         for source in rows["source"].unique():
             hidden = self._policy.hidden_in(source, self._sources)
             gone |= (rows["source"] == source) & rows["id"].isin(hidden)
-        return rows[~gone]
+        return rows[~(gone & is_sensor)]
+
+    def _table(self, role: Role, hour: pd.Timestamp, types: dict[str, pa.DataType]) -> pa.Table:
+        path = self._folder.private_hour(hour) / f"{role}.csv"
+        if not (self._private and path.exists()):
+            path = self._folder.hour(hour) / path.name
+        chosen = csv.ConvertOptions(
+            column_types=types, include_columns=[*types], include_missing_columns=True
+        )
+        try:
+            return csv.read_csv(path, READING, PARSING, chosen)
+        except FileNotFoundError:
+            return pa.schema(types).empty_table()
+        except pa.ArrowInvalid:
+            raise InputError(
+                f"{path} is damaged. Delete its folder and map the hour again."
+            ) from None
 
 
 def sensor_series(maps: HourlyMaps, private: bool = False) -> Iterator[pd.DataFrame]:
@@ -127,7 +132,7 @@ def sensor_series(maps: HourlyMaps, private: bool = False) -> Iterator[pd.DataFr
     order = [*IDENTITY, *names, "lon", "lat", "start", "end", f"{name}_raw", name, "flag"]
     stored = InstrumentRows(maps.folder, private)
     for day in maps.track(list(maps.days()), "Reading sensors"):
-        rows = stored.read("sensors", day.hours, numbers)
+        rows = stored.read(["sensors"], day.hours, numbers)
         yield rows.assign(end=rows["start"] + HOUR)[order].reset_index(drop=True)
 
 
@@ -254,7 +259,7 @@ def _gather(
     lines = pd.DataFrame()
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in ("flag", *numbers.values())}
     for first in range(0, len(hours) or 1, HOURS_AT_ONCE):
-        rows = stored.read(role, hours[first : first + HOURS_AT_ONCE], types)
+        rows = stored.read([role], hours[first : first + HOURS_AT_ONCE], types)
         rows = rows.rename(columns=numbers).drop_duplicates([*IDENTITY, "start"])
         rows["flag"] = flag_codes(rows["flag"].to_numpy()).astype(np.float32)
         heard = is_heard(rows["flag"].to_numpy())

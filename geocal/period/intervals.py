@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import stdtrit
 
 from geocal.flags import Flag
 from geocal.mapping.intervals import COVERAGE
@@ -94,6 +93,8 @@ def weather_margin(differences: np.ndarray, chance: float) -> np.ndarray:
     chance : float
         How often the margin may be exceeded.
     """
+    from scipy.special import stdtrit
+
     days = len(differences)
     departures = differences - differences.mean(axis=0)
     lagged = np.sum(departures[1:] * departures[:-1]) / (np.sum(departures**2) or 1)
@@ -149,7 +150,7 @@ def _station_days(maps: HourlyMaps) -> pd.DataFrame:
     stored = InstrumentRows(maps.folder)
     sums = []
     for day in maps.days():
-        rows = stored.read("stations", day.hours, columns).rename(columns=names)
+        rows = stored.read(["stations"], day.hours, columns).rename(columns=names)
         rows = rows[(rows["flag"] == Flag.OK) & rows["on_map"].ne(False)].dropna(subset=VALUES)
         sums.append(rows.assign(hours=1).groupby(IDENTITY)[[*VALUES, "hours"]].sum())
     return pd.concat(sums)

@@ -116,6 +116,11 @@ class HourlyMaps:
         self.shape = round((north - south) / size), round((east - west) / size)
         self.transform = Affine(size, 0, west, 0, -size, north)
 
+    @property
+    def has_private_tables(self) -> bool:
+        """Whether the private folder has fuller tables than the public ones, for any hour."""
+        return any(self.folder.private_hour(hour).exists() for hour in self.period.hours)
+
     def read(self, hour: pd.Timestamp) -> np.ndarray:
         """One hour's estimate in each cell; NaN where there is no value. [µg/m³]"""
         return self.bands(hour, "estimate")[0]

@@ -11,7 +11,7 @@ import shapely
 from geocal import report
 from geocal.aggregate import HourlyMaps, find_hotspots, write_aggregates
 from geocal.neighbours import nearest
-from geocal.period.hotspots import scan
+from geocal.period import scan as scanning
 from geocal.provenance import Provenance, Terms
 from geocal.times import HOUR
 from tests.aggregate.test_files import aggregate, cells_of
@@ -24,6 +24,10 @@ PRODUCTS = "raster", "points"
 LON, LAT = np.mgrid[120.92:121.08:8j, 23.92:24.08:8j].reshape(2, -1)
 # Three neighbours, and one sensor far from them.
 STOVES, ALONE = [18, 19, 26], 54
+
+
+def scan(xy, by_day):
+    return scanning.scan(xy, by_day, np.ones(len(by_day)))
 
 
 def levels(random, count=55, days=14, bias=0.1, faulty=0.0, slope=0.0):
@@ -62,6 +66,31 @@ def test_a_hotspot_is_found_among_instruments_that_otherwise_agree_exactly():
     by_day[:, raised] = 0.3
     surest = scan(xy, by_day)[0][0]
     assert set(surest.members) == set(raised) and surest.excess == pytest.approx(0.3)
+
+
+def test_days_of_clean_air_do_not_hide_a_hotspot():
+    """In clean air, sensors' offsets are large shares of their readings, and last for days."""
+    random, found = np.random.default_rng(0), []
+    for _ in range(30):
+        xy, by_day = levels(random, bias=0.06)
+        by_day[7:] += random.normal(0, 0.3, len(xy))
+        raised = nearest(xy, xy[:1], 3)[1][0]
+        by_day[:, raised] += np.log(1.4)
+        air = np.repeat([80, 8], 7)
+        found.append([bool(scanning.scan(xy, by_day, each)[0]) for each in (air, np.ones(14))])
+    by_concentration, alike = np.mean(found, axis=0)
+    assert by_concentration >= 0.85 and alike < 0.6
+
+
+def test_a_few_faulty_sensors_do_not_hide_a_hotspot():
+    random, found = np.random.default_rng(0), 0
+    for _ in range(30):
+        xy, by_day = levels(random, bias=0.06)
+        raised = nearest(xy, xy[:1], 3)[1][0]
+        by_day[:, raised] += np.log(1.4)
+        by_day[:, np.setdiff1d(range(len(xy)), raised)[:4]] += [-1, -1, -1, 1]
+        found += any(set(group.members) == set(raised) for group in scan(xy, by_day)[0])
+    assert found >= 24
 
 
 def test_one_wild_sensor_is_a_lead_and_no_finding():
