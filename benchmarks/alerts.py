@@ -1,4 +1,4 @@
-"""How alerts fare at hidden stations: the table in docs/alerts.md.
+"""How alerts fare at hidden stations: the table in docs/accuracy.md.
 
     python benchmarks/alerts.py           every network; several minutes
     python benchmarks/alerts.py krakow    only these

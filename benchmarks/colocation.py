@@ -1,4 +1,4 @@
-"""Reproduce the figures in docs/colocation.md, on the campaigns in the folder named by GEOCAL_DATA.
+"""Reproduce the figures in docs/accuracy.md, on the campaigns in the folder named by GEOCAL_DATA.
 
 python benchmarks/colocation.py [auto] [short] [sahu] [epa] [shared] [months]
 """

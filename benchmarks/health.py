@@ -1,4 +1,4 @@
-"""How often planted faults are found, and how soon: the figures in docs/health.md.
+"""How often planted faults are found, and how soon: the figures in docs/accuracy.md.
 
     python benchmarks/health.py              about ten seconds
 

@@ -1,4 +1,4 @@
-"""How often hotspots are found, rightly and wrongly: the figures in docs/aggregates.md.
+"""How often hotspots are found, rightly and wrongly: the figures in docs/accuracy.md.
 
     python benchmarks/hotspots.py            both parts; about a quarter of an hour
     python benchmarks/hotspots.py krakow     only this

@@ -1,4 +1,4 @@
-"""How often the intervals of means hold at hidden stations: the table in docs/aggregates.md.
+"""How often the intervals of means hold at hidden stations: the table in docs/accuracy.md.
 
     python benchmarks/intervals.py           every network; a few minutes
     python benchmarks/intervals.py krakow    only these

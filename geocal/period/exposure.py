@@ -1,6 +1,6 @@
 """Guidelines and legal limits, and the people who lived above them.
 
-docs/report.md gives the standing of each limit.
+docs/aggregates.md gives the standing of each limit.
 """
 
 from dataclasses import dataclass

@@ -13,7 +13,8 @@ from geocal.sources.inputs import Inputs
 from tests.feeds.replies import utc
 from tests.regions import read_region
 
-PAGE = (Path(__file__).parents[2] / "docs" / "feeds.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "architecture.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -35,15 +36,17 @@ def test_the_example_works_live_and_saved(example_module, server, connect, tmp_p
 
 
 def test_every_feed_is_listed_with_its_key_and_interval():
+    sections = (DOCS / "reference/services.md").read_text(encoding="utf-8").split("\n## ")
     for name, feed in all_feeds().items():
-        row = re.search(rf"^\| `{name}` \|.*", PAGE, re.MULTILINE)[0]
-        assert f"| {feed.poll_interval.total_seconds() / 60:.0f} min |" in row
-        assert (feed.key_env or "| |") in row
+        section = next(each for each in sections if f"| `{name}` |" in each)
+        assert f"| {feed.poll_interval.total_seconds() / 60:.0f} min |" in section
+        assert (feed.key_env or "| Key | none |") in section
 
 
 def test_every_setting_is_listed():
+    keys = (DOCS / "reference/region-keys.md").read_text(encoding="utf-8")
     for key in FeedSettings.model_fields:
-        assert re.search(rf"^\| [^|]*`{key}`", PAGE, re.MULTILINE), key
+        assert f"| `{key}` |" in keys
 
 
 def test_the_example_of_the_feeds_without_keys_is_valid():
