@@ -1,31 +1,38 @@
 """The one HTTP client: bounded in time, size and attempts, and discreet about keys."""
 
-import io
 import json
 import logging
+import random
 import re
 import ssl
 import threading
 import time
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus, urlsplit
+from urllib.parse import quote, quote_plus
 
 import httpx
-import tenacity
+from cachetools import Cache
+from httpx import codes
 
 from geocal import __version__
 from geocal.feeds.cache import FeedCache
 from geocal.feeds.clock import TICK_S
 from geocal.feeds.endpoint import Endpoint, FeedError, Unavailable
-from geocal.feeds.quotas import Budget, Pacer, Price
-from geocal.feeds.replies import BadReply, Garbled, from_json, unpacked, within_limit
+from geocal.feeds.quotas import Price, note_pause, wait_turn
+from geocal.feeds.replies import (
+    BadReply,
+    Garbled,
+    from_json,
+    unpacked,
+    within_limit,
+)
 from geocal.settings.feeds import FeedSettings
-
-log = logging.getLogger(__name__)
 
 MOST_REDIRECTS = 5
 LONGEST_BACKOFF_S = 30
@@ -37,17 +44,15 @@ for _name in ("httpx", "httpcore.connection", "httpcore.http11", "httpcore.proxy
     logging.getLogger(_name).addFilter(lambda _: threading.current_thread().name != THREAD_NAME)
 
 
-@dataclass(frozen=True, repr=False)
-class _Request:
+class _Request(NamedTuple):
     """See `Client.get`."""
 
     address: str
-    parameters: Mapping[str, Any] | None
+    parameters: Mapping | None
     body: Any = None
-    decode: Callable[[bytes], Any] = from_json
+    decode: Callable = from_json
     optional: bool = False
-    may_be_empty: bool = False
-    kept_as: str | None = None
+    kept_as: str = ""
     price: Price | None = None
 
     @property
@@ -57,7 +62,7 @@ class _Request:
 
 class _Reply(NamedTuple):
     status: int
-    headers: Mapping[str, str]
+    headers: Mapping
     body: bytes
 
 
@@ -69,7 +74,6 @@ class _Fault(Exception):
     retry: bool = False
     kind: type[FeedError] = FeedError
     reached: bool = True  # whether the service may have acted on the request
-    attempts: int = 1
 
 
 @dataclass(repr=False)
@@ -78,29 +82,22 @@ class Client:
 
     Attributes
     ----------
-    budget : Budget or None
-        Needed for requests that have a price.
-    answers : dict or None
+    answers : Cache
         The latest replies and failures, by request, which the fetches for several pollutants
-        share. They stay in memory, since some repeat the key.
+        share. They stay in memory, since some repeat the key. By default there is no room for any.
     """
 
     endpoint: Endpoint
     settings: FeedSettings
     cache: FeedCache
-    key: str | None = None
-    budget: Budget | None = None
-    answers: MutableMapping[str, Any] | None = None
+    key: str = ""
+    answers: Cache = field(default_factory=partial(Cache, 0))
     _http: httpx.Client | None = None
 
     def get(
-        self,
-        path: str,
-        parameters: Mapping[str, Any] | None = None,
-        root: str | None = None,
-        **options: Any,
+        self, path: str, parameters: Mapping | None = None, root: str = "", **options: Any
     ) -> Any:
-        """The decoded reply to a request for `path`.
+        """The decoded reply to a request for `path`, with the query's `parameters`.
 
         Parameters
         ----------
@@ -110,25 +107,27 @@ class Client:
             Is posted as JSON.
         decode : callable
             Takes the reply's bytes. By default they are read as JSON.
-        optional, may_be_empty : bool
-            Give None for a reply that does not exist, or that is empty.
+        optional : bool
+            Give None for a reply that does not exist.
         kept_as : str
             What `decode` picks out is cached under this name, so it must be JSON, and the service
             sends the reply again only if it has changed.
         price : Price
-            The request must fit the budget, and is not repeated once it may have been charged for.
+            The request must fit its budget, and is not repeated once it may have been charged for.
         """
         address = f"{self.settings.url or root or self.endpoint.url}/{path}"
         request = _Request(address, parameters, **options)
-        known = (self.answers or {}).get(request.name)
-        try:
-            if isinstance(known, _Fault):
-                raise known
-            return self._read(request, known) if known else self._persist(request)
-        except _Fault as fault:
-            tried = f" ({fault.attempts} attempts)" if fault.attempts > 1 else ""
-            error = self.failure(f"{address}{tried}: {fault.problem}", fault.kind)
-        raise error
+        for attempt in count(1):
+            try:
+                return self._attempt(request)
+            except _Fault as error:
+                fault = error
+            fault.retry &= attempt < self.settings.attempts
+            if not fault.retry:
+                self._share(request, fault)
+                tried = f" ({attempt} attempts)" if attempt > 1 else ""
+                raise self.failure(f"{address}{tried}: {fault.problem}", fault.kind)
+            self.cache.clock.sleep(min(2 ** (attempt - 1) + random.random(), LONGEST_BACKOFF_S))
 
     def failure(self, problem: str, kind: type[FeedError] = FeedError) -> FeedError:
         """An error that names the service and not the key."""
@@ -136,78 +135,60 @@ class Client:
 
     def close(self) -> None:
         """Close the connections, which also ends a thread that was left behind."""
-        if self._http is not None:
+        if self._http:
             self._http.close()
-            self._http = None
+        self._http = None
 
-    def _persist(self, request: _Request) -> Any:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: getattr(error, "retry", False)),
-            stop=tenacity.stop_after_attempt(self.settings.attempts),
-            wait=tenacity.wait_exponential_jitter(max=LONGEST_BACKOFF_S),
-            sleep=self.cache.clock.sleep,
-            reraise=True,
-        )
-        try:
-            return retrying(self._attempt, request)
-        except _Fault as fault:
-            fault.attempts = retrying.statistics["attempt_number"]
-            self._share(request, fault)
-            raise
+    def _share(self, request: _Request, answer: _Reply | _Fault) -> None:
+        with suppress(ValueError):  # there is no room for it
+            self.answers[request.name] = answer
 
     def _attempt(self, request: _Request) -> Any:
+        shared = self.answers.get(request.name)
+        if isinstance(shared, _Fault):
+            raise shared
+        if shared:
+            return self._read(request, shared)
         self.cache.clock.check_and_poll()
-        Pacer(self.endpoint, self.cache).wait_turn()
-        log.debug("Asking %s", request.address)
+        wait_turn(self.endpoint, self.cache)
         if request.price:
             return self._buy(request, request.price)
-        return self._read(request, self._ask(request))
+        return self._read(request, self._exchange(request))
 
     def _buy(self, request: _Request, price: Price) -> Any:
         """The cost is entered beforehand, in case the run is killed, and corrected afterwards."""
-        assert self.budget
-        now = self.cache.clock.now()
+        now = self.cache.now()
         paid = price.expected
-        self.budget.require(paid)
-        self.budget.charge(paid, now)
+        price.budget.require(paid)
+        price.budget.charge(paid, now)
         try:
-            reply = self._ask(request)
-            paid = price.of_reply(reply.body) if reply.status == httpx.codes.OK else 0
+            reply = self._exchange(request)
+            paid = price.of_reply(reply.body) if reply.status == codes.OK else 0
             return self._read(request, reply)
         except _Fault as fault:
             paid *= fault.reached
             fault.retry &= not paid
             raise
         finally:
-            self.budget.charge(paid - price.expected, now)
-
-    def _ask(self, request: _Request) -> _Reply:
-        kept = self._kept(request)
-        reply = self._exchange(request, {"If-None-Match": kept["etag"]} if kept else {})
-        Pacer(self.endpoint, self.cache).heed(reply.status, reply.headers)
-        self._share(request, reply)
-        return reply
-
-    def _share(self, request: _Request, answer: _Reply | _Fault) -> None:
-        if self.answers is not None:
-            with suppress(ValueError):  # it is too large to keep
-                self.answers[request.name] = answer
-
-    def _kept(self, request: _Request) -> Any:
-        kept = self.cache.load(request.kept_as) if request.kept_as else None
-        return kept if kept and kept["address"] == request.address else None
+            price.budget.charge(paid - price.expected, now)
 
     def _read(self, request: _Request, reply: _Reply) -> Any:
-        if reply.status == httpx.codes.NOT_MODIFIED and (kept := self._kept(request)):
-            return kept["value"]
-        if request.optional and reply.status == httpx.codes.NOT_FOUND:
-            return None
-        if reply.status not in (httpx.codes.OK, httpx.codes.NO_CONTENT):
-            raise self._status_fault(reply)
-        if not reply.body.strip():
-            if request.may_be_empty:
-                return None
-            raise _Fault("The reply is empty.", retry=True)
+        if reply.status == codes.NOT_MODIFIED and (kept := self._kept(request)):
+            value = kept["value"]
+        elif reply.status == codes.NOT_FOUND and request.optional:
+            value = None
+        elif reply.status in (codes.OK, codes.NO_CONTENT):
+            value = self._decoded(request, reply)
+        else:
+            raise self._refusal(reply)
+        self._share(request, reply)
+        return value
+
+    def _kept(self, request: _Request) -> Any:
+        _, kept = self.cache.newest(request.kept_as)
+        return kept and kept.get(request.address)
+
+    def _decoded(self, request: _Request, reply: _Reply) -> Any:
         try:
             value = request.decode(reply.body)
         except Garbled as error:
@@ -215,47 +196,46 @@ class Client:
             # damaged list of devices is not quoted: it holds their owners' names.
             in_words = not re.search(rb"[{\0]", reply.body) and reply.body.count(b",") < 5
             said = self._quoted(reply) if in_words else ""
-            raise _Fault(f"The reply {error}.{said}", retry=True) from None
+            problem = error if reply.body.strip() else "is empty"
+            raise _Fault(f"The reply {problem}.{said}", retry=True) from None
         if request.kept_as and (etag := reply.headers.get("etag")) and etag.isascii():
-            entry = {"address": request.address, "etag": etag, "value": value}
-            self.cache.store(request.kept_as, entry)
+            self.cache.add(request.kept_as, {request.address: {"etag": etag, "value": value}})
         return value
 
-    def _status_fault(self, reply: _Reply) -> _Fault:
+    def _refusal(self, reply: _Reply) -> _Fault:
         status = reply.status
-        problem = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip() + "."
-        problem += self._quoted(reply) if status >= 400 else ""
-        if status in (401, 402, 403):
-            variable = self.settings.key_env or self.endpoint.key_env
-            remedy = f" Check the key in {variable}, and its account." if self.key else ""
-            return _Fault(problem + remedy, kind=Unavailable)
-        if status == httpx.codes.TOO_MANY_REQUESTS:
-            return _Fault(problem, retry=True, kind=Unavailable)
-        return _Fault(problem, retry=status >= 500)
+        problem = f"HTTP {status} {codes.get_reason_phrase(status)}.{self._quoted(reply)}"
+        denied = status in (401, 402, 403)
+        busy = status == codes.TOO_MANY_REQUESTS
+        if denied and self.key:
+            problem += f" Check the key in {self.endpoint.key_env}, and its account."
+        return _Fault(problem, busy or status >= 500, Unavailable if denied or busy else FeedError)
 
-    def _exchange(self, request: _Request, headers: dict[str, str]) -> _Reply:
+    def _exchange(self, request: _Request) -> _Reply:
         """One request, under a deadline.
 
         httpx limits each read but not their sum, so a trickle would hold it for ever, and a
         blocked read cannot be interrupted. Hence a thread, which can be left behind.
         """
-        http = self._connect()
+        http = self._http = self._http or self._connect()
         done: Future[_Reply] = Future()
 
         def work() -> None:
             try:
-                done.set_result(self._follow(http, request, headers))
+                done.set_result(self._follow(http, request))
             except Exception as error:
                 done.set_exception(self._as_fault(error))
 
-        deadline = time.monotonic() + self._timeout_s
+        deadline = time.monotonic() + self.endpoint.timeout_s
         threading.Thread(target=work, name=THREAD_NAME, daemon=True).start()
         while not wait([done], TICK_S).done:
             if time.monotonic() > deadline:
                 self.close()
                 raise self._as_fault(httpx.ReadTimeout(""))
             self.cache.clock.check_and_poll()
-        return done.result()
+        reply = done.result()
+        note_pause(self.endpoint, self.cache, reply.status, reply.headers)
+        return reply
 
     def _as_fault(self, error: Exception) -> _Fault:
         if isinstance(error, _Fault):
@@ -266,41 +246,36 @@ class Client:
         cause = error if isinstance(error, httpx.NetworkError) else "a broken reply"
         problem = f"The request failed: {cause} ({type(error).__name__})."
         if isinstance(error, httpx.TimeoutException):
-            problem = f"No whole reply came within {self._timeout_s:g} s."
+            problem = f"No whole reply came within {self.endpoint.timeout_s:g} s."
         reached = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
         return _Fault(problem, retry=True, kind=Unavailable, reached=reached)
 
-    @property
-    def _timeout_s(self) -> float:
-        return self.settings.timeout_s or self.endpoint.timeout_s
-
     def _connect(self) -> httpx.Client:
-        if self._http is None:
-            tls = httpx.create_ssl_context()
-            host = urlsplit(self.settings.url or self.endpoint.url).hostname
-            if host == self.endpoint.lax_certificate_host:
-                # The chain and the host's name are still verified, as before Python 3.13.
-                tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            contact = f" ({self.settings.contact})" if self.settings.contact else ""
-            headers = {"User-Agent": f"geocal/{__version__}{contact}", "Accept-Encoding": "gzip"}
-            self._http = httpx.Client(verify=tls, timeout=self._timeout_s, headers=headers)
-        return self._http
-
-    def _follow(self, http: httpx.Client, request: _Request, headers: dict[str, str]) -> _Reply:
         endpoint = self.endpoint
-        key = self.key
+        tls = httpx.create_ssl_context()
+        if httpx.URL(endpoint.url).host == endpoint.lax_certificate_host:
+            # The chain and the host's name are still verified, as before Python 3.13.
+            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        contact = f" ({self.settings.contact})" if self.settings.contact else ""
+        headers = {"User-Agent": f"geocal/{__version__}{contact}", "Accept-Encoding": "gzip"}
+        if endpoint.key_header:
+            headers[endpoint.key_header] = self.key
+        return httpx.Client(verify=tls, timeout=endpoint.timeout_s, headers=headers)
+
+    def _follow(self, http: httpx.Client, request: _Request) -> _Reply:
+        """httpx would follow a redirect with the key, and read its body without a limit."""
         url = httpx.URL(request.address, params=request.parameters)
         method = "GET" if request.body is None else "POST"
-        if endpoint.key_header and key:
-            headers = headers | {endpoint.key_header: key}
+        kept = self._kept(request)
+        headers = {"If-None-Match": kept["etag"]} if kept else {}
         for _ in range(MOST_REDIRECTS + 1):
-            if endpoint.key_parameter:
-                url = url.copy_set_param(endpoint.key_parameter, key)
+            if self.endpoint.key_parameter:
+                url = url.copy_set_param(self.endpoint.key_parameter, self.key)
             with http.stream(method, url, headers=headers, json=request.body) as response:
                 if response.next_request is None:
                     return _Reply(response.status_code, response.headers, self._body(response))
                 target = response.next_request.url
-            if key and (target.scheme, target.netloc) != (url.scheme, url.netloc):
+            if self.key and (target.scheme, target.netloc) != (url.scheme, url.netloc):
                 raise _Fault(
                     f"Redirected to {target.scheme}://{target.netloc.decode()}, which is not given "
                     "the key. If the service has moved there, set `url`.",
@@ -314,12 +289,11 @@ class Client:
 
     def _body(self, response: httpx.Response) -> bytes:
         # Read raw, because httpx unpacks without a limit.
-        body = io.BytesIO()
-        limit_mb = self.settings.max_reply_mb
+        body = bytearray()
         for chunk in response.iter_raw():
-            body.write(chunk)
-            within_limit(body.tell(), limit_mb)
-        return unpacked(body.getvalue(), limit_mb)
+            body += chunk
+            within_limit(len(body), self.settings.max_reply_mb)
+        return unpacked(bytes(body), self.settings.max_reply_mb)
 
     def _quoted(self, reply: _Reply) -> str:
         # The key goes first, or the cut could leave half of it.
@@ -330,8 +304,7 @@ class Client:
 
     def _without_key(self, text: str) -> str:
         key = self.key
-        if not key:
-            return text
         in_json = json.dumps(key)[1:-1]
         forms = (key, quote(key), quote(key, ""), quote_plus(key), in_json.replace("/", r"\/"))
-        return re.sub("|".join(map(re.escape, (*forms, in_json))), "***", text, flags=re.I)
+        pattern = "|".join(map(re.escape, (*forms, in_json)))
+        return re.sub(pattern, "***", text, flags=re.I) if key else text

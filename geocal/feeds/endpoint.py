@@ -27,26 +27,26 @@ class Endpoint:
         What people call it.
     url : str
         The address that paths are added to.
-    key_env, key_header, key_parameter : str or None
+    key_env, key_header, key_parameter : str
         The key's usual environment variable, and the header or query parameter it travels in.
     rate_limits : tuple of (int, float)
         At most this many requests in this many seconds.
     timeout_s : float
         How long one request may take, unless the operator says otherwise. [s]
-    lax_certificate_host : str or None
+    lax_certificate_host : str
         A host whose certificates are verified without the strict checks of their form. Only for a
         service with a key, which no redirect can lead to another host.
-    points_per_dollar : int or None
-        What a paid service's points cost. None for a free one.
+    points_per_dollar : int
+        What a paid service's points cost. 0 for a free one.
     """
 
     title: str
     url: str
     _: KW_ONLY
-    key_env: str | None = None
-    key_header: str | None = None
-    key_parameter: str | None = None
+    key_env: str = ""
+    key_header: str = ""
+    key_parameter: str = ""
     rate_limits: tuple[tuple[int, float], ...] = ()
     timeout_s: float = 60
-    lax_certificate_host: str | None = None
-    points_per_dollar: int | None = None
+    lax_certificate_host: str = ""
+    points_per_dollar: int = 0

@@ -1,14 +1,16 @@
 """What a feed is: its facts, what it is asked, and what it gives back."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from geocal.feeds.cache import FeedCache
-from geocal.feeds.endpoint import Endpoint
-from geocal.feeds.quotas import Budget, Price
+from geocal.feeds.endpoint import Endpoint, FeedError, Unavailable
+from geocal.feeds.quotas import Price
+from geocal.feeds.replies import SHAPE_ERRORS
 from geocal.pollutants import Pollutant
 from geocal.provenance import Role as Role
 from geocal.settings.feeds import FeedSettings
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from geocal.feeds.client import Client
 
 NO_TIME = pd.Timedelta(0)
+MOST_FAILURES_IN_A_ROW = 5
 # The ids whose readings the caller already has for all of a span.
 Held = Callable[[pd.Timestamp, pd.Timestamp], Collection[str]]
 
@@ -45,7 +48,7 @@ class Box(NamedTuple):
             return [Box(west, south, east, north)]
         return [Box(west, south, 180, north), Box(-180, south, east, north)]
 
-    def excludes(self, places: pd.DataFrame) -> pd.Series:
+    def excludes(self, places: pd.DataFrame | dict) -> pd.Series:
         """Which rows are known to lie elsewhere. One with no `lon` or `lat` is not."""
         outside = places["lon"].notna() & places["lat"].notna()
         for west, south, east, north in self.parts():
@@ -53,7 +56,7 @@ class Box(NamedTuple):
         return outside
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
     """Readings from a feed.
 
@@ -77,7 +80,7 @@ class Batch:
     credits: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "readings", self.readings.assign(feed=self.feed.name))
+        self.readings = self.readings.assign(feed=self.feed.name)
 
 
 def joined(batches: list[Batch]) -> Batch:
@@ -87,7 +90,7 @@ def joined(batches: list[Batch]) -> Batch:
     return replace(batches[0], readings=readings, credits=tuple(sorted(credits)))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Query:
     """What a service's module is asked for, and the means to get it.
 
@@ -95,10 +98,8 @@ class Query:
     ----------
     pollutant : Pollutant
         The one whose readings are to be returned.
-    pollutants : tuple of Pollutant
+    pollutants : sequence of Pollutant
         All that this fetch is for. A request that is the same for each is sent only once.
-    recent : Timedelta
-        How far back the latest hourly means are looked for.
     temperature : bool
         Whether it is of use. A paid service is not asked for it otherwise.
     held : callable
@@ -108,15 +109,27 @@ class Query:
     feed: "Feed"
     settings: FeedSettings
     pollutant: Pollutant
-    pollutants: tuple[Pollutant, ...]
+    pollutants: Sequence[Pollutant]
     box: Box
     now: pd.Timestamp
-    recent: pd.Timedelta
     temperature: bool
     held: Held
     client: "Client"
     cache: FeedCache
-    budget: Budget
+    failure: Exception | None = None
+    _failures_in_a_row: int = 0
+
+    @contextmanager
+    def one_of_many(self) -> Iterator[None]:
+        """Around one instrument's or hour's history, whose `failure` then waits for the rest."""
+        try:
+            yield
+            self._failures_in_a_row = 0
+        except (FeedError, *SHAPE_ERRORS) as error:
+            self.failure = error
+            self._failures_in_a_row += 1
+            if isinstance(error, Unavailable) or self._failures_in_a_row == MOST_FAILURES_IN_A_ROW:
+                raise
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -152,6 +165,8 @@ class Feed(Endpoint):
         How long after an hour's end its values have usually all arrived.
     revised_for : Timedelta
         How long after an hour its values may still arrive or change.
+    look_back : Timedelta
+        How far back a poll reads `history`, if that is more than `delay` calls for.
     costly_history : bool
         Whether history takes a request for every instrument, or is paid for. Such history
         should be read only when the operator asks for it.
@@ -185,9 +200,10 @@ class Feed(Endpoint):
     poll_interval: pd.Timedelta
     delay: pd.Timedelta = NO_TIME
     revised_for: pd.Timedelta = NO_TIME
+    look_back: pd.Timedelta = NO_TIME
     costly_history: bool = False
     poll_price: Callable[[Query], Price] | None = None
     latest: Callable[[Query], Batch] | None = None
     history: Callable[[Query, pd.Timestamp, pd.Timestamp], Iterator[Batch]] | None = None
-    signatures: tuple[str, ...]
+    signatures: tuple[str, ...] = ()
     parse: Callable[[Any, Pollutant], Batch] | None = None

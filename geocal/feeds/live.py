@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import replace
@@ -16,8 +16,8 @@ from geocal.feeds.cache import FeedCache
 from geocal.feeds.clock import Clock
 from geocal.feeds.endpoint import FeedError
 from geocal.feeds.feed import Batch, Box, Held, Query, joined
-from geocal.feeds.quotas import Budget, Price
-from geocal.feeds.registry import delay_of, feed_named
+from geocal.feeds.quotas import Price
+from geocal.feeds.registry import feed_of
 from geocal.feeds.replies import expecting_shape
 from geocal.feeds.tidy import during, without_placeholders
 from geocal.pollutants import PM25, Pollutant
@@ -28,13 +28,16 @@ log = logging.getLogger(__name__)
 
 # How far back the latest hourly means are looked for, beyond the feed's delay of an hour or more.
 RECENT = pd.Timedelta(hours=3)
-# History is handed over when there is this much of it, or it has taken this long: seldom enough
-# to be cheap to store, and often enough that an interrupted backfill loses little.
-PART_ROWS = 200_000
+# History is handed over when it has taken this long: seldom enough to be cheap to store, and often
+# enough that an interrupted backfill loses little.
 PART_TIME = pd.Timedelta(minutes=1)
 # The pollutants of a backfill advance side by side, so only the latest replies are of use.
 SHARED_BYTES = 128_000_000
 OVERHEAD_BYTES = 2000
+
+
+def nothing_held(*_: pd.Timestamp) -> Collection[str]:
+    return ()
 
 
 class LiveFeed:
@@ -73,44 +76,38 @@ class LiveFeed:
         other_cache: Path | None = None,
         temperature: bool = True,
     ) -> None:
-        self.feed = feed_named(settings.feed, pollutant.name)
+        self.feed = feed_of(settings, pollutant.name)
         self.settings = settings
         self.box = Box(*box)
         self.pollutant = pollutant
         self.clock = clock or Clock()
-        self._cache = FeedCache(cache, settings.url or self.feed.url, self.clock, other_cache)
-        self.delay = delay_of(self.feed, settings)
+        self.cache = FeedCache(cache, self.feed.url, self.clock, other_cache)
         self._temperature = temperature
-        self._look_back = RECENT + max(self.delay.ceil("h"), HOUR)
-        self._pollutants: tuple[Pollutant, ...] = (pollutant,)
-        self._answers: FIFOCache | None = None
+        self._pollutants: Sequence[Pollutant] = [pollutant]
+        self._answers: FIFOCache = FIFOCache(0)
         self._began: pd.Timestamp | None = None
-        self.poll_budget = Budget(self.feed, self._cache, "poll_budget", settings.poll_budget)
-        self.history_budget = Budget(
-            self.feed, self._cache, "history_budget", settings.history_budget
-        )
 
-    def for_pollutants(self, pollutants: Sequence[Pollutant]) -> list["LiveFeed"]:
+    def for_pollutants(self, pollutants: Sequence[Pollutant]) -> dict[Pollutant, "LiveFeed"]:
         """This feed for each pollutant, for one poll or backfill. They share their replies."""
-        answers: FIFOCache = FIFOCache(
-            SHARED_BYTES, lambda answer: OVERHEAD_BYTES + len(getattr(answer, "body", ""))
-        )
         shared = copy(self)
-        shared._pollutants = tuple(pollutants)
-        shared._answers = answers if len(pollutants) > 1 else None
+        shared._pollutants = pollutants
+        if len(pollutants) > 1:
+            shared._answers = FIFOCache(
+                SHARED_BYTES, lambda answer: OVERHEAD_BYTES + len(getattr(answer, "body", ""))
+            )
         # Every pollutant must ask about the same hours.
         shared._began = self.clock.now()
-        feeds = [copy(shared) for _ in pollutants]
-        for feed, pollutant in zip(feeds, pollutants, strict=True):
-            feed_named(self.feed.name, pollutant.name)
-            feed.pollutant = pollutant
+        feeds = {}
+        for pollutant in pollutants:
+            shared.pollutant = pollutant
+            feeds[pollutant] = copy(shared)
         return feeds
 
     def poll_price(self) -> Price | None:
         """What `latest` costs, or None if it is free. This makes no request."""
         if self.feed.poll_price is None:
             return None
-        with self._query(None, self.poll_budget) as query:
+        with self._query("") as query:
             return self.feed.poll_price(query)
 
     def latest(self) -> Batch:
@@ -125,11 +122,12 @@ class LiveFeed:
         """
         if self.feed.latest is None:
             return self._recent()
-        with self._query(self.checked_key(), self.poll_budget) as query:
-            return self._whole([self._inside(self.feed.latest(query))])
+        with self._query(self.checked_key()) as query:
+            batch = self.feed.latest(query)
+        return self._whole([replace(batch, readings=self._inside(batch.readings))])
 
     def history(
-        self, start: pd.Timestamp, end: pd.Timestamp, held: Held | None = None
+        self, start: pd.Timestamp, end: pd.Timestamp, held: Held = nothing_held
     ) -> Iterator[Batch]:
         """The readings with `start` <= time < `end`, in parts of bounded size and no set order.
 
@@ -144,34 +142,32 @@ class LiveFeed:
         if start >= end:
             return
         gathered: list[Batch] = []
-        rows = 0
         since = self.clock.now()
-        failure = None
         try:
-            with self._query(self.checked_key(), self.history_budget, held) as query:
+            with self._query(self.checked_key(), held) as query:
                 for batch in self.feed.history(query, start, end):
-                    batch = self._inside(batch)
-                    readings = during(batch.readings, start, end)
+                    readings = during(self._inside(batch.readings), start, end)
                     if len(readings):
                         gathered.append(replace(batch, readings=readings))
-                        rows += len(readings)
-                    if rows >= PART_ROWS or (rows and self.clock.now() - since >= PART_TIME):
+                    if gathered and self.clock.now() - since >= PART_TIME:
                         yield self._whole(gathered)
                         gathered = []
-                        rows = 0
                         since = self.clock.now()
-        except FeedError as error:
-            failure = error
+                if query.failure:
+                    raise query.failure
+        except FeedError:
+            if gathered:
+                yield self._whole(gathered)
+            raise
         if gathered:
             yield self._whole(gathered)
-        if failure:
-            raise failure
 
     def _recent(self) -> Batch:
         now = self._now()
+        look_back = max(RECENT + max(self.feed.delay.ceil("h"), HOUR), self.feed.look_back)
         batches: list[Batch] = []
         try:
-            batches.extend(self.history(now.floor("h") - self._look_back, now))
+            batches.extend(self.history(now.floor("h") - look_back, now))
         except FeedError as error:
             if not batches:
                 raise
@@ -179,12 +175,12 @@ class LiveFeed:
         if not batches:
             raise FeedError(
                 f"{self.feed.title} has no {self.pollutant.name} readings for this region "
-                f"in the last {self._look_back // HOUR} hours."
+                f"in the last {look_back // HOUR} hours."
             )
         return joined(batches)
 
-    def _inside(self, batch: Batch) -> Batch:
-        return replace(batch, readings=batch.readings[~self.box.excludes(batch.readings)])
+    def _inside(self, readings: pd.DataFrame) -> pd.DataFrame:
+        return readings[~self.box.excludes(readings)]
 
     def _whole(self, batches: list[Batch]) -> Batch:
         batch = joined(batches)
@@ -196,10 +192,10 @@ class LiveFeed:
         return self._began or self.clock.now()
 
     @contextmanager
-    def _query(self, key: str | None, budget: Budget, held: Held | None = None) -> Iterator[Query]:
+    def _query(self, key: str, held: Held = nothing_held) -> Iterator[Query]:
         from geocal.feeds.client import Client
 
-        client = Client(self.feed, self.settings, self._cache, key, budget, self._answers)
+        client = Client(self.feed, self.settings, self.cache, key, self._answers)
         with closing(client), expecting_shape(client.failure):
             yield Query(
                 feed=self.feed,
@@ -208,21 +204,17 @@ class LiveFeed:
                 pollutants=self._pollutants,
                 box=self.box,
                 now=self._now(),
-                recent=self._look_back,
                 temperature=self._temperature,
-                held=held or (lambda start, end: ()),
+                held=held,
                 client=client,
-                cache=self._cache,
-                budget=budget,
+                cache=self.cache,
             )
 
-    def checked_key(self) -> str | None:
-        """The key, if the feed needs one. Raises `InputError` if none is fit to send."""
-        if self.feed.key_env is None:
-            return None
-        variable = self.settings.key_env or self.feed.key_env
+    def checked_key(self) -> str:
+        """The key; empty if the feed needs none. Raises `InputError` if none is fit to send."""
+        variable = self.feed.key_env
         key = os.environ.get(variable, "").strip()
-        if not key:
+        if variable and not key:
             raise InputError(
                 f"{self.feed.title} needs a key. Put it in the environment variable {variable}."
             )

@@ -3,6 +3,7 @@
 import importlib
 import math
 import pkgutil
+from dataclasses import replace
 
 import pandas as pd
 
@@ -38,12 +39,18 @@ def feed_named(name: str, pollutant: str | None = None, role: str | None = None)
     return feed
 
 
-def delay_of(feed: Feed, settings: FeedSettings) -> pd.Timedelta:
-    return feed.delay if settings.delay_hours is None else settings.delay_hours * HOUR
-
-
-def interval_of(feed: Feed, source: FeedSource) -> pd.Timedelta:
-    return pd.Timedelta(minutes=source.poll_minutes) if source.poll_minutes else feed.poll_interval
+def feed_of(settings: FeedSettings, pollutant: str | None = None) -> Feed:
+    """A source's feed, with the operator's settings in place of its usual ones."""
+    feed = feed_named(settings.feed, pollutant)
+    minutes = isinstance(settings, FeedSource) and settings.poll_minutes
+    return replace(
+        feed,
+        url=settings.url or feed.url,
+        key_env=feed.key_env and (settings.key_env or feed.key_env),
+        timeout_s=settings.timeout_s or feed.timeout_s,
+        delay=feed.delay if settings.delay_hours is None else settings.delay_hours * HOUR,
+        poll_interval=pd.Timedelta(minutes=minutes) if minutes else feed.poll_interval,
+    )
 
 
 def allowing_for_delays(region: Region) -> Region:
@@ -52,19 +59,13 @@ def allowing_for_delays(region: Region) -> Region:
     An hour is waited for until its slowest feed has published it and been polled. The map before
     it is an hour older by then. What the operator has set stays.
     """
-    feeds = all_feeds() if region.has_feeds else {}
-    lags = [
-        delay_of(feeds[source.feed], source) + interval_of(feeds[source.feed], source)
-        for source in (*region.sensors, *region.stations)
-        if isinstance(source, FeedSource) and source.feed in feeds
-    ]
-    if not lags:
+    sources = region.sensors + region.stations
+    feeds = [feed_of(source) for source in sources if isinstance(source, FeedSettings)]
+    if not feeds:
         return region
-    wait = math.ceil(max(lags) / HOUR)
+    wait = math.ceil(max(feed.delay + feed.poll_interval for feed in feeds) / HOUR)
     operation = _at_least(region.operation, "wait_hours", wait)
     web_map = _at_least(region.map, "stale_after_hours", wait + 1)
-    if (operation, web_map) == (region.operation, region.map):
-        return region
     return region.model_copy(update={"operation": operation, "map": web_map})
 
 

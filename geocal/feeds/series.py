@@ -1,23 +1,19 @@
-"""Fetches that take many requests: page by page, span by span, instrument by instrument."""
+"""Fetches that take many requests: page by page, and span by span."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from geocal.feeds.endpoint import FeedError, Unavailable
-from geocal.feeds.replies import SHAPE_ERRORS, BadReply, as_list
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from geocal.feeds.replies import BadReply, as_list
 
 MOST_PAGES = 100
-MOST_FAILURES_IN_A_ROW = 5
+# A page's records, and whether more follow.
+Page = tuple[list, bool]
 
 
-def all_pages(page: Callable[[int], tuple[list[Any], bool]]) -> list[Any]:
-    """The records of every page. `page(n)`, from 1, gives its records and whether more follow."""
-    records: list[Any] = []
+def all_pages(page: Callable[[int], Page]) -> list:
+    """The records of every page. `page` takes a number, from 1."""
+    records: list = []
     previous = None
     for number in range(1, MOST_PAGES + 1):
         found, more = page(number)
@@ -37,23 +33,3 @@ def spans(
     while start < end:
         yield start, min(start + length, end)
         start += length
-
-
-def each(items: Iterable[Item], fetch: Callable[[Item], Result | None]) -> Iterator[Result]:
-    """What `fetch` finds for each item. One that fails is reported after the rest are done."""
-    failure = None
-    in_a_row = 0
-    for item in items:
-        try:
-            result = fetch(item)
-        except (FeedError, *SHAPE_ERRORS) as error:
-            failure = error
-            in_a_row += 1
-            if isinstance(error, Unavailable) or in_a_row == MOST_FAILURES_IN_A_ROW:
-                raise
-            continue
-        in_a_row = 0
-        if result is not None:
-            yield result
-    if failure:
-        raise failure

@@ -10,7 +10,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,7 +24,7 @@ from geocal.storage import (
     update_record,
     write_bytes,
 )
-from geocal.times import HOUR, STAMP_PATTERN, day_of, stamp, within
+from geocal.times import HOUR, STAMP_PATTERN, day_of, iso, latest_credible, stamp, within
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +33,14 @@ KEY_COLUMNS = ["hour", "snapshot"]
 FOOTER_KEY = b"geocal"
 CHECKSUM_KEY = b"geocal_crc32"
 # These are facts about a source, which its record keeps.
-NOT_ARCHIVED = ("source", "feed", "id_is_name")
-TIMES = ("time", "observed_at", "made_at", "hour")
+NOT_ARCHIVED = {"source", "feed", "id_is_name"}
 YES_OR_NO = ("indoor", "hidden", "snapshot")
-TEXT = ("id", "flag", "name", "site_type", "sensor_type")
+# Any other column holds numbers.
+TYPES = {
+    **dict.fromkeys(YES_OR_NO, "bool"),
+    **dict.fromkeys(("time", "observed_at", "made_at", "hour"), "datetime64[us, UTC]"),
+    **dict.fromkeys(("id", "flag", "name", "site_type", "sensor_type"), "str"),
+}
 
 
 class PartitionKey(NamedTuple):
@@ -74,28 +77,22 @@ class Partition:
         with pq.ParquetFile(self.content) as file:
             return file.read(use_threads=False)
 
+    def keyed(self, key: PartitionKey) -> pd.DataFrame:
+        """The rows with their `KEY_COLUMNS`."""
+        return self.read().to_pandas().assign(**key._asdict())
+
 
 Manifest = Mapping[PartitionKey, Partition]
 
 
 def typed(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows in the archive's column order and types, whichever reader they came from."""
-
-    def column(name: str) -> pd.Series:
-        cells = rows[name]
-        if name in TIMES:
-            return pd.to_datetime(cells, utc=True).dt.as_unit("us")
-        if name in YES_OR_NO:
-            return (
-                cells if cells.dtype == bool else cells.astype("boolean").fillna(False).astype(bool)
-            )
-        if name in TEXT:
-            return cells.astype(pd.StringDtype("pyarrow", na_value=np.nan))
-        return cells.astype(float)
-
-    return pd.DataFrame({name: column(name) for name in sorted(rows) if name not in NOT_ARCHIVED})
+    rows = rows[sorted(set(rows) - NOT_ARCHIVED)]
+    marks = {name: rows[name].isin([True]) for name in YES_OR_NO if name in rows}
+    return rows.assign(**marks).astype({name: TYPES.get(name, float) for name in rows})
 
 
+@dataclass(frozen=True)
 class Archive:
     """The folder `root`: `source.json`, and `DAY/HOUR.parquet` or `DAY/HOUR_snapshot.parquet`.
 
@@ -103,25 +100,29 @@ class Archive:
     A reader that does not hold the folder's lock is a `visitor`, and leaves damaged files in place.
     """
 
-    def __init__(self, root: Path, durable: bool = False, visitor: bool = False) -> None:
-        self.root = root
-        self.durable = durable
-        self.visitor = visitor
+    root: Path
+    durable: bool = False
+    visitor: bool = False
 
     def record(self) -> dict[str, Any]:
         """What is known about the source itself."""
         return read_record(self.root / "source.json")
 
+    def names(self) -> tuple[str, ...]:
+        """Those that the source has had."""
+        return self.root.name, *self.record().get("names", ())
+
     def update_record(self, **facts: Any) -> None:
         update_record(self.root / "source.json", **facts)
 
-    def note(self, feeds: Iterable[str], credits: Iterable[str], newest: str, limit: str) -> None:
+    def note(self, feeds: Iterable, credits: Iterable, newest: str, now: pd.Timestamp) -> None:
         """Record whose readings have arrived. Those of earlier runs stay, and so do their terms."""
         known = self.record()
+        earlier = known.get("newest", "")
         self.update_record(
             feeds=sorted({*known.get("feeds", []), *feeds}),
             credits=sorted({*known.get("credits", []), *credits}),
-            newest=max(newest, known["newest"] if known.get("newest", "9") <= limit else ""),
+            newest=max(newest, earlier) if earlier <= iso(latest_credible(now)) else newest,
         )
 
     def path(self, key: PartitionKey) -> Path:
@@ -131,11 +132,15 @@ class Archive:
     def manifest(self, start: pd.Timestamp | None, end: pd.Timestamp | None) -> Manifest:
         """The files of the hours from `start` up to `end`. No other file is opened."""
         self.check_fetched(start)
-        first = f"{start:%F}" if start else "0"
-        last = f"{end:%F}" if end else "9"
-        days = [self.root / day for day in self.days() if first <= day <= last]
-        keys = (key for day in days for key in _keys_in(day) if within(key.hour, start, end))
+        first = f"{start:%F}" if start else ""
+        days = (day for day in self.days() if day >= first and (not end or day <= f"{end:%F}"))
+        keys = (key for day in days for key in self.keys_in(day) if within(key.hour, start, end))
         return {key: part for key in keys if (part := self.get(key))}
+
+    def keys_in(self, day: str) -> list[PartitionKey]:
+        paths = sorted(self.root.glob(f"{day}/{STAMP_PATTERN}*.parquet"))
+        names = (path.stem.partition("_") for path in paths)
+        return [PartitionKey(pd.Timestamp(hour), bool(kind)) for hour, _, kind in names]
 
     def days(self) -> list[str]:
         return sorted(path.name for path in self.root.glob(DAY_PATTERN))
@@ -147,8 +152,7 @@ class Archive:
 
     def last_rows(self) -> pd.DataFrame:
         """The rows of the newest hour, if there is one."""
-        days = self.days()
-        keys = _keys_in(self.root / days[-1]) if days else []
+        keys = [key for day in self.days()[-1:] for key in self.keys_in(day)]
         return self.rows(max(keys)) if keys else pd.DataFrame()
 
     def get(self, key: PartitionKey) -> Partition | None:
@@ -173,7 +177,7 @@ class Archive:
     def rows(self, key: PartitionKey) -> pd.DataFrame:
         """A file's rows with their `KEY_COLUMNS`; none if there is no sound file."""
         found = self.get(key)
-        return found.read().to_pandas().assign(**key._asdict()) if found else pd.DataFrame()
+        return found.keyed(key) if found else pd.DataFrame()
 
     def write(self, partitions: Manifest) -> dict[PartitionKey, Partition]:
         """Store some partitions. Files that already match are left alone."""
@@ -186,11 +190,6 @@ class Archive:
     def drop_before(self, time: pd.Timestamp, in_use: Iterable[PartitionKey] = ()) -> None:
         """Delete the days that ended by `time`, except those that are in use."""
         drop_days(self.root, f"{time:%F}", {f"{key.hour:%F}" for key in in_use})
-
-
-def _keys_in(day: Path) -> list[PartitionKey]:
-    names = (path.stem.partition("_") for path in day.glob(f"{STAMP_PATTERN}*.parquet"))
-    return [PartitionKey(pd.Timestamp(hour), bool(kind)) for hour, _, kind in names]
 
 
 def _parquet_bytes(table: pa.Table, footer: str) -> bytes:
@@ -230,20 +229,16 @@ def partition(rows: pd.DataFrame) -> dict[PartitionKey, Partition]:
     if rows.empty:
         return {}
     rows = typed(rows).sort_values(KEY_COLUMNS, kind="stable", ignore_index=True)
-    firsts = rows[KEY_COLUMNS].drop_duplicates()
-    starts = firsts.index.to_numpy()
-    counts = np.diff(starts, append=len(rows))
     content = rows.drop(columns=KEY_COLUMNS)
-    # A sum of the rows' hashes does not depend on their order.
-    sums = np.add.reduceat(pd.util.hash_pandas_object(content, index=False).to_numpy(), starts)
-    made_inside = (
-        rows["made_at"] < rows["hour"] + HOUR if "made_at" in rows else [False] * len(rows)
-    )
-    polled = np.logical_or.reduceat(np.asarray(made_inside), starts)
     table = pa.Table.from_pandas(content, preserve_index=False).replace_schema_metadata()
+    hashes = pd.util.hash_pandas_object(content, index=False).to_numpy()
+    polled = (rows.get("made_at", pd.NaT) < rows["hour"] + HOUR).to_numpy()
     partitions = {}
-    for n, key in enumerate(firsts.itertuples(index=False)):
-        digest = sha256(f"{table.column_names} {counts[n]} {sums[n]}")
-        about = digest[:16], int(counts[n]), bool(polled[n])
-        partitions[PartitionKey(*key)] = Partition(*about, table.slice(starts[n], counts[n]))
+    for (hour, snapshot), own in rows.groupby(KEY_COLUMNS).indices.items():
+        # A sum of the rows' hashes does not depend on their order.
+        digest = sha256(f"{table.column_names} {len(own)} {hashes[own].sum()}")
+        part = Partition(
+            digest[:16], len(own), bool(polled[own].any()), table.slice(own[0], len(own))
+        )
+        partitions[PartitionKey(hour, bool(snapshot))] = part
     return partitions

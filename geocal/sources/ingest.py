@@ -1,6 +1,7 @@
 """From files into the archive, in bounded memory however large they are and in whatever order."""
 
 import logging
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,23 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from geocal.area import is_placed, on_globe
 from geocal.errors import InputError
-from geocal.feeds import Batch, Clock, all_feeds, iter_saved_reply
+from geocal.feeds import Batch, Clock, iter_saved_reply
 from geocal.mapping.instruments import check_station_count
 from geocal.neighbours import nearest
 from geocal.pollutants import Pollutant
-from geocal.provenance import Sighting
 from geocal.readings import Interpretation, containers, iter_readings
 from geocal.readings.spans import Span
 from geocal.settings import FileSource
 from geocal.sources.archive import Archive, Partition, PartitionKey, partition
 from geocal.sources.first_steps import SavedModel
 from geocal.sources.snapshots import add_keys, deduplicate
-from geocal.sources.source import Source, note_devices
+from geocal.sources.sorting import HourSorter
+from geocal.sources.source import Source
 from geocal.times import HOUR, iso, latest_credible
 from geocal.words import counted
 
@@ -33,9 +32,6 @@ log = logging.getLogger(__name__)
 
 # Progress is logged each time this many more rows are done.
 ROWS_PER_REPORT = 2_000_000
-# More rows than this wait on the disk, in a file for each `BUCKET` of time.
-ROWS_IN_MEMORY = 300_000
-BUCKET = "6h"
 # An hour is averaged in one piece. This is 50,000 sensors that report every minute.
 MOST_ROWS_IN_AN_HOUR = 3_000_000
 MOST_INSTRUMENTS = 250_000
@@ -81,26 +77,19 @@ class Ingest(Survey):
 
     def __init__(self, source: Source, pollutant: Pollutant) -> None:
         super().__init__(source, pollutant)
-        self._feeds: set[str] = set()
-        self._credits: set[str] = set()
+        self.future_rows = 0
         self._notes: list[str] = []
         self._spans: list[Span] = []
-        self._named = False
-        self._devices: dict[str, Sighting] = {}
-        self._rows: Counter[pd.Timestamp] = Counter()
-        self.future_rows = 0
+        self._sorter = HourSorter()
+        self._done: Counter[str] = Counter()
         record = source.archive.record() if source.archive else {}
         self.interpretation.labels_starts = bool(record) and not record.get("labels_ends")
-        self._pieces = file_readings(
-            source, pollutant, self._notes, self._spans, self.interpretation
-        )
-        self.first, self._first_reply = next(self._pieces)
-        self.source = _recognised(source, self.first)
-        self.places = _places(self.first)
-        self._newest = pd.Timestamp(0, tz="UTC")
-        self._held: list[pd.DataFrame] = []
-        self._spilled: set[Path] = set()
-        self._done: Counter[str] = Counter()
+        pieces = file_readings(source, pollutant, self._notes, self._spans, self.interpretation)
+        self.first, reply = next(pieces)
+        self._pieces = chain([(self.first, reply)], pieces)
+        self.places = self.first[["lon", "lat"]]
+        if source.archive and not record:
+            self.source = _recognised(source, source.archive, self.first)
 
     def read(
         self,
@@ -111,53 +100,40 @@ class Ingest(Survey):
         clock: Clock,
     ) -> None:
         """Read it all, keeping the hours from `start` up to `end`; in memory if no `scratch`."""
-        held_rows = 0
         limit = latest_credible(clock.now())
-        for readings, reply in chain([(self.first, self._first_reply)], self._pieces):
+        self.places = pd.DataFrame()
+        for piece, reply in self._pieces:
             clock.check_and_poll()
-            self._count("read", len(readings))
-            if reply:
-                self._feeds.add(reply.feed.name)
-                self._credits.update(reply.credits)
-            elif "feed" in readings:
-                self._feeds.update(set(readings["feed"].dropna().unique()) & set(all_feeds()))
-            self._named |= "id_is_name" in readings and bool(readings["id_is_name"].any())
-            if (future := readings["time"] > limit).any():
-                self.future_rows += int(future.sum())
-                if (readings := readings[~future]).empty:
-                    continue
+            self._count("read", len(piece))
+            readings = piece[piece["time"] <= limit]
+            self.future_rows += len(piece) - len(readings)
+            if readings.empty:
+                continue
+            self.source = self.source.having(readings, reply.credits if reply else ())
             self.columns.update(readings.columns)
-            note_devices(self._devices, readings)
+            places = readings[["lon", "lat"]].round(3).drop_duplicates()  # to about 100 m
+            self.places = pd.concat([self.places, places]).drop_duplicates()
             rows = add_keys(readings, timezone, reply and reply.made_at)
-            self._check_size(rows)
             self.hours.update(rows["hour"].unique())
-            self.places = _places(pd.concat([self.places, _places(readings)]))
-            self._newest = max(self._newest, readings["time"].max())
             rows = rows if start is None else rows[rows["hour"] >= start]
-            self._held.append(rows if end is None else rows[rows["hour"] < end])
-            held_rows += len(self._held[-1])
-            if scratch and (self._spilled or held_rows > ROWS_IN_MEMORY):
-                self._spill(scratch / self.source.name)
+            rows = rows if end is None else rows[rows["hour"] < end]
+            self._sorter.add(rows, scratch and scratch / self.source.name)
+            self._check_size()
         if self.future_rows:
             self._notes.append(f"Left out {counted(self.future_rows, 'row')} dated in the future.")
         settings = self.source.settings
-        for name in sorted(
-            {r.id for r in (*settings.exclude, *settings.keep)} - set(self._devices)
-        ):
-            log.warning("%s has no instrument %r to exclude or keep.", settings.name, name)
+        for ruling in settings.exclude + settings.keep:
+            if ruling.id not in self.source.devices:
+                log.warning("%s has no instrument %r to exclude or keep.", settings.name, ruling.id)
         if not self.hours:
             raise InputError(f"All of {self.source.name} is dated in the future. Check its times.")
 
     def is_elsewhere(self) -> bool:
         """Whether these readings would replace archived ones of another network."""
         archive = self.source.archive
-        held = (archive.get(PartitionKey(hour)) for hour in sorted(self.hours)) if archive else ()
-        if (earlier := next(filter(None, held), None)) is None:
-            return False
-        sets = (
-            t[["lon", "lat"]].to_numpy(float) for t in (self.places, earlier.read().to_pandas())
-        )
-        new, old = (on_globe(points[is_placed(*points.T)]) for points in sets)
+        held = (archive.rows(PartitionKey(hour)) for hour in sorted(self.hours) if archive)
+        old = _on_globe(next(filter(len, held), self.places[:0]))
+        new = _on_globe(self.places)
         if not (len(new) and len(old)):
             return False
         return (
@@ -166,58 +142,48 @@ class Ingest(Survey):
 
     def commit(self, clock: Clock) -> Source:
         """The source with these readings, which replace the archive's in the time they cover."""
-        archive = self.source.archive
-        spans = _merged(self._spans)
+        source = self.source
+        archive = source.archive
+        covered = _Cover(self._spans)
         if archive:
-            limit = iso(latest_credible(clock.now()))
-            archive.note(self._feeds, self._credits, iso(self._newest), limit)
-            names = {*archive.record().get("names", ()), self.source.name}
+            archive.note(source.feed_names, source.credits, iso(source.newest), clock.now())
+            names = {*archive.record().get("names", ()), source.name}
             ends = any(table.options.stamp == "end" for table in self.interpretation.tables)
-            archive.update_record(names=sorted(names), role=self.source.role, labels_ends=ends)
-            if self._named:
+            archive.update_record(names=sorted(names), role=source.role, labels_ends=ends)
+            if source.ids_are_names:
                 archive.update_record(ids_are_names=True)
         partitions: dict[PartitionKey, Partition] = {}
-        for rows in self._whole_hours():
+        for rows in self._sorter.whole_hours():
             clock.check_and_poll()
             self._count("archived", len(rows))
             hours = rows["hour"][~rows["snapshot"]].unique()
             edges = (
-                archive.rows(PartitionKey(h)) for h in hours if archive and not _covers(spans, h)
+                archive.rows(PartitionKey(h)) for h in hours if archive and not covered.hour(h)
             )
-            if kept := [old for edge in edges if len(old := _outside(spans, edge))]:
-                rows = pd.concat([*kept, rows], ignore_index=True)
-            new = partition(deduplicate(rows) if self._feeds else rows)
+            kept = map(covered.others, filter(len, edges))
+            rows = pd.concat([*filter(len, kept), rows], ignore_index=True)
+            new = partition(deduplicate(rows) if source.feed_names else rows)
             partitions |= archive.write(new) if archive else new
         for hour, snapshot in list(partitions):
             twin = PartitionKey(hour, not snapshot)
             if archive and twin not in partitions and (held := archive.get(twin)):
-                if twin.snapshot and _covers(spans, hour):
+                if twin.snapshot and covered.hour(hour):
                     archive.path(twin).unlink()
                 else:
                     partitions[twin] = held
-        return replace(
-            self.source,
-            partitions=partitions,
-            feed_names=tuple(sorted(self._feeds)),
-            credits=tuple(sorted(self._credits)),
-            newest=self._newest,
-            notes=tuple(self._notes),
-            ids_are_names=self._named,
-            devices=self._devices,
-        )
+        return replace(source, partitions=partitions, notes=tuple(self._notes))
 
-    def _check_size(self, rows: pd.DataFrame) -> None:
+    def _check_size(self) -> None:
         name = self.source.name
-        self._rows.update(rows["hour"].value_counts().to_dict())
-        for hour, count in self._rows.most_common(1):
+        for hour, count in self._sorter.counts.most_common(1):
             if count > MOST_ROWS_IN_AN_HOUR:
                 raise InputError(
                     f"{name} has over {MOST_ROWS_IN_AN_HOUR:,} rows in the hour from {iso(hour)}, "
                     "which is the limit. Check its times, or average it to minutes first."
                 )
         if self.source.role == "stations":
-            check_station_count(len(self._devices))
-        if len(self._devices) > MOST_INSTRUMENTS:
+            check_station_count(len(self.source.devices))
+        if len(self.source.devices) > MOST_INSTRUMENTS:
             raise InputError(
                 f"{name} has over {MOST_INSTRUMENTS:,} ids, which is the limit. Check that its id "
                 "column names instruments, and not rows."
@@ -228,91 +194,52 @@ class Ingest(Survey):
         if self._done[step] % ROWS_PER_REPORT < rows:
             log.info("%s: %s %s rows so far.", self.source.name, step, f"{self._done[step]:,}")
 
-    def _spill(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        for rows in self._held:
-            rows = rows.sort_values("hour", kind="stable", ignore_index=True)
-            table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
-            firsts = rows["hour"].dt.floor(BUCKET).drop_duplicates()
-            ends = [*firsts.index[1:], len(rows)]
-            for (begin, bucket), end in zip(firsts.items(), ends, strict=False):
-                self._spilled.add(path := folder / f"{bucket:%Y%m%d%H}.arrows")
-                with path.open("ab") as file, pa.ipc.new_stream(file, table.schema) as stream:
-                    stream.write_table(table.slice(begin, end - begin))
-        self._held = []
 
-    def _whole_hours(self) -> Iterator[pd.DataFrame]:
-        """The rows in arrival order, in groups that never split an hour."""
-        if self._held:
-            yield pd.concat(self._held, ignore_index=True)
-        self._held = []
-        tables = []
-        for path in sorted(self._spilled):
-            first = pd.to_datetime(path.stem, format="%Y%m%d%H", utc=True)
-            hours = sorted(hour for hour in self.hours if hour.floor(BUCKET) == first)
-            large = sum(self._rows[hour] for hour in hours) > ROWS_IN_MEMORY
-            for some in [[hour] for hour in hours] if large else [hours]:
-                with pa.OSFile(str(path)) as file:
-                    while file.tell() < file.size():
-                        table = pa.ipc.open_stream(file).read_all()
-                        wanted = pa.array(some, table.schema.field("hour").type)
-                        tables.append(table.filter(pc.is_in(table["hour"], wanted)))
-                if sum(map(len, tables)) > ROWS_IN_MEMORY:
-                    yield _drained(tables)
-            path.unlink()
-        if tables:
-            yield _drained(tables)
+class _Cover:
+    """The time that some files cover between them."""
+
+    def __init__(self, spans: list[Span]) -> None:
+        self._starts = sorted(start for start, _ in spans)
+        self._ends = sorted(end for _, end in spans)
+
+    def time(self, time: pd.Timestamp) -> bool:
+        """Whether more spans have started than ended."""
+        return bisect_right(self._starts, time) > bisect_right(self._ends, time)
+
+    def hour(self, hour: pd.Timestamp) -> bool:
+        """Whether all of an hour is covered: its start is, and wherever a span ends inside it."""
+        ends = self._ends[bisect_right(self._ends, hour) : bisect_left(self._ends, hour + HOUR)]
+        return all(map(self.time, [hour, *ends]))
+
+    def others(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows whose times are not covered."""
+        return rows[~rows["time"].isin(filter(self.time, rows["time"].unique()))]
 
 
-def _recognised(source: Source, readings: pd.DataFrame) -> Source:
+def _recognised(source: Source, archive: Archive, readings: pd.DataFrame) -> Source:
     """A source that is new to the archive takes over what that has of its instruments.
 
     So a renamed one keeps its readings, and one that was split off keeps its restrictions.
     """
-    if source.archive is None or source.archive.record():
-        return source
-
-    def instruments(rows: pd.DataFrame) -> set[tuple]:
-        return set(rows.reindex(columns=["id", "lon", "lat"]).round(3).itertuples(index=False))
-
-    own = instruments(readings)
-    for path in sorted(source.archive.root.parent.glob("*/source.json")):
+    for path in sorted(archive.root.parent.glob("*/source.json")):
         other = Archive(path.parent)
-        record = other.record()
-        theirs = instruments(other.last_rows())
+        own = _instruments(readings)
+        theirs = _instruments(other.last_rows())
         mostly_same = 2 * len(own & theirs) > min(len(own), len(theirs))
-        if mostly_same and record.get("role", source.role) == source.role:
-            archive = other if other.root in source.unclaimed else source.archive
-            names = other.root.name, *record.get("names", ())
-            return replace(source, archive=archive, former_names=names)
+        if mostly_same and other.record().get("role", source.role) == source.role:
+            archive = other if other.root in source.unclaimed else archive
+            return replace(source, archive=archive, former_names=other.names())
     return source
 
 
-def _drained(tables: list[pa.Table]) -> pd.DataFrame:
-    joined = pa.concat_tables(tables, promote_options="default")
-    tables.clear()
-    return joined.to_pandas()
+def _instruments(rows: pd.DataFrame) -> set[tuple]:
+    distinct = rows.reindex(columns=["id", "lon", "lat"]).round(3).drop_duplicates()
+    return set(distinct.itertuples(index=False))
 
 
-def _merged(spans: list[Span]) -> list[Span]:
-    """The same stretches of time, in order, with those that touch joined."""
-    merged: list[Span] = []
-    for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            start = merged[-1][0]
-            end = max(end, merged.pop()[1])
-        merged.append((start, end))
-    return merged
-
-
-def _outside(spans: list[Span], rows: pd.DataFrame) -> pd.DataFrame:
-    for start, end in spans if len(rows) else ():
-        rows = rows[~rows["time"].between(start, end, inclusive="left")]
-    return rows
-
-
-def _covers(spans: list[Span], hour: pd.Timestamp) -> bool:
-    return any(start <= hour and hour + HOUR <= end for start, end in spans)
+def _on_globe(table: pd.DataFrame) -> np.ndarray:
+    points = table[["lon", "lat"]].to_numpy(float)
+    return on_globe(points[is_placed(*points.T)])
 
 
 def file_readings(
@@ -356,8 +283,3 @@ def file_readings(
             yield chunk, None
     elif not found:
         raise InputError(f"{files[0]} is a reply with no readings. Save it again.")
-
-
-def _places(readings: pd.DataFrame) -> pd.DataFrame:
-    """The distinct positions, to about 100 m."""
-    return readings[["lon", "lat"]].round(3).drop_duplicates()

@@ -84,8 +84,8 @@ class Inputs:
         method: Method | None = None,
     ) -> Self:
         """`tables`, `boundary` and `method` are Python objects that stand in for the region's."""
-        region = allowing_for_delays(region)
         sources = sources_of(region, archive, tables or {})
+        region = allowing_for_delays(region)
         method = method or method_for(region.method)
         for role in ROLES if method.needs_sensors else ["stations"]:
             if not getattr(region, role):

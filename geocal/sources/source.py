@@ -1,7 +1,7 @@
 """One source of readings: its settings, the terms of its feeds, and its partitions."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.feeds import Feed, feed_named
+from geocal.feeds import Feed, all_feeds, feed_named
 from geocal.provenance import (
     COARSE_DECIMALS,
     EXACT_COLUMNS,
@@ -95,10 +95,10 @@ class Source:
         assert self.archive is not None
         record = self.archive.record()
         limit = latest_credible()
-        devices = dict(self.devices)
+        devices = self.devices
         partitions = self.archive.manifest(start, min(end or limit, limit))
         for key in sorted(partitions)[-2:] if self.role == "sensors" else ():
-            note_devices(devices, partitions[key].read().to_pandas())
+            devices = with_sightings(devices, partitions[key].keyed(key))
         newest = pd.Timestamp(record.get("newest"))
         # Version 0.1 did not record whether a file's ids were people's names.
         unknown = (p for p in partitions.values() if p.of_first_release and not self.is_feed)
@@ -112,6 +112,19 @@ class Source:
             newest=newest if newest <= limit else None,
             ids_are_names=record.get("ids_are_names", named),
             devices=devices,
+        )
+
+    def having(self, readings: pd.DataFrame, credits: Iterable[str] = ()) -> Self:
+        """With what some more of its readings tell of it."""
+        feeds = all_feeds().keys() & readings["feed"].unique() if "feed" in readings else ()
+        newest = readings["time"].max()
+        return replace(
+            self,
+            feed_names=tuple(sorted({*self.feed_names, *feeds})),
+            credits=tuple(sorted({*self.credits, *credits})),
+            newest=max(self.newest or newest, newest),
+            ids_are_names=self.ids_are_names or bool(np.any(readings.get("id_is_name"))),
+            devices=with_sightings(self.devices, readings),
         )
 
     def first_step(self, pollutant: str) -> str:
@@ -156,16 +169,18 @@ def coarsened(means: pd.DataFrame) -> pd.DataFrame:
     return means.round(digits).assign(**exact)
 
 
-def note_devices(devices: dict[str, Sighting], readings: pd.DataFrame) -> None:
-    """Keep each device's newest reading in `devices`. At one time, hidden wins."""
-    keys = ["time", *(["hidden"] if "hidden" in readings else [])]
-    newest = readings[["id", *keys]].sort_values(keys).drop_duplicates("id", keep="last")
-    times = np.datetime_as_string(newest["time"].dt.tz_convert(None).to_numpy(), "s", "UTC")
+def with_sightings(known: Mapping[str, Sighting], readings: pd.DataFrame) -> dict[str, Sighting]:
+    """Each device's newest reading, of those `known` and these. At one time, hidden wins."""
+    order = [name for name in ("time", "hidden") if name in readings]
+    newest = readings[["id", *order]].sort_values(order).drop_duplicates("id", keep="last")
+    times = np.datetime_as_string(newest["time"].to_numpy("datetime64[s]"), timezone="UTC")
     marks = newest["hidden"].eq(True).tolist() if "hidden" in newest else [None] * len(newest)
+    devices = dict(known)
     for device, time, hidden in zip(newest["id"].tolist(), times.tolist(), marks, strict=True):
-        known = devices.get(device)
-        if known is None or (time, bool(hidden)) > (known.time, bool(known.hidden)):
+        old = known.get(device)
+        if old is None or (time, bool(hidden)) > (old.time, bool(old.hidden)):
             devices[device] = Sighting(time, hidden)
+    return devices
 
 
 def sources_of(region: Region, archive: Path | None, tables: Mapping[Role, Any]) -> list[Source]:
@@ -196,32 +211,26 @@ def _in_archives(sources: list[Source], parent: Path) -> dict[str, Source]:
     records = {path.parent: Archive(path.parent).record() for path in parent.glob("*/source.json")}
     unclaimed = sorted(records, key=lambda root: records[root].get("newest", ""), reverse=True)
 
-    def had_name(source: Source, root: Path) -> bool:
-        return source.name in (root.name, *records[root].get("names", ()))
-
     def has_feed(source: Source, root: Path) -> bool:
-        return source.is_feed and source.feed_names[0] in records[root].get("feeds", ())
+        return any(name in records[root].get("feeds", ()) for name in source.feed_names)
 
     def is_own(source: Source, root: Path) -> bool:
         return root.name == source.name and (has_feed(source, root) or not source.is_feed)
 
-    roots: dict[str, Path] = {}
-    for fits, source in product((is_own, has_feed, had_name), sources):
-        root = next((root for root in unclaimed if fits(source, root)), None)
-        if root and source.name not in roots:
+    def had_name(source: Source, root: Path) -> bool:
+        return source.name in Archive(root).names()
+
+    roots = {}
+    for fits, source, root in product((is_own, has_feed, had_name), sources, list(unclaimed)):
+        if source.name not in roots and root in unclaimed and fits(source, root):
             roots[source.name] = root
             unclaimed.remove(root)
-
-    def archived(source: Source) -> Source:
-        root = roots.get(source.name, parent / source.name)
-        if source.name not in roots and root in records:
-            # A renamed feed has kept the folder of this name.
-            root = parent / f"{source.name}+"
-        return replace(
-            source,
-            archive=Archive(root, durable=source.is_feed),
-            former_names=(root.name, *records.get(root, {}).get("names", ())),
-            unclaimed=tuple(unclaimed),
+    archived = {}
+    for source in sources:
+        # A renamed feed may have kept the folder of this name.
+        free = f"{source.name}+" if parent / source.name in records else source.name
+        archive = Archive(roots.get(source.name, parent / free), durable=source.is_feed)
+        archived[source.name] = replace(
+            source, archive=archive, former_names=archive.names(), unclaimed=tuple(unclaimed)
         )
-
-    return {source.name: archived(source) for source in sources}
+    return archived

@@ -58,7 +58,7 @@ def test_two_pollutants_repeat_no_request(server, feed, name):
     alone = len(server.requests)
     server.requests.clear()
     both = feed().for_pollutants([POLLUTANTS[pollutant] for pollutant in VALUES])
-    assert [values(live) for live in both] == [{12}, {20}]
+    assert [values(live) for live in both.values()] == [{12}, {20}]
     # These have no request for several pollutants' values at once.
     apart = name in ("luchtmeetnet", "openaq_stations", "openaq_sensors")
     assert len(server.requests) == alone + apart
@@ -66,7 +66,7 @@ def test_two_pollutants_repeat_no_request(server, feed, name):
 
 def test_two_pollutants_share_a_failure(server, feed, name):
     server.route(".*", status(403))
-    for live in feed().for_pollutants([POLLUTANTS[pollutant] for pollutant in VALUES]):
+    for live in feed().for_pollutants([POLLUTANTS[pollutant] for pollutant in VALUES]).values():
         with pytest.raises(FeedError, match="403"):
             live.latest()
     assert len(server.requests) == 1 + (name == "luchtmeetnet")

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from geocal.feeds import OverBudget, allowing_for_delays
+from geocal.pollutants import PM25
 from geocal.publish import OutputFolder
 from geocal.sources.archive import PartitionKey
 from geocal.sources.inputs import Inputs
@@ -52,7 +53,7 @@ class Site:
         for _ in range(times):
             began, poller = self.clock.now(), self.sensors(**settings)
             poller.poll()
-            errors.append(poller.polled_source().error)
+            errors.append(poller.sources[PM25].error)
             self.clock.time = began + minutes * MINUTE
         return errors
 
@@ -82,7 +83,7 @@ def test_positions_are_bought_once_and_a_newcomers_alone(site):
     assert dict(zip(rows["id"], rows["lon"], strict=True)) == {
         str(number): lon for number, (lon, _) in shop.places.items()
     }
-    assert poller.live.poll_budget.spent() == shop.points
+    assert poller.live.poll_price().budget.spent() == shop.points
 
 
 def test_a_moved_sensor_is_found_within_a_week(site):
@@ -220,7 +221,7 @@ def dutch_refusals(site):
 def dutch_stations(site):
     poller = site.pollers(feed="airbox", stations="luchtmeetnet")[1]
     poller.poll()
-    assert poller.polled_source().error is None
+    assert poller.sources[PM25].error is None
     return len(poller.source.archive.rows(PartitionKey(utc("2025-06-01 11:00"))))
 
 

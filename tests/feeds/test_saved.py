@@ -245,7 +245,7 @@ def test_one_corrupt_record_never_changes_another(tmp_path_factory, data):
 def test_files_are_read_without_the_http_client(save):
     script = (
         "import sys; from geocal.feeds import read_saved_reply;"
-        "print(len(read_saved_reply(sys.argv[1]).readings), {'httpx', 'tenacity'} & {*sys.modules})"
+        "print(len(read_saved_reply(sys.argv[1]).readings), {'httpx'} & {*sys.modules})"
     )
     done = subprocess.run([sys.executable, "-c", script, save(airbox())], capture_output=True)
     assert done.stdout.split() == [b"1", b"set()"]

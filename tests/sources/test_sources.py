@@ -10,7 +10,7 @@ import geocal
 from geocal.errors import InputError
 from geocal.feeds import Clock
 from geocal.readings import iter_readings
-from geocal.sources import ingest, means
+from geocal.sources import ingest, means, sorting
 from geocal.sources.archive import partition
 from geocal.sources.inputs import Inputs
 from geocal.sources.snapshots import add_keys
@@ -42,13 +42,12 @@ def test_files_larger_than_memory_give_the_same_maps(home, monkeypatch, caplog):
     monkeypatch.setattr(
         ingest, "iter_readings", lambda *a, **k: iter_readings(*a, **k, chunk_rows=500)
     )
-    monkeypatch.setattr(ingest, "ROWS_IN_MEMORY", 600)
-    monkeypatch.setattr(ingest, "BUCKET", "2h")
+    monkeypatch.setattr(sorting, "ROWS_IN_MEMORY", 600)
     monkeypatch.setattr(means, "BATCH_ROWS", 1)
     monkeypatch.setattr(ingest, "ROWS_PER_REPORT", 3000)
     with caplog.at_level("INFO", "geocal.sources"):
         town.run(home, "spilled")
-    assert "sensors: archived 3,840 rows so far." in caplog.messages
+    assert "sensors: archived 3,360 rows so far." in caplog.messages
     assert max(held) <= 2 * 12 * 40
     assert town.rasters(home / "spilled") == town.rasters(home / "whole")
     assert town.run(home, "whole").mapped == []

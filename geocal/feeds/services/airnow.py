@@ -1,13 +1,11 @@
 """AirNow's hourly files: one for each hour, with every station that reports to the US EPA."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.replies import from_csv
-from geocal.feeds.series import each
 from geocal.feeds.tidy import Records, micrograms_per, numbers, tidy, times, words
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR
@@ -40,22 +38,23 @@ def _of_file(table: pd.DataFrame, pollutant: Pollutant) -> Batch:
 
 
 def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
-    def in_region(body: bytes) -> dict[str, Any]:
+    def in_region(body: bytes) -> dict:
         table = from_csv(body)
         records = Records(table)
-        lon, lat = numbers(records.need("longitude")), numbers(records.need("latitude"))
-        near = table[~query.box.excludes(pd.DataFrame({"lon": lon, "lat": lat}))]
-        return near.to_dict("split", index=False)
-
-    def of_hour(hour: pd.Timestamp) -> Batch | None:
-        path = f"{hour:%Y/%Y%m%d}/HourlyAQObs_{hour:%Y%m%d%H}.dat"
-        # Files are read again while they may be revised. The names come round every week.
-        name = f"{hour:%w %H} {query.box}"
-        rows = query.client.get(path, decode=in_region, optional=True, kept_as=name)
-        return rows and _of_file(pd.DataFrame(**rows, dtype="str"), query.pollutant)
+        places = {
+            "lon": numbers(records.need("longitude")),
+            "lat": numbers(records.need("latitude")),
+        }
+        return table[~query.box.excludes(places)].to_dict("list")
 
     hours = pd.date_range(start.ceil("h"), min(end, query.now - HOUR), freq="h")
-    return each(hours[hours < end], of_hour)
+    for hour in hours[hours < end]:
+        with query.one_of_many():
+            path = f"{hour:%Y/%Y%m%d}/HourlyAQObs_{hour:%Y%m%d%H}.dat"
+            # Files are read again while they may be revised. The names come round every week.
+            name = f"{hour:%w %H} {query.box}"
+            if rows := query.client.get(path, decode=in_region, optional=True, kept_as=name):
+                yield _of_file(pd.DataFrame(rows, dtype="str"), query.pollutant)
 
 
 AIRNOW = Feed(

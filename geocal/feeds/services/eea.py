@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -16,9 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from geocal.feeds.endpoint import FeedError
-from geocal.feeds.feed import Batch, Feed, Query, joined
+from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.replies import BadReply, Garbled, within_limit
-from geocal.feeds.series import each, spans
+from geocal.feeds.series import spans
 from geocal.feeds.tidy import best_per_hour, during, micrograms_per, numbers, tidy
 from geocal.readings.limits import Unpacking, check_cells, check_zip
 from geocal.times import HOUR, iso
@@ -34,11 +33,12 @@ COUNTRIES = (
 )
 UP_TO_DATE, VERIFIED, AIRBASE = 1, 2, 3
 FIRST_VERIFIED_YEAR = 2013
+# A year is verified during the next, but not so soon after its end that polls need to ask.
+VERIFYING_TAKES = pd.Timedelta(days=14)
 ZONE = "Etc/GMT-1"  # UTC+1 all year
 UP_TO_DATE_ZONES = {"IT": "Europe/Rome"}
+EMPTY_ZIP = b"PK\x05\x06" + bytes(18)
 SPAN = pd.Timedelta(days=7)
-# Some countries are a day late. A file for each instrument costs more than its rows do.
-RECENT = pd.Timedelta(hours=36)
 COLUMNS = {
     "Samplingpoint": pa.string(),
     "Pollutant": pa.int64(),
@@ -63,41 +63,42 @@ LIST_COLUMNS = {
 }
 
 
-def latest(query: Query) -> Batch:
-    start = query.now.floor("h") - max(RECENT, query.recent)
-    batches = list(_batches(query, start, query.now, (UP_TO_DATE,)))
-    if not any(len(batch.readings) for batch in batches):
-        name = query.pollutant.name
-        raise FeedError(f"{EEA.title} has no {name} readings for this region since {iso(start)}.")
-    return joined(batches)
-
-
 def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
-    return _batches(query, start, end, None)
-
-
-def _batches(
-    query: Query, start: pd.Timestamp, end: pd.Timestamp, datasets: tuple[int, ...] | None
-) -> Iterator[Batch]:
-    listed = query.cache.fetched(f"countries {query.box}", LIST_KEPT, partial(_points, query))
-    points = pd.DataFrame(**listed)
-    points = points[points["notation"].isin([NOTATIONS[p.name] for p in query.pollutants])]
-    points = points.assign(near=~query.box.excludes(points))
-    if NOTATIONS[query.pollutant.name] not in set(points["notation"][points["near"]]):
-        raise FeedError(f"{EEA.title} lists no {query.pollutant.name} station for this region.")
-
-    unlisted: set[str] = set()
-
-    def of_span(span: tuple[pd.Timestamp, pd.Timestamp]) -> Batch | None:
-        wanted = datasets or _datasets(*span, query.now)
-        found = [_readings(query, points, unlisted, dataset, *span) for dataset in wanted]
-        tables = [table for table in found if table is not None]
-        if not tables:
-            return None
-        # What verification has rejected must not return from the unverified data set.
-        return Batch(EEA, pd.concat(tables, ignore_index=True).drop_duplicates(["id", "time"]))
-
-    yield from each(spans(start, end, SPAN), of_span)
+    name = query.pollutant.name
+    points = pd.DataFrame(query.cache.fetched(f"{query.box}", LIST_KEPT, partial(_points, query)))
+    notations = [NOTATIONS[pollutant.name] for pollutant in query.pollutants]
+    points = points[points["notation"].isin(notations)]
+    far = query.box.excludes(points)
+    near = points[~far]
+    if NOTATIONS[name] not in set(near["notation"]):
+        raise FeedError(f"{EEA.title} lists no {name} station for this region.")
+    wanted = {
+        "countries": sorted(set(near["id"].str[:2])),
+        "cities": [],
+        "pollutants": notations,
+        "aggregationType": "hour",
+        "source": "API",
+    }
+    decode = partial(_measurements, points["point"][far], query.settings.max_reply_mb)
+    unlisted = set()
+    for first, last in spans(start, end, SPAN):
+        # Whole days and a margin, whichever clock and end of an hour the service compares.
+        wanted["dateTimeStart"] = iso((first - HOUR).floor("D"))
+        wanted["dateTimeEnd"] = iso((last + 3 * HOUR).ceil("D"))
+        with query.one_of_many():
+            found = []
+            for dataset in _datasets(first, last, query.now):
+                rows = query.client.get(
+                    "ParquetFile", body=wanted | {"dataset": dataset}, decode=decode
+                )
+                rows = rows[(rows["Pollutant"] == CODES[name]) & (rows["AggType"] == "hour")]
+                unlisted |= set(rows["Samplingpoint"][rows["Validity"] >= 1]) - set(near["point"])
+                rows = rows.merge(near, left_on="Samplingpoint", right_on="point")
+                if len(rows):
+                    found.append(during(_readings(query, rows, dataset), first, last))
+            if found:
+                # What verification has rejected must not return from the unverified data set.
+                yield Batch(EEA, pd.concat(found).drop_duplicates(["id", "time"]))
     if unlisted:
         log.warning(
             "EEA: left out %s, such as %s, whose position its list of stations does not give.",
@@ -106,46 +107,25 @@ def _batches(
         )
 
 
-def _datasets(start: pd.Timestamp, end: pd.Timestamp, now: pd.Timestamp) -> tuple[int, ...]:
-    """Those that can hold some of a span, best first. A year is verified during the next."""
+def _datasets(start: pd.Timestamp, end: pd.Timestamp, now: pd.Timestamp) -> list[int]:
+    """Those that can hold some of a span, best first."""
     old = start.year < FIRST_VERIFIED_YEAR
     new = (end + HOUR).year >= FIRST_VERIFIED_YEAR
-    holds = {VERIFIED: new and start.year < now.year, AIRBASE: old, UP_TO_DATE: new}
-    return tuple(dataset for dataset, may in holds.items() if may)
+    may_be_verified = new and start.year < (now - VERIFYING_TAKES).year
+    holds = {VERIFIED: may_be_verified, AIRBASE: old, UP_TO_DATE: new}
+    return [dataset for dataset, may in holds.items() if may]
 
 
-def _readings(
-    query: Query,
-    points: pd.DataFrame,
-    unlisted: set[str],
-    dataset: int,
-    start: pd.Timestamp,
-    end: pd.Timestamp,
-) -> pd.DataFrame | None:
-    """The readings of the `points` that are `near`. Points that are unknown go into `unlisted`."""
-    near = points[points["near"]].drop_duplicates("point")
-    wanted = {
-        "countries": sorted(set(near["id"].str[:2])),
-        "cities": [],
-        "pollutants": [NOTATIONS[pollutant.name] for pollutant in query.pollutants],
-        "dataset": dataset,
-        # Whole days and a margin, whichever clock and end of an hour the service compares.
-        "dateTimeStart": iso((start - HOUR).floor("D")),
-        "dateTimeEnd": iso((end + 3 * HOUR).ceil("D")),
-        "aggregationType": "hour",
-        "source": "API",
-    }
-    decode = partial(_measurements, points["point"][~points["near"]], query.settings.max_reply_mb)
-    rows = query.client.get("ParquetFile", body=wanted, decode=decode, may_be_empty=True)
-    if rows is None:
-        return None
-    rows = rows[(rows["Pollutant"] == CODES[query.pollutant.name]) & (rows["AggType"] == "hour")]
-    unlisted.update(set(rows["Samplingpoint"][rows["Validity"] >= 1]) - set(near["point"]))
-    rows = rows.merge(near, left_on="Samplingpoint", right_on="point")
-    if rows.empty:
-        return None
-    rows["time"] = _hour_starts(rows, dataset, query.settings.stamp_timezone)
-    rows = during(rows, start, end).sort_values("point", ascending=False, kind="stable")
+def _readings(query: Query, rows: pd.DataFrame, dataset: int) -> pd.DataFrame:
+    exceptions = UP_TO_DATE_ZONES if dataset == UP_TO_DATE else {}
+    stated = query.settings.stamp_timezone
+    zones = rows["id"].str[:2].map(lambda country: stated or exceptions.get(country, ZONE))
+    # On a civil clock, autumn's repeated hour cannot be placed.
+    rows["time"] = pd.concat(
+        stamps.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").dt.tz_convert("UTC")
+        for zone, stamps in rows["Start"].groupby(zones)
+    )
+    rows = rows.dropna(subset="time").sort_values("point", ascending=False, kind="stable")
     readings = tidy(
         **rows[["id", "time", "lon", "lat", "name", "site_type"]],
         value=rows["Value"].round(9),  # decimals, which become floats inexactly
@@ -153,16 +133,6 @@ def _readings(
         invalid=~(rows["Validity"] >= 1),
     )
     return best_per_hour(readings)
-
-
-def _hour_starts(rows: pd.DataFrame, dataset: int, stated_zone: str | None) -> pd.Series:
-    """In UTC. On a civil clock, autumn's repeated hour cannot be placed and is NaT."""
-    exceptions = UP_TO_DATE_ZONES if dataset == UP_TO_DATE else {}
-    zones = rows["id"].str[:2].map(lambda country: stated_zone or exceptions.get(country, ZONE))
-    return pd.concat(
-        stamps.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").dt.tz_convert("UTC")
-        for zone, stamps in rows["Start"].groupby(zones)
-    )
 
 
 @contextmanager
@@ -180,7 +150,8 @@ def _measurements(far: pd.Series, limit_mb: float, body: bytes) -> pd.DataFrame:
     unwanted = pc.field("Samplingpoint").isin(pa.array(far.tolist(), pa.string()))
     cells = 0
     tables = [schema.empty_table()]
-    with _unzipped(body) as archive:
+    # With nothing to send, the service may send not even an empty zip file.
+    with _unzipped(body or EMPTY_ZIP) as archive:
         within_limit(check_zip(archive, len(body)), limit_mb)
         for member in (member for member in archive.infolist() if not member.is_dir()):
             file = pq.ParquetFile(pa.BufferReader(archive.read(member)))
@@ -191,7 +162,7 @@ def _measurements(far: pd.Series, limit_mb: float, body: bytes) -> pd.DataFrame:
     return pa.concat_tables(tables).to_pandas()
 
 
-def _points(query: Query) -> dict[str, Any]:
+def _points(query: Query) -> dict:
     """The sampling points of the region's countries, from a list of all Europe's."""
     table = query.client.get("App/AQViewer/download", LIST_QUERY, decode=_listed, root=LIST_ROOT)
     table = table.assign(lon=numbers(table["lon"]), lat=numbers(table["lat"])).dropna()
@@ -199,7 +170,7 @@ def _points(query: Query) -> dict[str, Any]:
     table = table[country.isin(country[~query.box.excludes(table)])]
     # The measurements put the country before a point's id. A station's code begins with it.
     table = table.assign(point=country[table.index] + "/" + table["point"])
-    return table.drop_duplicates(["point", "notation"]).to_dict("split", index=False)
+    return table.drop_duplicates(["point", "notation"]).to_dict("list")
 
 
 def _listed(body: bytes) -> pd.DataFrame:
@@ -234,11 +205,11 @@ EEA = Feed(
     poll_interval=pd.Timedelta(minutes=30),
     delay=pd.Timedelta(hours=3),
     revised_for=pd.Timedelta(hours=72),
+    # Some countries are a day late. A file for each instrument costs more than its rows do.
+    look_back=pd.Timedelta(hours=36),
     url="https://eeadmz1-downloads-api-appservice.azurewebsites.net",
     # Its replies are put together on request.
     timeout_s=300,
-    latest=latest,
     history=history,
-    signatures=(),
 )
 FEEDS = (EEA,)

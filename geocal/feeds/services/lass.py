@@ -7,7 +7,6 @@ from urllib.parse import quote
 import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
-from geocal.feeds.series import each
 from geocal.feeds.tidy import Records, numbers, snapshot, tidy, times, words
 from geocal.pollutants import Pollutant
 from geocal.readings.descriptions import is_hidden
@@ -21,7 +20,7 @@ HISTORY_KEPT = pd.Timedelta(days=7)
 
 def parse_sensors(reply: Any, pollutant: Pollutant) -> Batch:
     made_at = times(pd.Series([reply["version"]]))[0] if "version" in reply else None
-    return snapshot(AIRBOX, _sensor_readings(_records(reply), pollutant), made_at)
+    return snapshot(AIRBOX, _sensor_readings(reply, pollutant), made_at)
 
 
 def _records(reply: Any) -> Records:
@@ -29,7 +28,8 @@ def _records(reply: Any) -> Records:
     return Records(reply if isinstance(reply, list) else reply["feeds"])
 
 
-def _sensor_readings(records: Records, pollutant: Pollutant) -> pd.DataFrame:
+def _sensor_readings(reply: Any, pollutant: Pollutant) -> pd.DataFrame:
+    records = _records(reply)
     return tidy(
         id=records.need("device_id"),
         time=times(records.need("timestamp")),
@@ -51,23 +51,21 @@ def sensor_history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iter
     if end < query.now - HISTORY_KEPT:
         return
     devices = latest_sensors(query).readings.dropna(subset=["lon", "lat"])
-
-    def of_device(device: Any) -> Batch | None:
-        path = f"API-1.0.0/device/{quote(device.id, safe='')}/history/"
-        reply = query.client.get(path, {"format": "JSON"}, optional=True)
-        if reply is None:
-            return None
-        known = {"device_id": device.id, "gps_lon": device.lon, "gps_lat": device.lat}
-        rows = [
-            {**known, "timestamp": stamp, **record}
-            for project in reply["feeds"]
-            for entry in project.get("AirBox", ())
-            for stamp, record in entry.items()
-        ]
-        readings = _sensor_readings(Records(rows), query.pollutant)
-        return Batch(AIRBOX, readings.assign(hidden=readings["hidden"] | device.hidden))
-
-    yield from each(devices[~query.box.excludes(devices)].itertuples(), of_device)
+    for device in devices[~query.box.excludes(devices)].itertuples():
+        with query.one_of_many():
+            path = f"API-1.0.0/device/{quote(device.id, safe='')}/history/"
+            reply = query.client.get(path, {"format": "JSON"}, optional=True)
+            if reply is None:
+                continue
+            known = {"device_id": device.id, "gps_lon": device.lon, "gps_lat": device.lat}
+            rows = [
+                {**known, "timestamp": stamp, **record}
+                for project in reply["feeds"]
+                for entry in project.get("AirBox", ())
+                for stamp, record in entry.items()
+            ]
+            readings = _sensor_readings(rows, query.pollutant)
+            yield Batch(AIRBOX, readings.assign(hidden=readings["hidden"] | device.hidden))
 
 
 def parse_stations(reply: Any, pollutant: Pollutant) -> Batch:

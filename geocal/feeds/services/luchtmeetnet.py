@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
-from geocal.feeds.series import all_pages, each, spans
+from geocal.feeds.series import Page, all_pages, spans
 from geocal.feeds.tidy import Records, during, tidy, times
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR, iso
@@ -34,18 +34,12 @@ def parse(reply: Any, pollutant: Pollutant) -> Batch:
 
 
 def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
-    def placed(task: tuple[str, pd.DataFrame]) -> Batch:
-        number, readings = task
-        fetch = partial(_station, query, number)
-        station = query.cache.fetched(f"station {number}", STATIONS_KEPT, fetch)
-        return Batch(LUCHTMEETNET, readings.assign(**station))
-
-    tasks = (
-        task
-        for span in spans(start.ceil("h"), end.ceil("h"), SPAN)
-        for task in _measurements(query, *span).groupby("id")
-    )
-    return each(tasks, placed)
+    for first, last in spans(start.ceil("h"), end.ceil("h"), SPAN):
+        for number, readings in _measurements(query, first, last).groupby("id"):
+            with query.one_of_many():
+                fetch = partial(_station, query, number)
+                station = query.cache.fetched(f"station {number}", STATIONS_KEPT, fetch)
+                yield Batch(LUCHTMEETNET, readings.assign(**station))
 
 
 def _measurements(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:
@@ -58,7 +52,7 @@ def _measurements(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> pd.Da
         "order_direction": "asc",
     }
 
-    def page(number: int) -> tuple[list[Any], bool]:
+    def page(number: int) -> Page:
         reply = query.client.get("measurements", {**wanted, "page": number})
         # `next_page` is no guide: on the last page it points to itself.
         return reply["data"], number < reply["pagination"]["last_page"]

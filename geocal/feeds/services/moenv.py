@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
-from geocal.feeds.series import all_pages, each, spans
+from geocal.feeds.series import Page, all_pages, spans
 from geocal.feeds.tidy import Records, during, tidy, times, words
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR
@@ -47,48 +47,42 @@ def _records(reply: Any) -> Any:
     return reply["records"] if isinstance(reply, dict) else reply
 
 
-def _fetch(query: Query, data_set: str, **parameters: str) -> pd.DataFrame:
-    def page(number: int) -> tuple[list[Any], bool]:
+def _fetch(query: Query, data_set: str, **parameters: str) -> Batch:
+    def page(number: int) -> Page:
         paging = {"format": "JSON", "limit": PAGE_ROWS, "offset": (number - 1) * PAGE_ROWS}
         records = _records(query.client.get(data_set, {**paging, **parameters}))
         return records, len(records) >= PAGE_ROWS
 
-    return parse(all_pages(page), query.pollutant).readings
+    return parse(all_pages(page), query.pollutant)
 
 
 def latest(query: Query) -> Batch:
-    return Batch(MOENV, _fetch(query, "aqx_p_432"))
+    return _fetch(query, "aqx_p_432")
 
 
 def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
-    def of_span(span: tuple[pd.Timestamp, pd.Timestamp]) -> Batch:
+    for span in spans(start.ceil("h"), end.ceil("h"), SPAN):
         # Stamps are hour ends. Bounds between them work whether or not a bound is included.
         after, before = (f"{time.tz_convert(ZONE) + HOUR / 2:%Y-%m-%d %H:%M:%S}" for time in span)
         filters = f"datacreationdate,GR,{after}|datacreationdate,LE,{before}"
-        readings = _fetch(query, "aqx_p_488", filters=filters, sort="datacreationdate desc")
-        return Batch(MOENV, _placed(query, during(readings, *span)))
-
-    return each(spans(start.ceil("h"), end.ceil("h"), SPAN), of_span)
+        with query.one_of_many():
+            found = _fetch(query, "aqx_p_488", filters=filters, sort="datacreationdate desc")
+            yield Batch(MOENV, _placed(query, during(found.readings, *span)))
 
 
 def _placed(query: Query, readings: pd.DataFrame) -> pd.DataFrame:
     """Older rows have neither id nor position. They take those of today's site of that name."""
-    unplaced = readings["lon"].isna()
-    if not unplaced.any():
-        return readings
-    columns = ["id", "lon", "lat"]
-
-    def todays_sites() -> dict[str, list[Any]]:
-        sites = latest(query).readings.dropna(subset=["name", *columns])
-        return {_spelling(site.name): [site.id, site.lon, site.lat] for site in sites.itertuples()}
-
-    known = query.cache.fetched("sites", SITES_KEPT, todays_sites)
-    names = readings["name"][unplaced].dropna().map(_spelling)
-    found = names[names.isin(list(known))]
-    sites = pd.DataFrame([known[name] for name in found], found.index, columns)
-    readings = readings.copy()
-    readings.update(sites)
+    names = readings["name"][readings["lon"].isna()].dropna()
+    if len(names):
+        sites = query.cache.fetched("sites", SITES_KEPT, lambda: _todays_sites(query))
+        found = [sites.get(_spelling(name), {}) for name in names]
+        readings.update(pd.DataFrame(found, names.index))
     return readings
+
+
+def _todays_sites(query: Query) -> dict:
+    sites = latest(query).readings[["name", "id", "lon", "lat"]].dropna().to_dict("records")
+    return {_spelling(site.pop("name")): site for site in sites}
 
 
 def _spelling(name: str) -> str:

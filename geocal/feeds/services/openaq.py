@@ -11,7 +11,7 @@ import pandas as pd
 from geocal.feeds.endpoint import FeedError, Unavailable
 from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.replies import SHAPE_ERRORS, BadReply
-from geocal.feeds.series import all_pages, each, spans
+from geocal.feeds.series import Page, all_pages, spans
 from geocal.feeds.tidy import Records, best_per_hour, during, micrograms_per, numbers, tidy, times
 from geocal.pollutants import Pollutant
 from geocal.times import HOUR, iso
@@ -29,7 +29,7 @@ HUMIDITY = "relativehumidity"
 CPCB = "CPCB"
 
 
-def parse(feed_name: str, reply: Any, pollutant: Pollutant) -> Batch:
+def parse(reply: Any, pollutant: Pollutant) -> Batch:
     """A reply of `parameters/<id>/latest`: the only kind with values and positions together."""
     results = reply["results"]
     if not all("sensorsId" in row for row in results):
@@ -46,23 +46,21 @@ def parse(feed_name: str, reply: Any, pollutant: Pollutant) -> Batch:
         lat=records.need("coordinates.latitude"),
         value=records.need("value"),
     )
-    return Batch(next(feed for feed in FEEDS if feed.name == feed_name), readings)
+    return Batch(STATIONS, readings)
 
 
 def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
     name = f"{query.feed.name} {query.pollutant.name} {query.box}"
     sites = query.cache.fetched(name, SITES_KEPT, partial(_sites, query))
-    tasks = (
-        (site, first, last)
-        for first, last in spans(start, end, SPAN)
-        for site in sites
-        if site["last"] and pd.Timestamp(site["last"]) > first - SILENT
-    )
-    return each(tasks, lambda task: _of_site(query, *task))
+    for first, last in spans(start, end, SPAN):
+        for site in sites:
+            if pd.Timestamp(site["last"]) > first - SILENT:
+                with query.one_of_many():
+                    yield from _of_site(query, site, first, last)
 
 
-def _results(query: Query, path: str, **parameters: str) -> list[Any]:
-    def page(number: int) -> tuple[list[Any], bool]:
+def _results(query: Query, path: str, **parameters: Any) -> list:
+    def page(number: int) -> Page:
         reply = query.client.get(path, {**parameters, "limit": PAGE_ROWS, "page": number})
         # `meta.found` is no guide: it can be text, such as ">1000".
         return reply["results"], len(reply["results"]) >= PAGE_ROWS
@@ -70,25 +68,21 @@ def _results(query: Query, path: str, **parameters: str) -> list[Any]:
     return all_pages(page)
 
 
-def _sites(query: Query) -> list[dict[str, Any]]:
+def _sites(query: Query) -> list[dict]:
     monitors = query.feed.role == "stations"
-    locations = [
-        location
-        for box in query.box.parts()
-        for location in _results(
-            query,
-            "locations",
-            bbox=",".join(f"{degrees:.4f}" for degrees in box),
-            monitor=str(monitors).lower(),
-            mobile="false",
-        )
-        if location["isMonitor"] == monitors and not location["isMobile"]
-    ]
-    sites = (_site(location, query.pollutant) for location in locations)
+    sites = []
+    for box in query.box.parts():
+        bbox = ",".join(f"{degrees:.4f}" for degrees in box)
+        found = _results(query, "locations", bbox=bbox, monitor=monitors, mobile=False)
+        sites += [
+            _site(location, query.pollutant)
+            for location in found
+            if location["isMonitor"] == monitors and not location["isMobile"]
+        ]
     return [site for site in sites if site["sensors"]]
 
 
-def _site(location: Any, pollutant: Pollutant) -> dict[str, Any]:
+def _site(location: dict, pollutant: Pollutant) -> dict:
     """What is kept of a location. A low-cost one's name and licence can name its owner."""
 
     def sensors(parameter: str) -> list[int]:
@@ -102,28 +96,33 @@ def _site(location: Any, pollutant: Pollutant) -> dict[str, Any]:
         "lon": position.get("longitude"),
         "lat": position.get("latitude"),
     }
-    site = {
+    agencies = []
+    humidity = []
+    if location["isMonitor"]:
+        columns["name"] = location["name"]
+        agencies = [licence["attribution"]["name"] for licence in location.get("licenses") or ()]
+    else:
+        columns["sensor_type"] = provider
+        humidity = sensors(HUMIDITY)[:1]
+    return {
+        "columns": columns,
+        "credits": [provider, *filter(None, agencies)],
         "sensors": sensors(pollutant.name),
+        "rh": humidity,
         "last": (location.get("datetimeLast") or {}).get("utc"),
     }
-    if not location["isMonitor"]:
-        columns["sensor_type"] = provider
-        return {**site, "columns": columns, "credits": [provider], "rh": sensors(HUMIDITY)[:1]}
-    agencies = [licence["attribution"]["name"] for licence in location.get("licenses") or ()]
-    columns["name"] = location["name"]
-    return {**site, "columns": columns, "credits": [provider, *filter(None, agencies)], "rh": []}
 
 
-def _of_site(query: Query, site: Any, start: pd.Timestamp, end: pd.Timestamp) -> Batch | None:
+def _of_site(query: Query, site: Any, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Batch]:
     # An hour of margin, since either end of an hour may be what the service compares.
     period = {"datetime_from": iso(start - HOUR), "datetime_to": iso(end + HOUR)}
 
-    def hours(sensor: int) -> list[Any]:
+    def hours(sensor: int) -> list:
         return _results(query, f"sensors/{sensor}/hours", **period)
 
     rows = [row | {"sensor": sensor} for sensor in site["sensors"] for row in hours(sensor)]
     if not rows:
-        return None
+        return
     records = Records(pd.json_normalize(rows))
     time = times(records.need("period.datetimefrom.utc"))
     invalid = records.get("flaginfo.hasflags").isin([True])
@@ -145,7 +144,7 @@ def _of_site(query: Query, site: Any, start: pd.Timestamp, end: pd.Timestamp) ->
         humid = Records(pd.json_normalize(hours(sensor)))
         rh = numbers(humid.need("value")).groupby(times(humid.need("period.datetimefrom.utc")))
         readings = readings.assign(rh=rh.mean().reindex(readings["time"]).to_numpy())
-    return Batch(query.feed, readings, credits=tuple(site["credits"]))
+    yield Batch(query.feed, readings, credits=tuple(site["credits"]))
 
 
 def _in_error(
@@ -190,9 +189,9 @@ STATIONS = Feed(
     rate_limits=((60, 60), (2000, 3600)),
     history=history,
     signatures=("openaqapi page limit found results",),
-    parse=partial(parse, "openaq_stations"),
+    parse=parse,
 )
-SENSORS = replace(
+SENSORS: Feed = replace(
     STATIONS,
     name="openaq_sensors",
     title="OpenAQ sensors",
@@ -202,6 +201,6 @@ SENSORS = replace(
     poll_interval=HOUR,
     # Each poll covers the last hours anyway, and a review would double the requests.
     revised_for=pd.Timedelta(0),
-    parse=partial(parse, "openaq_sensors"),
+    parse=lambda reply, pollutant: Batch(SENSORS, parse(reply, pollutant).readings),
 )
 FEEDS = (STATIONS, SENSORS)

@@ -1,6 +1,7 @@
 """PurpleAir's API, version 1. Every field of every row is paid for, so few are asked for."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,14 +10,14 @@ from typing import Any
 import pandas as pd
 
 from geocal.feeds.endpoint import FeedError
-from geocal.feeds.feed import Batch, Box, Feed, Query, joined
-from geocal.feeds.quotas import Price
+from geocal.feeds.feed import Batch, Feed, Query
+from geocal.feeds.quotas import Budget, Price
 from geocal.feeds.replies import SHAPE_ERRORS, BadReply
-from geocal.feeds.series import each, spans
+from geocal.feeds.series import spans
 from geocal.feeds.tidy import Records, numbers, snapshot, tidy, unix_times, words
 from geocal.pollutants import Pollutant
 from geocal.readings.descriptions import is_hidden, is_indoor
-from geocal.times import HOUR
+from geocal.times import DAY, HOUR
 from geocal.words import counted
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ POSITION = ["latitude", "longitude"]
 STATE = ["last_seen", "channel_flags", "private"]
 POSITIONS_KEPT = pd.Timedelta(days=7)
 IDS_PER_REQUEST = 200
+POLLS = "poll_budget"
+HISTORY = "history_budget"
 # A request costs 5 points, and a field 1 or 2 in each row. Measurements are taken to cost 2.
 BASE_POINTS = 5
 CHEAP_FIELDS = (*POSITION, *STATE, "date_created")
@@ -39,7 +42,7 @@ MAX_AGE_S = 3600
 SPAN = pd.Timedelta(days=14)
 
 
-def parse(reply: Any, pollutant: Pollutant, positions: dict[str, Any] | None = None) -> Batch:
+def parse(reply: Any, pollutant: Pollutant, positions: dict | None = None) -> Batch:
     """`positions` holds longitude and latitude by id, for a reply that has none."""
     records = _records(reply)
     if "last_seen" not in records and "time_stamp" in records:
@@ -61,7 +64,7 @@ def _records(reply: Any) -> Records:
     return Records([dict(zip(reply["fields"], row, strict=True)) for row in reply["data"]])
 
 
-def _sites(records: Records, positions: dict[str, Any] | None = None) -> dict[str, pd.Series]:
+def _sites(records: Records, positions: dict | None = None) -> dict[str, pd.Series]:
     ids = words(records.need("sensor_index"))
     if positions is None:
         lon = records.need("longitude")
@@ -103,54 +106,57 @@ def _measured(records: Records, pollutant: Pollutant, **columns: Any) -> Batch:
 
 
 def _measured_fields(query: Query) -> list[str]:
-    scaling = "_atm" if query.feed is PURPLEAIR else "_cf_1"
+    scaling = "_atm" if query.feed.name == PURPLEAIR.name else "_cf_1"
     counters = [f"{SIZES[p.name]}{scaling}_{end}" for p in query.pollutants for end in "ab"]
     return [*counters, "humidity", *(["temperature"] if query.temperature else [])]
 
 
-def _price(fields: list[str], rows: int | None) -> Price:
-    return Price(BASE_POINTS, sum(1 if field in CHEAP_FIELDS else 2 for field in fields), rows)
+def _price(query: Query, budget: str, fields: list[str], rows: int) -> Price:
+    """`budget` is the setting that pays."""
+    payer = Budget(query.feed, query.cache, budget, getattr(query.settings, budget))
+    return Price(payer, BASE_POINTS, sum(1 if f in CHEAP_FIELDS else 2 for f in fields), rows)
 
 
-def _buy(query: Query, fields: list[str], rows: int | None, **which: Any) -> Any:
-    wanted = {"fields": ",".join(fields), **which}
-    return query.client.get("sensors", wanted, price=_price(fields, rows))
+def _buy(query: Query, budget: str, fields: list[str], rows: int, **which: Any) -> Any:
+    price = _price(query, budget, fields, rows)
+    return query.client.get("sensors", {"fields": ",".join(fields), **which}, price=price)
 
 
-def _outdoors(box: Box, max_age_s: int = MAX_AGE_S) -> dict[str, float]:
-    corners = {"nwlng": box.west, "nwlat": box.north, "selng": box.east, "selat": box.south}
-    return {"location_type": 0, "max_age": max_age_s, **corners}
+def _buy_outdoors(
+    query: Query, budget: str, fields: list[str], rows: int, max_age: int = MAX_AGE_S
+) -> Any:
+    """One reply for the region's outdoor sensors, though the antimeridian makes two requests."""
+    data = []
+    for west, south, east, north in query.box.parts():
+        box = {"nwlng": west, "nwlat": north, "selng": east, "selat": south}
+        reply = _buy(query, budget, fields, rows, location_type=0, max_age=max_age, **box)
+        data += reply["data"]
+    return reply | {"data": data}
 
 
-def _positions(query: Query, rows: int | None, **which: Any) -> dict[str, Any]:
-    sites = _sites(_records(_buy(query, POSITION, rows, **which)))
+def _positions(reply: Any) -> dict:
+    sites = _sites(_records(reply))
     return dict(zip(sites["id"], zip(sites["lon"], sites["lat"], strict=True), strict=True))
 
 
 def poll_price(query: Query) -> Price:
-    known = [query.cache.last_fetched(f"positions {box}") for box in query.box.parts()]
-    rows = sum(len(positions or ()) for positions in known)
-    return _price([*STATE, *_measured_fields(query)], rows or None)
+    _, known = query.cache.newest(f"positions {query.box}")
+    return _price(query, POLLS, STATE + _measured_fields(query), len(known or ()))
 
 
 def latest(query: Query) -> Batch:
-    return joined([_latest_in(query, box) for box in query.box.parts()])
-
-
-def _latest_in(query: Query, box: Box) -> Batch:
     """Positions come first, since their number tells what the readings will cost."""
-    name = f"positions {box}"
-    rows = len(query.cache.last_fetched(name) or ())
-    known = query.cache.fetched(
-        name, POSITIONS_KEPT, partial(_positions, query, rows, **_outdoors(box))
-    )
-    reply = _buy(query, [*STATE, *_measured_fields(query)], len(known), **_outdoors(box))
+    name = f"positions {query.box}"
+    listed = partial(_buy_outdoors, query, POLLS, POSITION, poll_price(query).rows)
+    known = query.cache.fetched(name, POSITIONS_KEPT, lambda: _positions(listed()))
+    reply = _buy_outdoors(query, POLLS, STATE + _measured_fields(query), len(known))
     new = sorted(set(words(_records(reply).need("sensor_index")).dropna()) - set(known))
+    listed_at, _ = query.cache.newest(name)
     try:
         for first in range(0, len(new), IDS_PER_REQUEST):
             ids = new[first : first + IDS_PER_REQUEST]
-            known = known | _positions(query, len(ids), show_only=",".join(ids))
-            query.cache.amend(name, known)
+            known |= _positions(_buy(query, POLLS, POSITION, len(ids), show_only=",".join(ids)))
+            query.cache.add(name, known, at=listed_at)
     except (FeedError, *SHAPE_ERRORS):
         log.warning("PurpleAir: the positions of new sensors must wait for the next poll.")
     return parse(reply, query.pollutant, known)
@@ -161,14 +167,19 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
     minutes = 30 if start.minute else 60
     fields = _measured_fields(query)
     day = start.floor("D")
-    name = f"since {day} {query.box}"
-    sites = query.cache.fetched(name, 24 * HOUR, partial(_sites_since, query, day))
+    sites = query.cache.fetched(f"since {day} {query.box}", DAY, partial(_sites_since, query, day))
     tasks = []
     for first, last in spans(start, end, SPAN):
         held = query.held(first, last)
-        price = _price(fields, -((first - last) // pd.Timedelta(minutes=minutes)))
+        price = _price(query, HISTORY, fields, math.ceil((last - first) / HOUR * 60 / minutes))
+        wanted = {
+            "fields": ",".join(fields),
+            "average": minutes,
+            "start_timestamp": int(first.timestamp()),
+            "end_timestamp": int(last.timestamp()),
+        }
         tasks += [
-            (site, first, last, price)
+            (site, wanted, price)
             for site, created in sites
             if created < last.timestamp() and site["id"] not in held
         ]
@@ -176,41 +187,27 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
     if tasks and query.pollutant == query.pollutants[0]:
         points = sum(price.expected for *_, price in tasks)
         sensors = counted(len({site["id"] for site, *_ in tasks}), "sensor")
-        purchase = f"{counted(-((start - end) // HOUR), 'hour')} of history for {sensors}"
+        purchase = f"{counted(math.ceil((end - start) / HOUR), 'hour')} of history for {sensors}"
         remedy = " or fewer hours. To map only what has been polled, use `from_archive`"
-        query.budget.require(points, purchase, remedy)
-        log.warning("PurpleAir: %s will cost about %s.", purchase, query.budget.in_words(points))
-
-    def of_site(task: tuple[dict[str, Any], pd.Timestamp, pd.Timestamp, Price]) -> Batch | None:
-        site, first, last, price = task
-        wanted = {
-            "fields": ",".join(fields),
-            "average": minutes,
-            "start_timestamp": int(first.timestamp()),
-            "end_timestamp": int(last.timestamp()),
-        }
-        path = f"sensors/{int(site['id'])}/history"
-        reply = query.client.get(path, wanted, optional=True, price=price)
-        if reply is None:
-            return None
-        records = _records(reply)
-        time = unix_times(records.need("time_stamp"))
-        return _measured(records, query.pollutant, time=time, coverage=minutes / 60, **site)
-
-    yield from each(tasks, of_site)
+        price.budget.require(points, purchase, remedy)
+        log.warning("PurpleAir: %s will cost about %s.", purchase, price.budget.in_words(points))
+    for site, wanted, price in tasks:
+        with query.one_of_many():
+            path = f"sensors/{int(site['id'])}/history"
+            if (reply := query.client.get(path, wanted, optional=True, price=price)) is not None:
+                records = _records(reply)
+                time = unix_times(records.need("time_stamp"))
+                yield _measured(records, query.pollutant, time=time, coverage=minutes / 60, **site)
 
 
-def _sites_since(query: Query, start: pd.Timestamp) -> list[tuple[dict[str, Any], float]]:
+def _sites_since(query: Query, start: pd.Timestamp) -> list:
     """The sensors that have been heard from since `start`, each with when it was registered."""
     age_s = int((query.now - start).total_seconds()) + MAX_AGE_S
-    sites = []
-    for box in query.box.parts():
-        fields = [*POSITION, "private", "date_created"]
-        records = _records(_buy(query, fields, None, **_outdoors(box, age_s)))
-        table = pd.DataFrame(_sites(records)).dropna(subset=["id", "lon", "lat"])
-        created = numbers(records.get("date_created")).fillna(0)[table.index]
-        sites += list(zip(table.to_dict("records"), created.tolist(), strict=True))
-    return sites
+    fields = [*POSITION, "private", "date_created"]
+    records = _records(_buy_outdoors(query, HISTORY, fields, 0, age_s))
+    table = pd.DataFrame(_sites(records)).dropna(subset=["id", "lon", "lat"])
+    created = numbers(records.get("date_created")).fillna(0)[table.index]
+    return list(zip(table.to_dict("records"), created.tolist(), strict=True))
 
 
 PURPLEAIR = Feed(

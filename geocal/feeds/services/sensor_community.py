@@ -10,11 +10,11 @@ import pandas as pd
 
 from geocal.feeds.feed import Batch, Feed, Query
 from geocal.feeds.replies import as_list, from_csv
-from geocal.feeds.series import each
 from geocal.feeds.tidy import Records, numbers, snapshot, tidy, times, words
 from geocal.pollutants import Pollutant
 from geocal.readings.descriptions import is_indoor
-from geocal.times import HOUR
+from geocal.times import DAY
+from geocal.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def parse(reply: Any, pollutant: Pollutant) -> Batch:
     return snapshot(SENSOR_COMMUNITY, _readings(_flattened(reply), pollutant))
 
 
-def _flattened(reply: list[Any]) -> pd.DataFrame:
+def _flattened(reply: list) -> pd.DataFrame:
     """The API's nested records, in the columns of the archive's files."""
     rows = []
     for record in as_list(reply):
@@ -87,7 +87,7 @@ def _readings(table: pd.DataFrame, pollutant: Pollutant) -> pd.DataFrame:
     return readings.drop(columns="location")
 
 
-def _last_minutes(query: Query) -> list[Any]:
+def _last_minutes(query: Query) -> list:
     records = []
     for west, south, east, north in query.box.parts():
         corners = ",".join(f"{degrees:.4f}" for degrees in (south, west, north, east))
@@ -108,43 +108,41 @@ def history(query: Query, start: pd.Timestamp, end: pd.Timestamp) -> Iterator[Ba
     measuring = now[[FIELDS[p.name] for p in query.pollutants]].notna().any(axis=1)
     now = now.assign(id=words(now["sensor_id"]).where(measuring))
     useful = now[(measuring | now["humidity"].notna()) & ~is_indoor(now["indoor"])]
-    sites = [(site, set(site["id"].dropna())) for _, site in useful.groupby("location")]
     tasks = []
     for day in days:
-        held = set(query.held(max(day, start), min(day + 24 * HOUR, end)))
-        tasks += [(day, site) for site, ids in sites if ids - held]
-    files = sum(site["sensor_id"].nunique() for _, site in tasks)
+        held = query.held(max(day, start), min(day + DAY, end))
+        lacking = useful["location"][useful["id"].notna() & ~useful["id"].isin(held)]
+        sensors = useful[useful["location"].isin(lacking)].drop_duplicates("sensor_id")
+        tasks += [(day, site) for _, site in sensors.groupby("location")]
+    files = sum(len(site) for _, site in tasks)
     minutes = files * PAUSE_S / 60
     if minutes > NOTABLE_MINUTES and query.pollutant == query.pollutants[0]:
         log.warning(
-            "Sensor.Community: this history is %s files, and takes at least %.0f minutes.",
-            f"{files:,}",
+            "Sensor.Community: this history is %s, and takes at least %.0f minutes.",
+            counted(files, "file"),
             minutes,
         )
-
-    def of_site(task: tuple[pd.Timestamp, pd.DataFrame]) -> Batch | None:
-        day, site = task
-        sensors = site[["sensor_type", "sensor_id"]].drop_duplicates().itertuples(index=False)
-        files = [table for s in sensors if (table := _day_file(query, day, *s)) is not None]
-        if not files:
-            return None
-        table = pd.concat(files, ignore_index=True)
-        return Batch(SENSOR_COMMUNITY, _readings(table, query.pollutant))
-
-    yield from each(tasks, of_site)
+    for day, site in tasks:
+        with query.one_of_many():
+            tables = [table for row in site.itertuples() for table in _day_file(query, day, row)]
+            if tables:
+                yield Batch(SENSOR_COMMUNITY, _readings(pd.concat(tables), query.pollutant))
 
 
-def _day_file(query: Query, day: pd.Timestamp, kind: str, sensor: int) -> pd.DataFrame | None:
-    name = quote(f"{day:%Y-%m-%d}_{kind.lower()}_sensor_{sensor}.csv", safe="")
-    path = f"{day:%Y-%m-%d}/{name}"
+def _day_file(query: Query, day: pd.Timestamp, sensor: Any) -> list[pd.DataFrame]:
+    """A sensor's file of one day, if it has one."""
+    name = f"{day:%Y-%m-%d}_{sensor.sensor_type.lower()}_sensor_{sensor.sensor_id}.csv"
+    paths = [f"{day:%Y-%m-%d}/{quote(name, safe='')}"]
+    if day.year < query.now.year:
+        # Past years are packed and moved into a folder of their own, though not at once.
+        paths.append(f"{day.year}/{paths[0]}.gz")
     decode = partial(from_csv, delimiter=";")
-    table = query.client.get(path, decode=decode, optional=True, root=ARCHIVE)
-    # Past years are packed and moved into a folder of their own, though not at once.
-    if table is None and day.year < query.now.year:
-        table = query.client.get(
-            f"{day.year}/{path}.gz", decode=decode, optional=True, root=ARCHIVE
-        )
-    return table
+    for path in paths:
+        if (
+            table := query.client.get(path, decode=decode, optional=True, root=ARCHIVE)
+        ) is not None:
+            return [table]
+    return []
 
 
 SENSOR_COMMUNITY = Feed(
