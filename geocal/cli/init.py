@@ -6,8 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from geocal.cli.console import track
 
@@ -47,9 +46,9 @@ def init(
     """
     from geocal.onboarding import start_region
     from geocal.onboarding.nominatim import listed
-    from geocal.onboarding.services import NOMINATIM
+    from geocal.onboarding.services import OPENSTREETMAP_CREDIT
 
-    started = start_region(
+    region = start_region(
         out,
         place,
         boundary=boundary,
@@ -59,20 +58,17 @@ def init(
         offline=offline,
         track=track,
     )
-    draft = started.draft
-    lines = []
-    if found := started.place:
-        lines.append(f"Found {found}. {NOMINATIM.credit}. {found.remark}".strip())
-        if len(started.matches) > 1 and choice is None:
-            lines += ["For another match, give --choice and its number:", listed(started.matches)]
-    lines.append(f"Wrote {', '.join(map(str, started.files))}.")
-    lines.append(f"Time zone {draft.timezone}, cells of {draft.resolution:,} m.")
-    used = [(role, feed) for role, (chosen, _) in draft.feeds.items() for feed in chosen]
-    lines += [f"{role.title()}: {draft.describe(feed)}." for role, feed in used]
-    keys = {feed.key_env: feed.homepage for _, feed in used if feed.key_env}
-    lines += [f"Get a key from {site}, and set {name} to it." for name, site in keys.items()]
-    lines += ["", "Next:"]
-    for command, path in ("check", out), ("run", out), ("serve", out.parent / draft.out):
-        quoted = (subprocess.list2cmdline if os.name == "nt" else shlex.join)([str(path)])
-        lines.append(f"  geocal {command} {quoted}")
-    typer.echo("\n".join(lines))
+    if found := region.place:
+        echo(f"Found {found}. {OPENSTREETMAP_CREDIT}. {found.remark}".strip())
+        if len(region.matches) > 1 and choice is None:
+            echo(f"For another match, give --choice and its number:\n{listed(region.matches)}")
+    echo(f"Wrote {', '.join(map(str, region.files))}.")
+    echo(f"Time zone {region.timezone}, cells of {region.resolution:,} m.")
+    for feed in region.feeds:
+        echo(f"{feed.role.title()}: {region.describe(feed)}.")
+    for name, site in {f.key_env: f.homepage for f in region.feeds if f.key_env}.items():
+        echo(f"Get a key from {site}, and set {name} to it.")
+    echo("\nNext:")
+    quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    for command, path in ("check", out), ("run", out), ("serve", out.parent / region.out):
+        echo(f"  geocal {command} {quoted([str(path)])}")

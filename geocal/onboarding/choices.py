@@ -1,5 +1,6 @@
 """The settings that follow from where a region lies. Nothing here needs a connection."""
 
+import re
 from collections import Counter
 from importlib.resources import files
 
@@ -39,8 +40,8 @@ def resolution_for(area_km2: float) -> int:
     return next(fitting, RESOLUTIONS_M[-1])
 
 
-def zones_in(outline: shapely.Geometry) -> Counter[str]:
-    """How many of some points spread over an outline lie in each time zone, those at sea apart."""
+def zones_in(outline: shapely.Geometry) -> list[str]:
+    """The time zones of some points spread over an outline, except those at sea."""
     try:
         from tzfpy import get_tz
     except ImportError:
@@ -52,7 +53,7 @@ def zones_in(outline: shapely.Geometry) -> Counter[str]:
     inside = shapely.contains_xy(outline, lon, lat)
     points = [*zip(lon[inside], lat[inside], strict=True), outline.point_on_surface().coords[0]]
     zones = (get_tz((x + 180) % 360 - 180, y) for x, y in points)
-    if not (found := Counter(zone for zone in zones if zone and not zone.startswith("Etc/"))):
+    if not (found := [zone for zone in zones if zone and not zone.startswith("Etc/")]):
         raise InputError(
             "The boundary lies at sea. Check that longitudes come first, as in "
             "west,south,east,north; or give `timezone`."
@@ -60,12 +61,11 @@ def zones_in(outline: shapely.Geometry) -> Counter[str]:
     return found
 
 
-def countries_of(zones: Counter[str]) -> list[str]:
+def countries_of(zones: list[str]) -> list[str]:
     """The codes of the countries that have much of these zones' points, the main one first."""
     table = (files("tzdata") / "zoneinfo/zone.tab").read_text(encoding="utf-8")
-    rows = (line.split("\t") for line in table.splitlines() if not line.startswith("#"))
-    country = {row[2]: row[0] for row in rows}
-    counts = Counter(country[zone] for zone in zones.elements() if zone in country)
+    country = {zone: code for code, zone in re.findall(r"(?m)^(\w\w)\t\S+\t(\S+)", table)}
+    counts = Counter(country[zone] for zone in zones if zone in country)
     return [code for code, n in counts.most_common() if n >= LEAST_SHARE * counts.total()]
 
 
@@ -88,7 +88,7 @@ def feeds_for(role: Role, pollutant: str, countries: list[str]) -> tuple[list[Fe
     def covered(feed: Feed) -> set[str]:
         return set(countries) & set(feed.countries or countries)
 
-    def rank(feed: Feed) -> tuple[bool, bool, int, float]:
+    def rank(feed: Feed) -> tuple:
         # A country's own service is earlier than one that collects from many.
         own = len(feed.countries) or np.inf
         return bool(feed.points_per_dollar), bool(feed.key_env), -len(covered(feed)), own

@@ -3,19 +3,21 @@
 import math
 
 import numpy as np
-import shapely
 from affine import Affine
 from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
+from rasterio.transform import array_bounds
 from rasterio.warp import Resampling, reproject
 
 from geocal.area import Area, transformer
 from geocal.feeds import Clock, FeedError
+from geocal.feeds.endpoint import Endpoint
 from geocal.feeds.replies import Garbled
 from geocal.mapping.surface import Surface
-from geocal.onboarding.services import COPERNICUS
+from geocal.onboarding.services import connect
 from geocal.progress import Track, untracked
 
+COPERNICUS = Endpoint("Copernicus DEM", "https://copernicus-dem-90m.s3.amazonaws.com")
 FINEST_M = 90
 # Stations stand at points, so the terrain is kept finer than the map.
 CELLS_PER_MAP_CELL = 4
@@ -29,7 +31,8 @@ def tile_name(west: int, south: int) -> str:
     'Copernicus_DSM_COG_30_N45_00_W001_00_DEM'
     """
     west = (west + 180) % 360 - 180
-    lat, lon = f"{'SN'[south >= 0]}{abs(south):02}", f"{'WE'[west >= 0]}{abs(west):03}"
+    lat = f"{'SN'[south >= 0]}{abs(south):02}"
+    lon = f"{'WE'[west >= 0]}{abs(west):03}"
     return f"Copernicus_DSM_COG_30_{lat}_00_{lon}_00_DEM"
 
 
@@ -39,14 +42,14 @@ def fetch_elevation(
     """Mean heights in metres over an area, and the margin whose instruments are used too."""
     size = max(FINEST_M, resolution_m / CELLS_PER_MAP_CELL)
     west, south, east, north = area.surroundings(margin_m + 2 * size).bounds
-    left, top = math.floor(west / size) * size, math.ceil(north / size) * size
+    left = math.floor(west / size) * size
+    top = math.ceil(north / size) * size
     shape = math.ceil((top - south) / size), math.ceil((east - left) / size)
-    names = _tiles(shapely.box(left, top - shape[0] * size, left + shape[1] * size, top), area)
-    if len(names) > MOST_TILES:
-        raise FeedError(f"It would take {len(names):,} tiles, and the limit is {MOST_TILES}.")
-    heights = Surface(
-        np.full(shape, np.nan, np.float32), Affine(size, 0, left, 0, -size, top), area.metric_crs
+    transform = Affine(size, 0, left, 0, -size, top)
+    names = _tiles(
+        transformer(area.metric_crs, "EPSG:4326").transform_bounds(*array_bounds(*shape, transform))
     )
+    heights = Surface(np.full(shape, np.nan, np.float32), transform, area.metric_crs)
 
     def paste(tile: bytes) -> bool:
         try:
@@ -67,7 +70,7 @@ def fetch_elevation(
             raise Garbled("is not a GeoTIFF, or is cut short") from None
         return True
 
-    with COPERNICUS.connect(clock) as (client, _):
+    with connect(COPERNICUS, "GEOCAL_ELEVATION_URL", clock) as client:
         tiles = track(names, "Fetching elevation tiles")
         found = [client.get(f"{n}/{n}.tif", decode=paste, optional=True) for n in tiles]
         if not any(found):
@@ -77,10 +80,12 @@ def fetch_elevation(
     return heights
 
 
-def _tiles(extent: shapely.Geometry, area: Area) -> list[str]:
-    to_degrees = transformer(area.metric_crs, "EPSG:4326")
-    west, south, east, north = to_degrees.transform_bounds(*extent.bounds)
-    if not np.isfinite([west, south, east, north]).all():
+def _tiles(degrees: tuple) -> list[str]:
+    if not np.isfinite(degrees).all():
         raise FeedError("The region is too large.")
+    west, south, east, north = degrees
     columns = range(math.floor(west), math.ceil(east if east > west else east + 360))
-    return [tile_name(x, y) for y in range(math.floor(south), math.ceil(north)) for x in columns]
+    names = [tile_name(x, y) for y in range(math.floor(south), math.ceil(north)) for x in columns]
+    if len(names) > MOST_TILES:
+        raise FeedError(f"It would take {len(names):,} tiles, and the limit is {MOST_TILES}.")
+    return names

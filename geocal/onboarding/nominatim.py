@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import shapely
 from pyproj import Geod
 
 from geocal.errors import InputError
 from geocal.feeds import Clock
+from geocal.feeds.endpoint import Endpoint
 from geocal.feeds.replies import as_list
-from geocal.onboarding.services import NOMINATIM
+from geocal.onboarding.services import connect
 from geocal.readings.boundary import read_boundary
 from geocal.words import counted
 
+NOMINATIM = Endpoint("Nominatim", "https://nominatim.openstreetmap.org", rate_limits=((1, 1),))
 # Outlines are simplified by about 50 m. [degrees]
 TOLERANCE = 0.0005
 # Nominatim ranks places by an importance from 0 to 1. One this near the first is a rival.
@@ -61,13 +62,13 @@ def search(name: str, clock: Clock) -> list[Place]:
         # Otherwise each match is in its own script, and the list is hard to choose from.
         "accept-language": "en",
     }
-    with NOMINATIM.connect(clock) as (client, cache):
+    with connect(NOMINATIM, "GEOCAL_NOMINATIM_URL", clock) as client:
         # Its usage policy asks that no query be repeated.
         key = f"{clock.now():%Y-%m} {name}"
-        records = cache.load(key) or as_list(client.get("search", query))
+        records = client.cache.newest(key)[1] or as_list(client.get("search", query))
         places = [_place(r) for r in records if r["category"] in ("boundary", "place")]
-        cache.store(key, records)
-    if not (found := [place for place in places if place]):
+        client.cache.add(key, records)
+    if not (found := list(filter(None, places))):
         raise InputError(
             f"Nominatim knows no town or district called {name!r}. Check the spelling, add the "
             "country, or give `boundary`."
@@ -101,7 +102,7 @@ def listed(places: list[Place]) -> str:
     return "\n".join(f"{number:3}  {place}" for number, place in enumerate(places, 1))
 
 
-def _place(record: dict[str, Any]) -> Place | None:
+def _place(record: dict) -> Place | None:
     """None for a match that is too large to map, such as an ocean."""
     drawn = record.get("geojson", {})
     is_box = drawn.get("type") not in ("Polygon", "MultiPolygon")

@@ -1,74 +1,57 @@
-"""The text of a new region file."""
+"""What was chosen for a new region, and the text of its file."""
 
-import re
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
 
 from geocal.feeds import Feed
-from geocal.onboarding.services import COPERNICUS, OVERPASS
-from geocal.provenance import Role
+from geocal.onboarding.nominatim import Place
+from geocal.onboarding.services import COPERNICUS_CREDIT, OPENSTREETMAP_CREDIT
 
 
-@dataclass(frozen=True)
-class Draft:
-    """What was chosen for a region. Paths are relative to its file.
+@dataclass
+class NewRegion:
+    """The first attributes are the keys of its file, in which paths are relative.
 
     Attributes
     ----------
-    boundary_credit : str
-        Empty for an outline that the user gave.
-    feeds : dict
-        For each role, the feeds in use and the others that cover the place.
+    feeds, other_feeds : list of Feed
+        Those that it uses, and the others that cover the place.
+    place : Place or None
+        Which of the `matches` of its name was taken. None for an outline that the user gave.
+    files : list of Path
+        Those that were written, its own first.
     """
 
     name: str
-    boundary: str | list[float]
-    boundary_credit: str
+    boundary: str | list
     timezone: str
     resolution: int
     pollutant: str
     out: str
     scale: str
     language: str
-    feeds: dict[Role, tuple[list[Feed], list[Feed]]]
-    elevation: str | None = None
-    places: str | None = None
-    countries: tuple[str, ...] = ()
+    feeds: list[Feed]
+    other_feeds: list[Feed]
+    countries: list[str]
+    place: Place | None
+    matches: list[Place]
+    elevation: str = ""
+    places: str = ""
+    files: list[Path] = field(default_factory=list)
 
     def text(self) -> str:
-        order = "west, south, east, north" if isinstance(self.boundary, list) else ""
-        lines = [
-            "# A region for geocal. Paths are relative to this file.",
-            "",
-            _line("name", self.name, "the title of the maps"),
-            _line("boundary", self.boundary, order),
-            _line("timezone", self.timezone),
-            _line("pollutant", self.pollutant),
-            _line("resolution", self.resolution, "the side of a cell, in metres"),
-            _line("out", self.out, "the public folder; its private one goes beside it"),
-        ]
-        if self.boundary_credit:
-            lines.append(_line("boundary_attribution", self.boundary_credit))
-        if self.elevation:
-            lines.append(_line("elevation.files", self.elevation))
-            lines.append(_line("elevation.attribution", COPERNICUS.credit))
-        lines += [
-            "",
-            "[map]",
-            _line("scale", self.scale, "the index whose colours are used"),
-            _line("language", self.language, '"auto" is the visitor\'s own'),
-        ]
-        if self.places:
-            lines.append(_line("places", self.places, "names to search for; add your own"))
-            lines.append(_line("places_attribution", OVERPASS.credit))
-        for role, (chosen, _) in self.feeds.items():
-            for feed in chosen:
-                lines += ["", f"[[{role}]]", _line("feed", feed.name, self.describe(feed))]
-        others = [(role, feed) for role, (_, rest) in self.feeds.items() for feed in rest]
-        if others:
-            lines += ["", "# These cover the place too, and may repeat the instruments above."]
-        for role, feed in others:
-            lines += [f"# [[{role}]]", f"# {_line('feed', feed.name, self.describe(feed))}"]
-        return "\n".join(lines) + "\n"
+        templates = Environment(loader=PackageLoader("geocal.onboarding", ""), trim_blocks=True)
+        templates.filters["toml"] = _toml
+        return templates.get_template("region.toml.jinja").render(
+            vars(self),
+            describe=self.describe,
+            openstreetmap=OPENSTREETMAP_CREDIT,
+            copernicus=COPERNICUS_CREDIT,
+        )
 
     def describe(self, feed: Feed) -> str:
         key = f"a {'paid ' if feed.points_per_dollar else ''}key in {feed.key_env}"
@@ -78,12 +61,6 @@ class Draft:
         return words
 
 
-def _line(key: str, value: str | int | list[float], remark: str = "") -> str:
-    r"""
-    >>> print(_line("name", 'a "b"\n', "why"))
-    name = "a \u0022b\u0022\u000a"  # why
-    """
-    if isinstance(value, str):
-        escaped = re.sub(r'["\\\x00-\x1f\x7f]', lambda found: f"\\u{ord(found[0]):04x}", value)
-        value = f'"{escaped}"'
-    return f"{key} = {value}  # {remark}" if remark else f"{key} = {value}"
+def _toml(value: Any) -> str:
+    """TOML writes text and lists as JSON does, but escapes one more control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 
 from platformdirs import user_cache_path
 
@@ -14,43 +13,19 @@ from geocal.feeds.endpoint import Endpoint
 from geocal.feeds.replies import expecting_shape
 from geocal.settings.feeds import FeedSettings
 
-
-@dataclass(frozen=True)
-class Service(Endpoint):
-    """`variable` names the environment variable that replaces `url`."""
-
-    variable: str
-    credit: str
-
-    @contextmanager
-    def connect(self, clock: Clock) -> Iterator[tuple[Client, FeedCache]]:
-        """A client, and the user's cache, through which rate limits hold from run to run."""
-        given = {"feed": self.title, "url": os.environ.get(self.variable) or self.url}
-        settings = FeedSettings.checked(given, self.variable)
-        cache = FeedCache(user_cache_path("geocal", appauthor=False), str(settings.url), clock)
-        with closing(Client(self, settings, cache)) as client, expecting_shape(client.failure):
-            yield client, cache
-
-
-NOMINATIM = Service(
-    "Nominatim",
-    "https://nominatim.openstreetmap.org",
-    "GEOCAL_NOMINATIM_URL",
-    "© OpenStreetMap contributors, ODbL",
-    rate_limits=((1, 1.0),),
-)
-OVERPASS = Service(
-    "Overpass",
-    "https://overpass-api.de/api",
-    "GEOCAL_OVERPASS_URL",
-    NOMINATIM.credit,
-    timeout_s=120,
-)
-COPERNICUS = Service(
-    "Copernicus DEM",
-    "https://copernicus-dem-90m.s3.amazonaws.com",
-    "GEOCAL_ELEVATION_URL",
-    # Article 6 of its licence prescribes these words for whatever is derived from it.
+OPENSTREETMAP_CREDIT = "© OpenStreetMap contributors, ODbL"
+# Article 6 of its licence prescribes these words for whatever is derived from it.
+COPERNICUS_CREDIT = (
     "produced using Copernicus WorldDEM-90 © DLR e.V. 2010-2014 and © Airbus Defence and Space "
-    "GmbH 2014-2018 provided under COPERNICUS by the European Union and ESA; all rights reserved",
+    "GmbH 2014-2018 provided under COPERNICUS by the European Union and ESA; all rights reserved"
 )
+
+
+@contextmanager
+def connect(service: Endpoint, variable: str, clock: Clock) -> Iterator[Client]:
+    """A client with the user's cache. The environment `variable` can name another server."""
+    url = os.environ.get(variable) or service.url
+    settings = FeedSettings.checked({"feed": service.title, "url": url}, variable)
+    cache = FeedCache(user_cache_path("geocal", appauthor=False), url, clock)
+    with closing(Client(service, settings, cache)) as client, expecting_shape(client.failure):
+        yield client

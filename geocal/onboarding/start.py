@@ -5,41 +5,31 @@ import logging
 import os
 import tempfile
 import tomllib
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import mode
 
 import shapely
 
 from geocal.area import Area
 from geocal.errors import InputError
 from geocal.feeds import Clock, FeedError
-from geocal.mapping.surface import write_geotiff
+from geocal.mapping.surface import Surface, write_geotiff
 from geocal.onboarding import choices
 from geocal.onboarding.elevation import fetch_elevation
 from geocal.onboarding.nominatim import Place, area_km2, choose, search
 from geocal.onboarding.overpass import named_places
-from geocal.onboarding.region_file import Draft
-from geocal.onboarding.services import COPERNICUS, NOMINATIM
+from geocal.onboarding.region_file import NewRegion
+from geocal.onboarding.services import COPERNICUS_CREDIT, OPENSTREETMAP_CREDIT
 from geocal.pollutants import POLLUTANTS
 from geocal.progress import Track, untracked
-from geocal.provenance import ROLES
 from geocal.readings.boundary import read_boundary
 from geocal.settings import Region
 from geocal.spreadsheet import csv_bytes
 from geocal.storage import local_path, relative_path
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Started:
-    """A new region: its settings, the files written, and the place chosen among the matches."""
-
-    draft: Draft
-    files: list[Path]
-    place: Place | None
-    matches: list[Place]
 
 
 def start_region(
@@ -53,7 +43,7 @@ def start_region(
     offline: bool = False,
     clock: Clock | None = None,
     track: Track = untracked,
-) -> Started:
+) -> NewRegion:
     """Write a region file, and its outline, elevation and places. Nothing is overwritten.
 
     With `boundary`, `place` is only the title. With `offline`, no service is asked.
@@ -71,50 +61,66 @@ def start_region(
     outline_file = out.with_suffix(".geojson")
     elevation_file = out.with_name(f"{out.stem}-elevation.tif")
     places_file = out.with_name(f"{out.stem}-places.csv")
-    fetched = [] if offline else [elevation_file, places_file]
-    _check_free(out, None if boundary else outline_file, *fetched)
+    planned = [out]
+    planned += [] if boundary else [outline_file]
+    planned += [] if offline else [elevation_file, places_file]
+    for path in filter(os.path.lexists, planned):
+        raise InputError(f"{path} exists, and would be replaced. Give another `out`.")
 
-    contents: dict[Path, bytes] = {}
+    contents = {}
     found = None
     matches = []
     if boundary:
         outline = read_boundary(boundary)
-        reference = _reference(boundary, outline, out)
     else:
-        matches = _search(place, clock)
+        try:
+            matches = search(place, clock)
+        except FeedError as error:
+            raise FeedError(f"{error} To do without it, give `boundary`.") from None
         found = choose(matches, choice)
         outline = found.outline
-        reference = outline_file.name
         contents[outline_file] = _geojson(found)
-
-    zones = _zones(outline, timezone)
-    timezone = timezone or zones.most_common(1)[0][0]
+    try:
+        zones = choices.zones_in(outline)
+    except InputError:
+        if not timezone:
+            raise
+        zones = [timezone]
+    timezone = timezone or mode(zones)
     countries = [found.country] if found and found.country else choices.countries_of(zones)
     country = next(iter(countries), None)
-    draft = Draft(
+    sensors, other_sensors = choices.feeds_for("sensors", pollutant, countries)
+    stations, other_stations = choices.feeds_for("stations", pollutant, countries)
+    region = NewRegion(
         name=found.name if found else place or out.stem.replace("_", " ").title(),
-        boundary=reference,
-        boundary_credit=NOMINATIM.credit if found else "",
+        boundary=_reference(boundary, outline, out) if boundary else outline_file.name,
         timezone=timezone,
         resolution=choices.resolution_for(area_km2(outline)),
         pollutant=pollutant,
         out=f"{out.stem}-maps",
         scale=choices.scale_of(timezone, country),
         language=choices.language_of(country),
-        feeds={role: choices.feeds_for(role, pollutant, countries) for role in ROLES},
-        countries=tuple(countries),
+        feeds=sensors + stations,
+        other_feeds=other_sensors + other_stations,
+        countries=countries,
+        place=found,
+        matches=matches,
     )
-    Region.checked(tomllib.loads(draft.text()))
+    Region.checked(tomllib.loads(region.text()))
     area = Area.within(outline)
-    if not offline and (heights := _elevation(area, reach_m, draft.resolution, clock, track)):
-        contents[elevation_file] = heights
-        draft = replace(draft, elevation=elevation_file.name)
-    if not offline and (names := _places(outline, clock)):
-        contents[places_file] = names
-        draft = replace(draft, places=places_file.name)
-    contents[out] = draft.text().encode()
+    if not offline:
+        with _optional("The region has no elevation, which it can do without."):
+            heights = fetch_elevation(area, reach_m, region.resolution, clock, track)
+            contents[elevation_file] = _geotiff(heights)
+            region.elevation = elevation_file.name
+        with _optional("The map's search has towns but no districts."):
+            if len(names := named_places(outline, clock)):
+                contents[places_file] = csv_bytes(names)
+                region.places = places_file.name
+    contents[out] = region.text().encode()
     _create(contents)
-    return Started(draft, list(contents)[::-1], found, matches)
+    region.files = list(reversed(contents))
+    return region
 
 
 def _check_request(
@@ -136,29 +142,7 @@ def _check_request(
         ) from None
 
 
-def _check_free(*paths: Path | None) -> None:
-    for path in filter(None, paths):
-        if os.path.lexists(path):
-            raise InputError(f"{path} exists, and would be replaced. Give another `out`.")
-
-
-def _search(place: str, clock: Clock) -> list[Place]:
-    try:
-        return search(place, clock)
-    except FeedError as error:
-        raise FeedError(f"{error} To do without it, give `boundary`.") from None
-
-
-def _zones(outline: shapely.Geometry, timezone: str | None) -> Counter[str]:
-    try:
-        return choices.zones_in(outline)
-    except InputError:
-        if timezone is None:
-            raise
-        return Counter([timezone])
-
-
-def _reference(boundary: str | Path, outline: shapely.Geometry, out: Path) -> str | list[float]:
+def _reference(boundary: str | Path, outline: shapely.Geometry, out: Path) -> str | list:
     """How the region file names a boundary that the user gave."""
     path = Path(boundary).expanduser()
     if not path.exists():
@@ -167,36 +151,26 @@ def _reference(boundary: str | Path, outline: shapely.Geometry, out: Path) -> st
 
 
 def _geojson(place: Place) -> bytes:
-    properties = {"name": place.name, "attribution": NOMINATIM.credit}
+    properties = {"name": place.name, "attribution": OPENSTREETMAP_CREDIT}
     geometry = shapely.geometry.mapping(shapely.orient_polygons(place.outline))
     feature = {"type": "Feature", "properties": properties, "geometry": geometry}
     return json.dumps({"type": "FeatureCollection", "features": [feature]}).encode()
 
 
-def _elevation(
-    area: Area, reach_m: float, resolution_m: float, clock: Clock, track: Track
-) -> bytes | None:
-    """A GeoTIFF, or None: maps can be made without one."""
-    try:
-        heights = fetch_elevation(area, reach_m, resolution_m, clock, track)
-    except FeedError as error:
-        log.warning("The region has no elevation, which it can do without. %s", error)
-        return None
+def _geotiff(heights: Surface) -> bytes:
     heights.values.round(out=heights.values)  # whole metres pack far better
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "elevation.tif")
-        write_geotiff(path, {"Elevation": heights}, "m", {"attribution": COPERNICUS.credit})
+        write_geotiff(path, {"Elevation": heights}, "m", {"attribution": COPERNICUS_CREDIT})
         return path.read_bytes()
 
 
-def _places(outline: shapely.Geometry, clock: Clock) -> bytes | None:
-    """A CSV file, or None: the map's search has the towns without one."""
+@contextmanager
+def _optional(consequence: str) -> Iterator[None]:
     try:
-        places = named_places(outline, clock)
+        yield
     except FeedError as error:
-        log.warning("The map's search has towns but no districts. %s", error)
-        return None
-    return None if places.empty else csv_bytes(places)
+        log.warning("%s %s", consequence, error)
 
 
 def _create(contents: dict[Path, bytes]) -> None:

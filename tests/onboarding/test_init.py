@@ -20,7 +20,7 @@ from geocal.feeds import FeedError
 from geocal.onboarding import start_region
 from geocal.onboarding.choices import feeds_for, language_of
 from geocal.onboarding.elevation import fetch_elevation
-from geocal.onboarding.region_file import Draft
+from geocal.onboarding.region_file import NewRegion
 from geocal.publish.web.places import places_script
 from geocal.readings.boundary import read_boundary
 from tests.feeds import server as faults
@@ -94,7 +94,7 @@ def test_districts_are_fetched_once_and_reach_the_maps_search(start, world, tmp_
 def test_a_region_does_without_districts_that_cannot_be_had(reply, start, world, caplog):
     world.route(TILES, None)
     world.route("/interpreter", reply)
-    assert start("Sofia").draft.places is None
+    assert start("Sofia").places == ""
     assert "no districts. Overpass" in caplog.text
 
 
@@ -105,7 +105,7 @@ def test_rivals_are_listed_and_the_search_is_not_repeated(start, world, tmp_path
         start("Portland", choice=0)
     assert not list(tmp_path.iterdir())
     world.route(TILES, None)
-    assert start("Portland", choice=2).draft.timezone == "America/New_York"
+    assert start("Portland", choice=2).timezone == "America/New_York"
     assert len(searches(world)) == 1
     with refusal("knows no town"):
         start("Atlantis & q=Sofia", "other.toml")
@@ -199,7 +199,7 @@ def test_free_feeds_come_first_and_no_station_comes_twice():
 
 @given(st.text())
 def test_any_name_stays_text(name):
-    draft = Draft(name, name, "", "UTC", 250, "pm25", name, "us", "auto", {})
+    draft = NewRegion(name, name, "UTC", 250, "pm25", name, "us", "auto", [], [], [], None, [])
     read = tomllib.loads(draft.text())
     assert read["name"] == read["boundary"] == read["out"] == name
 
@@ -237,8 +237,8 @@ def test_without_the_extra_a_zone_can_be_given(start, monkeypatch):
     monkeypatch.setitem(sys.modules, "tzfpy", None)
     with refusal(r"geocal\[init\].*--timezone"):
         start(boundary="23,42,24,43", offline=True)
-    draft = start(boundary="23,42,24,43", offline=True, timezone="Europe/Sofia").draft
-    assert draft.feeds["stations"][0][0].name == "eea"
+    draft = start(boundary="23,42,24,43", offline=True, timezone="Europe/Sofia")
+    assert draft.feeds[-1].name == "eea"
 
 
 @pytest.mark.parametrize(
