@@ -1,7 +1,10 @@
 """Fixed colour scales: a concentration has one category and one colour, whatever the hour."""
 
+import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -10,7 +13,6 @@ from numpy.typing import ArrayLike
 from geocal.pollutants import Pollutant
 
 ScaleName = Literal["us", "taiwan", "europe", "india"]
-Averaging = Literal["nowcast", "moving", "mean"]
 
 # Twelve categories of this many shades fit the palette of a PNG.
 SHADES = 20
@@ -24,64 +26,9 @@ EDGE_DARKENING = 4
 GAMMA = 2.2
 LUMINANCE = (0.2126, 0.7152, 0.0722)
 
-_US_COLOURS = ("#00E400", "#FFFF00", "#FF7E00", "#FF0000", "#8F3F97", "#7E0023")
 # The US EPA's ColorVision Assist colours, which darken from first to last.
 _COLOUR_VISION = ("#9EFF91", "#FFC905", "#FF8205", "#F02200", "#890997", "#640015")
-_US_NAMES = (
-    "Good",
-    "Moderate",
-    "Unhealthy for sensitive groups",
-    "Unhealthy",
-    "Very unhealthy",
-    "Hazardous",
-)
-_INDEXES = {
-    "us": ("US EPA AQI (2024)", _US_NAMES, _US_COLOURS),
-    "taiwan": ("Taiwan MOENV AQI (2025)", _US_NAMES, _US_COLOURS),
-    "europe": (
-        "European Air Quality Index (2024)",
-        ("Good", "Fair", "Moderate", "Poor", "Very poor", "Extremely poor"),
-        ("#50F0E6", "#50CCAA", "#F0E641", "#FF5050", "#960032", "#7D2181"),
-    ),
-    "india": (
-        "India NAQI (2014)",
-        ("Good", "Satisfactory", "Moderately polluted", "Poor", "Very poor", "Severe"),
-        ("#009933", "#58FF09", "#FFFF00", "#FFA500", "#FF0000", "#990000"),
-    ),
-}
-# For particles. Taiwan's moving average is half the 12-hour mean and half the 4-hour mean.
-_OWN_AVERAGING: dict[str, Averaging] = {
-    _INDEXES["us"][0]: "nowcast",
-    _INDEXES["taiwan"][0]: "moving",
-}
-# The top of every category but the last, as each index prints it: in µg/m³, but in ppb for the
-# gases of the US and Taiwan. docs/web-map.md says which of these are unverified.
-_TOPS: dict[str, dict[str, tuple[float, ...]]] = {
-    "us": {
-        "pm25": (9.0, 35.4, 55.4, 125.4, 225.4),
-        "pm10": (54, 154, 254, 354, 424),
-        "no2": (53, 100, 360, 649, 1249),
-        "o3": (54, 70, 85, 105, 200),
-    },
-    "taiwan": {
-        "pm25": (12.4, 30.4, 50.4, 125.4, 225.4),
-        "pm10": (30, 75, 190, 354, 424),
-        "no2": (21, 100, 360, 649, 1249),
-        "o3": (54, 70, 85, 105, 200),
-    },
-    "europe": {
-        "pm25": (5, 15, 50, 90, 140),
-        "pm10": (15, 45, 120, 195, 270),
-        "no2": (10, 25, 60, 100, 150),
-        "o3": (60, 100, 120, 160, 180),
-    },
-    "india": {
-        "pm25": (30, 60, 90, 120, 250),
-        "pm10": (50, 100, 250, 350, 430),
-        "no2": (40, 80, 180, 280, 400),
-        "o3": (50, 100, 168, 208, 748),
-    },
-}
+_INDEXES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
 
 @dataclass(frozen=True)
@@ -125,8 +72,8 @@ class Scale:
     def of(
         cls,
         name: str,
-        names: tuple[str, ...],
-        colours: tuple[str, ...],
+        names: Sequence[str],
+        colours: Sequence[str],
         edges: ArrayLike,
         index_hours: int | None = None,
     ) -> "Scale":
@@ -135,11 +82,12 @@ class Scale:
         return cls(name, tuple(map(Category, names, colours, limits, limits[1:])), index_hours)
 
     @property
-    def averaging(self) -> Averaging | None:
+    def averaging(self) -> str | None:
         """How the index's current figure follows from hours; None if it is the hour itself."""
         if (self.index_hours or 1) == 1:
             return None
-        return _OWN_AVERAGING.get(self.name, "mean") if self.index_hours == 24 else "mean"
+        own = {index["name"]: index["averaging"] for index in _INDEXES.values()}
+        return own.get(self.name, "mean") if self.index_hours == 24 else "mean"
 
     def category(self, values: ArrayLike) -> np.ndarray:
         """Each value's position in `categories`; -1 for NaN."""
@@ -182,7 +130,7 @@ class Scale:
         first[0], middle[0], last[0] = middle[0] + (255 - middle[0]) * [[0.82], [0.47], [0.08]]
         first[-1], middle[-1], last[-1] = pure[-1] * [[1], [0.45], [0.1]]
         ramps = [
-            _blend(np.array(stops), np.arange(SHADES) / (SHADES // 2))
+            blend(np.array(stops), np.arange(SHADES) / (SHADES // 2))
             for stops in zip(first, middle, last, strict=True)
         ]
         shades = np.concatenate(ramps).clip(0, 255)
@@ -194,13 +142,9 @@ class Scale:
     def for_colour_vision(self) -> "Scale":
         """The same bands in colours that people with a colour-vision deficiency can order."""
         along = np.linspace(0, len(_COLOUR_VISION) - 1, len(self.categories))
-        recoloured = (
-            replace(category, colour="#" + bytes(rgb.tolist()).hex().upper())
-            for category, rgb in zip(
-                self.categories, _blend(_rgb(list(_COLOUR_VISION)), along), strict=True
-            )
-        )
-        return replace(self, categories=tuple(recoloured))
+        colours = (hex_colour(rgb).upper() for rgb in blend(_rgb(_COLOUR_VISION), along))
+        bands = (replace(band, colour=next(colours)) for band in self.categories)
+        return replace(self, categories=tuple(bands))
 
 
 def just_above(tops: ArrayLike) -> np.ndarray:
@@ -208,28 +152,34 @@ def just_above(tops: ArrayLike) -> np.ndarray:
     return np.nextafter(np.asarray(tops, dtype=np.float32), np.float32(np.inf))
 
 
+# Constants, whose palettes would otherwise take 4 ms of each hour's page.
 @cache
 def official_scale(name: ScaleName, pollutant: Pollutant) -> Scale:
     """The bands of a national index for a pollutant, in µg/m³."""
-    tops = np.array(_TOPS[name][pollutant.name], dtype=float)
-    hours = 8 if pollutant.name == "o3" else 24
+    index = _INDEXES[name]
+    tops = np.array(index["tops"][pollutant.name], dtype=float)
     if name == "europe":
-        edges, hours = just_above(tops), 1
+        edges = just_above(tops)
     elif name == "india":
         edges = tops + 0.5  # rounds to whole numbers
     else:
         # These two truncate, so a category lasts until the next one's first printed value.
         step = 0.1 if pollutant.name == "pm25" else 1
         edges = np.round((tops + step) * (pollutant.per_ppb or 1), 1)
-        hours = 1 if pollutant.name == "no2" else hours
-    return Scale.of(*_INDEXES[name], edges, hours)
+    hours = index["hours"][pollutant.name]
+    return Scale.of(index["name"], index["categories"], index["colours"], edges, hours)
 
 
-def _rgb(colours: list[str]) -> np.ndarray:
+def hex_colour(rgb: np.ndarray) -> str:
+    """A colour as `#rrggbb`."""
+    return "#" + rgb[:3].astype(np.uint8).tobytes().hex()
+
+
+def _rgb(colours: Sequence[str]) -> np.ndarray:
     return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], dtype=float)
 
 
-def _blend(stops: np.ndarray, along: np.ndarray) -> np.ndarray:
+def blend(stops: np.ndarray, along: np.ndarray) -> np.ndarray:
     """Colours at fractional positions among the rows of `stops`."""
     channels = [np.interp(along, np.arange(len(stops)), channel) for channel in stops.T]
     return np.column_stack(channels).round().astype(int)

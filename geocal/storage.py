@@ -167,6 +167,14 @@ def to_json(content: Any) -> str:
     return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a JSON file that may be anybody's; empty if there is none."""
+    with suppress(OSError, ValueError):
+        if isinstance(found := json.loads(path.read_bytes()), dict):
+            return found
+    return {}
+
+
 def read_record(path: Path, replaceable: bool = False) -> dict[str, Any]:
     """One of geocal's own JSON files; empty if it is absent or blank. A newer format is refused.
 

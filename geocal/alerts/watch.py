@@ -19,7 +19,7 @@ from geocal.errors import GeocalError, InputError
 from geocal.mapping.grid import Grid
 from geocal.publish import OutputFolder
 from geocal.publish.names import hour_files
-from geocal.publish.stored import LAYERS, newest_summary, read_geotiff, summary_if_any
+from geocal.publish.stored import LAYERS, current_summary, read_geotiff
 from geocal.readings.boundary import read_boundary
 from geocal.settings import Region
 from geocal.storage import read_record, sha256, write_record
@@ -36,7 +36,8 @@ _EPISODES = TypeAdapter(dict[str, Episode])
 def send_alerts(folder: OutputFolder, region: Region, now: pd.Timestamp) -> dict[str, Any]:
     """Send what the newest map calls for, and give the `alerts` of `status.json`.
 
-    That is public, and so may a log be. Both know an alert only by its number.
+    That is public, and so may a log be. Both know an alert only by its number. It holds `ok`, and
+    the `error` if there was one. A map that is stale at the UTC time `now` sends nothing.
     """
     errors: list[str] = []
     try:
@@ -122,9 +123,9 @@ def _deliveries(folder: OutputFolder, region: Region, now: pd.Timestamp) -> Iter
 
 def _newest_readings(folder: OutputFolder, region: Region) -> list[Reading]:
     """The provisional map, or else the newest hour, at each alert's place, if there is a map."""
-    provisional = summary_if_any(folder.public / "now")
-    if not (summary := provisional or newest_summary(folder)):
+    if not (summary := current_summary(folder)):
         return []
+    provisional = summary["provisional"]
     hour = pd.Timestamp(summary["start"])
     path = folder.public / "now" if provisional else folder.hour(hour)
     names = hour_files(summary["pollutant"], hour)
@@ -135,6 +136,6 @@ def _newest_readings(folder: OutputFolder, region: Region) -> list[Reading]:
         for file, band, _ in (LAYERS["estimate"], LAYERS["low"], LAYERS["high"])
     )
     return [
-        Reading(hour, *figures, provisional=bool(provisional))
+        Reading(hour, *figures, provisional=provisional)
         for figures in zip(value, low, high, strict=True)
     ]

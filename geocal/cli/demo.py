@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,23 +18,25 @@ def demo(
     Example: geocal demo --out demo
     """
     typer.echo("Simulating 3,000 sensors, 76 stations and mountains in Taiwan for a day.")
-    from geocal.api import run_region
+    from geocal.api import run_hours
     from geocal.report import write_hour_report, write_period_report
     from geocal.runner import messages
     from geocal.settings import Region
     from geocal.simulation import TAIWAN_OUTLINE, simulate
 
     network = simulate(mountains=True)
-    settings: dict[str, Any] = {
-        "name": "Taiwan",
-        "timezone": "Asia/Taipei",
-        "boundary": TAIWAN_OUTLINE,
-    }
-    tables = {"sensors": network.sensors, "stations": network.stations}
     with TemporaryDirectory() as scratch:
-        settings["elevation"] = network.write_elevation(Path(scratch, "elevation.tif"))
-        settings |= {"out": out, "simulated": True, "track": track, **tables}
-        outcome = run_region(None, **settings)
+        outcome = run_hours(
+            network.sensors,
+            network.stations,
+            out,
+            name="Taiwan",
+            timezone="Asia/Taipei",
+            boundary=TAIWAN_OUTLINE,
+            elevation=network.write_elevation(Path(scratch, "elevation.tif")),
+            simulated=True,
+            track=track,
+        )
     for line in messages.summary(outcome, Region(out=out, simulated=True)):
         typer.echo(line)
     if outcome.problem:

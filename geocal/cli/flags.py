@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -142,7 +142,8 @@ def settle_repeats(command: Any, context: Any, words: list[str]) -> list[str]:
 
     The values of a flag that takes a list as A,B are joined. Any other may have only one.
     """
-    gathering = deepcopy(command)
+    gathering = copy(command)
+    gathering.params = list(map(copy, command.params))
     single = [f for f in gathering.params if isinstance(f, TyperOption) and not f.multiple]
     for flag in single:
         flag.multiple = True

@@ -1,6 +1,5 @@
 """Where things are in an output folder, and what it remembers."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,7 +9,7 @@ import pandas as pd
 from geocal.area import Area
 from geocal.errors import InputError
 from geocal.pollutants import POLLUTANTS
-from geocal.storage import local_path, not_fetched, read_record, unfetched, update_record
+from geocal.storage import local_path, not_fetched, read_json, read_record, unfetched, update_record
 from geocal.times import STAMP_FORMAT, STAMP_PATTERN, latest_credible, stamp
 
 # Holds the way to a private folder that is not the default sibling.
@@ -22,18 +21,37 @@ Folder: TypeAlias = "OutputFolder | str | Path"
 
 def listed_in(public: Path) -> list[str]:
     """The pollutants of a site; none for any other folder."""
-    try:
-        record = json.loads((public / SITE_LIST).read_bytes())
-        return [n for n in record["pollutants"] if n in POLLUTANTS and record["site"] == "geocal"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
+    record = read_json(public / SITE_LIST)
+    names = record.get("pollutants", ()) if record.get("site") == "geocal" else ()
+    return [name for name in names if name in POLLUTANTS]
 
 
 class OutputFolder:
     """A folder that may be served to the public, and the private one that goes with it.
 
-    In a `site` of several pollutants, each `pollutant` has a folder of its name in the site's
-    public folder and in its private one. `private` may name either that or the site's.
+    Making one writes nothing.
+
+    Parameters
+    ----------
+    public : str or path
+        The `out` of a run or, in a site of several pollutants, the folder of one, as `maps/pm10`.
+    private : str or path, optional
+        By default the one that the folder was last run with, or else `public` + ".private". In a
+        site it may name the site's private folder, or the pollutant's folder in that.
+
+    Attributes
+    ----------
+    public, private : pathlib.Path
+    site : OutputFolder or None
+        The top of the site that it is a part of.
+    pollutant : str or None
+        Which part of that site it is.
+
+    Examples
+    --------
+    >>> folder = OutputFolder("no-maps-yet")
+    >>> folder.private.name, folder.hours()
+    ('no-maps-yet.private', [])
     """
 
     def __init__(self, public: Folder, private: str | Path | None = None) -> None:
@@ -94,6 +112,7 @@ class OutputFolder:
         return local_path(self.public / way) if way else None
 
     def hour(self, start: pd.Timestamp) -> Path:
+        """The public folder of the hour that starts at a UTC time, whether or not it exists."""
         return self.public / "hours" / stamp(start)
 
     def private_hour(self, start: pd.Timestamp) -> Path:

@@ -1,9 +1,13 @@
 """What the files and columns of an hour are called."""
 
+import tomllib
+from pathlib import Path
+
 import pandas as pd
 
 from geocal.times import stamp
 
+HOUR_FILES = tomllib.loads(Path(__file__).with_name("hour_files.toml").read_text("utf-8"))
 # Columns that hold a concentration carry the pollutant's name in the files.
 CONCENTRATIONS = {
     "value": "",
@@ -42,20 +46,4 @@ def hour_files(pollutant: str, start: pd.Timestamp | None = None) -> dict[str, s
     'pm25_20200524T0000Z_interval.tif'
     """
     stem = pollutant if start is None else f"{pollutant}_{stamp(start)}"
-    return {
-        "estimate": f"{stem}.tif",
-        "interval": f"{stem}_interval.tif",
-        "intercept": f"{stem}_intercept.tif",
-        "slope": f"{stem}_slope.tif",
-        "style": f"{stem}.qml",
-        "interval_style": f"{stem}_interval.qml",
-        "intercept_style": f"{stem}_intercept.qml",
-        "slope_style": f"{stem}_slope.qml",
-        "categories": f"{stem}_categories.geojson",
-        "categories_style": f"{stem}_categories.qml",
-        "sensors": "sensors.csv",
-        "stations": "stations.csv",
-        "points": "points.gpkg",
-        "map": "map.html",
-        "summary": "summary.json",
-    }
+    return {key: file["name"].format(stem=stem) for key, file in HOUR_FILES.items()}

@@ -14,7 +14,7 @@ from geocal.errors import InputError
 from geocal.mapping.grid import Grid
 from geocal.pollutants import POLLUTANTS
 from geocal.publish.folder import PRIVATE_POINTER, SITE_LIST, OutputFolder, listed_in
-from geocal.publish.stored import newest_summary, summary_if_any
+from geocal.publish.stored import current_summary, newest_summary, summary_if_any
 from geocal.publish.summary import is_on
 from geocal.settings import Region
 from geocal.storage import read_record, remove, replacing_folder
@@ -76,7 +76,7 @@ def check_site(top: OutputFolder, region: Region) -> None:
             f"{public} is one pollutant's folder in a site. Give `out` the site, "
             f'{top.site.public}, or choose `pollutant="{top.pollutant}"`.'
         )
-    newest = newest_summary(top) or summary_if_any(public / "now")
+    newest = current_summary(top)
     archived = [name for name in POLLUTANTS if (private / "archive" / name).is_dir()]
     name = newest["pollutant"] if newest else next(iter(archived), region.pollutant)
     used = {public: newest, private: archived or top.recall()}
@@ -131,17 +131,6 @@ def check_place(folder: OutputFolder, grid: Grid) -> None:
         raise another_place(folder)
 
 
-def check_inferred_grid(folder: OutputFolder, grid: Grid) -> None:
-    """Refuse to guess a new extent from the readings, for maps whose own has been lost."""
-    newest = newest_summary(folder)
-    if newest and folder.area() is None and not is_on(newest, grid):
-        raise InputError(
-            f"These readings would give another grid than the maps in {folder.public}, whose "
-            "extent was kept in its private folder. Name that with `private`, or give "
-            "`boundary` or another `out`."
-        )
-
-
 def another_place(folder: OutputFolder) -> InputError:
     return InputError(
         f"{folder.public} holds the maps of another place, which this run would replace. Give "
@@ -149,14 +138,25 @@ def another_place(folder: OutputFolder) -> InputError:
     )
 
 
-def check_grid(folder: OutputFolder, grid: Grid, redone: Collection[pd.Timestamp]) -> None:
-    """Refuse a new grid, unless every hour on the old one is among those to be `redone`."""
-    check_place(folder, grid)
+def check_grid(
+    folder: OutputFolder, grid: Grid, redone: Collection[pd.Timestamp], is_inferred: bool = False
+) -> None:
+    """Refuse a new grid, unless every hour on the old one is among those to be `redone`.
+
+    One that `is_inferred` from the readings never replaces that of maps whose extent was lost.
+    """
     if redone:
         folder.check_fetched(min(redone))
     newest = newest_summary(folder)
     if newest is None or is_on(newest, grid):
         return
+    if is_inferred and folder.area() is None:
+        raise InputError(
+            f"These readings would give another grid than the maps in {folder.public}, whose "
+            "extent was kept in its private folder. Name that with `private`, or give "
+            "`boundary` or another `out`."
+        )
+    check_place(folder, grid)
     folder.check_fetched(None)
     others = ((h, summary_if_any(folder.hour(h))) for h in folder.hours() if h not in redone)
     if left := [hour for hour, summary in others if summary and not is_on(summary, grid)]:

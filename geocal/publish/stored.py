@@ -38,14 +38,38 @@ def read_summary(
 ) -> StoredSummary:
     """An hour's `summary.json`.
 
-    With `private`, here and below, the full version is read where the private folder has one.
-    That may name sensors that must not be published.
+    Parameters
+    ----------
+    folder : OutputFolder
+    start : pandas.Timestamp
+        The start of the hour, in UTC, as `folder.hours()` lists it.
+    private : bool
+        Whether to read the full version, where the private folder has one. That may name sensors
+        that must not be published.
+
+    Returns
+    -------
+    dict
     """
     return _located(folder, start, private)[1]
 
 
 def read_surface(folder: OutputFolder, start: pd.Timestamp, layer: Layer = "estimate") -> Surface:
-    """One of an hour's rasters: the estimate, an end of its 90% interval, or a coefficient."""
+    """One of an hour's rasters.
+
+    Parameters
+    ----------
+    folder : OutputFolder
+    start : pandas.Timestamp
+        The start of the hour, in UTC.
+    layer : {"estimate", "low", "high", "intercept", "slope"}
+        The estimate, an end of its 90% interval, or a coefficient of the calibration.
+
+    Returns
+    -------
+    Surface
+        In µg/m³, except for the slope. NaN where there is no estimate.
+    """
     path, summary = _located(folder, start, private=False)
     file, band, product = LAYERS[layer]
     name = hour_files(summary["pollutant"], start)[file]
@@ -74,14 +98,42 @@ def read_geotiff(path: Path, band: int | None, crs: str, window: Window | None =
 def read_sensors(
     folder: OutputFolder, start: pd.Timestamp, *, private: bool = False
 ) -> pd.DataFrame:
-    """An hour's `HourResult.sensors`, with `x` and `y` in the rasters' CRS."""
+    """An hour's table of sensors.
+
+    Parameters
+    ----------
+    folder : OutputFolder
+    start : pandas.Timestamp
+        The start of the hour, in UTC.
+    private : bool
+        Whether to read the full table, where the private folder has one. It must not be published.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns of `HourResult.sensors`, with `x` and `y` in the metres of the rasters' CRS.
+    """
     return _read_table(*_located(folder, start, private), "sensors.csv")
 
 
 def read_stations(
     folder: OutputFolder, start: pd.Timestamp, *, private: bool = False
 ) -> pd.DataFrame:
-    """An hour's `HourResult.stations`, with `x` and `y` in the rasters' CRS."""
+    """An hour's table of stations.
+
+    Parameters
+    ----------
+    folder : OutputFolder
+    start : pandas.Timestamp
+        The start of the hour, in UTC.
+    private : bool
+        Whether to read the full table, where the private folder has one. It must not be published.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns of `HourResult.stations`, with `x` and `y` in the metres of the rasters' CRS.
+    """
     return _read_table(*_located(folder, start, private), "stations.csv")
 
 
@@ -94,18 +146,8 @@ def read_tables(
     return {role: _read_table(*_located(folder, start, private), f"{role}.csv") for role in ROLES}
 
 
-def summary_in(path: Path) -> StoredSummary:
-    """The summary in any folder that holds one, such as `now/`. A newer format is refused."""
-    summary = summary_if_any(path)
-    if summary is None:
-        raise InputError(
-            f"{path / 'summary.json'} is missing or damaged. Delete {path} and map the hour again."
-        )
-    return summary
-
-
 def summary_if_any(path: Path) -> StoredSummary | None:
-    """For a folder that can be written anew: None if its summary is missing or damaged."""
+    """The summary in a folder, or None if it is missing or damaged. A newer format is refused."""
     return cast(StoredSummary, read_record(path / "summary.json", replaceable=True)) or None
 
 
@@ -120,6 +162,11 @@ def newest_summary(
     else:
         hours = folder.hours()
     return next(filter(None, (summary_if_any(folder.hour(hour)) for hour in hours[::-1])), None)
+
+
+def current_summary(folder: OutputFolder) -> StoredSummary | None:
+    """The summary of the provisional map if there is one, or else of the newest hour."""
+    return summary_if_any(folder.public / "now") or newest_summary(folder)
 
 
 def is_intact(folder: Path, files: dict[str, str]) -> bool:
@@ -148,7 +195,11 @@ def _located(
     path = folder.hour(start)
     if not path.is_dir():
         raise InputError(f"{folder.public} has no map of {iso(start)}. Its hours are in hours/.")
-    summary, kept = summary_in(path), folder.private_hour(start)
+    if (summary := summary_if_any(path)) is None:
+        raise InputError(
+            f"{path / 'summary.json'} is missing or damaged. Delete {path} and map the hour again."
+        )
+    kept = folder.private_hour(start)
     full = summary_if_any(kept) if private else None
     # They differ only if a run was stopped between writing the one and the other.
     if full and full["revision"] == summary["revision"]:

@@ -2,19 +2,18 @@
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from geocal.scales import SHADES, Category, Scale
+from geocal.scales import SHADES, Scale, blend, hex_colour
 
 # From light to dark, in hues that no air quality index uses in this order.
 RAMP = np.array([(253, 245, 220), (165, 215, 190), (70, 160, 190), (55, 85, 160), (45, 15, 80)])
 RAMP_STEPS = 8
 # So that a few extreme cells do not leave one colour for all the others. [%]
 RAMP_PERCENTILES = (0.5, 99.5)
-MARKER_SIZES_MM = {"circle": "2.4", "square": "3.6"}
 _TEMPLATES = Environment(
     loader=PackageLoader("geocal.publish", ""),
     autoescape=True,
@@ -22,20 +21,6 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _XML: Any = _TEMPLATES.get_template("qgis.xml").module
-
-
-class Stop(NamedTuple):
-    value: float
-    colour: str
-    label: str
-
-
-class Rule(NamedTuple):
-    """The features that match a QGIS expression, and the options of their symbol."""
-
-    filter: str
-    label: str
-    options: dict[str, str]
 
 
 def write_style(path: Path, scale: Scale, unit: str) -> None:
@@ -54,45 +39,23 @@ def write_ramp_style(path: Path, values: np.ndarray, unit: str) -> None:
     Rasters that are given the same `values` can be compared by eye. NaN is ignored.
     """
     levels = _levels(np.asarray(values, dtype=float))
-    along = np.linspace(0, len(RAMP) - 1, len(levels))
-    rgb = np.column_stack([np.interp(along, range(len(RAMP)), channel) for channel in RAMP.T])
-    stops = [
-        Stop(level, _hex(colour), f"{level:.10g} {unit}".strip())
-        for level, colour in zip(levels, rgb.round(), strict=True)
-    ]
+    colours = map(hex_colour, blend(RAMP, np.linspace(0, len(RAMP) - 1, len(levels))))
+    stops = [(level, next(colours), f"{level:.10g} {unit}".strip()) for level in levels]
     _write(path, _XML.raster(stops, band=1))
 
 
 def write_category_style(path: Path, scale: Scale, unit: str) -> None:
     """Write the style for polygons whose `level` counts the scale's categories from 1."""
-    rules = [
-        Rule(f"level = {level}", _label(band, unit), {"color": band.colour, "outline_style": "no"})
-        for level, band in enumerate(scale.categories, start=1)
-    ]
-    _write(path, _XML.vector("fill", rules))
+    _write(path, _XML.polygons(scale.categories, unit))
 
 
-def point_style(scale: Scale, unit: str, column: str, marker: str) -> str:
-    """The style for instruments: a `marker` in the colour of `column`, or a cross if left out."""
-    rules, look = [], {"name": marker, "size": MARKER_SIZES_MM[marker]}
-    for band in scale.categories:
-        # The first category has no floor, since monitors read a little below zero.
-        tests = ["flag = 'ok'"]
-        if band.low > 0:
-            tests.append(f"{column} >= {band.low!r}")
-        if band.high < math.inf:
-            tests.append(f"{column} < {band.high!r}")
-        rules.append(Rule(" AND ".join(tests), _label(band, unit), look | {"color": band.colour}))
-    cross = look | {"name": "cross2", "outline_width": "0.3"}
-    return _document(_XML.vector("marker", [*rules, Rule("ELSE", "Left out", cross)]))
+def point_style(scale: Scale, unit: str, column: str, role: str) -> str:
+    """The style for sensors or stations: in the colour of `column`, or a cross if left out."""
+    return str(_XML.document(_XML.points(scale.categories, unit, column, role)))
 
 
 def _write(path: Path, renderer: str) -> None:
-    path.write_bytes(_document(renderer).encode())
-
-
-def _document(renderer: str) -> str:
-    return f'<qgis version="3.22" styleCategories="Symbology">{renderer}</qgis>\n'
+    path.write_bytes(_XML.document(renderer).encode())
 
 
 def scale_renderer(scale: Scale, unit: str, band: int) -> str:
@@ -104,7 +67,7 @@ def scale_renderer(scale: Scale, unit: str, band: int) -> str:
         labels[float(shades[0])] = f"{round(category.low, 2):g} {unit}"
         labels[float(shades[SHADES // 2])] = category.name
         labels[float(end)] = ""
-    stops = [Stop(value, _hex(scale.colours(value)), label) for value, label in labels.items()]
+    stops = [(value, hex_colour(scale.colours(value)), label) for value, label in labels.items()]
     return _XML.raster(stops, band)
 
 
@@ -122,11 +85,3 @@ def _levels(values: np.ndarray) -> list[float]:
     step = next(size for n in (1, 2, 5, 10) if (size := n * 10.0**power) >= rough)
     first, last = math.floor(low / step), math.ceil(high / step)
     return [round(n * step, -power) for n in range(first, max(last, first + 1) + 1)]
-
-
-def _hex(rgb: np.ndarray) -> str:
-    return "#" + rgb[:3].astype(np.uint8).tobytes().hex()
-
-
-def _label(band: Category, unit: str) -> str:
-    return f"{band.name}, from {round(band.low, 2):g} {unit}"

@@ -1,5 +1,6 @@
 """An hour's `summary.json`: how it is made, and what other files take from it."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -126,12 +127,10 @@ def provenance(summary: StoredSummary) -> dict[str, str]:
     return tags | ({"attribution": credit} if credit else {})
 
 
-def _tidy(value: Any) -> Any:
-    """Plain JSON values, without the digits that are only floating-point noise."""
-    if isinstance(value, dict):
-        return {str(key): _tidy(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [_tidy(entry) for entry in value]
-    if isinstance(value, float | np.floating):
-        return float(f"{value:.{SIGNIFICANT_DIGITS}g}") if math.isfinite(value) else None
-    return value.item() if isinstance(value, np.generic) else value
+def _tidy(summary: Summary) -> dict[str, Any]:
+    """Plain JSON values, without the digits that are only floating-point noise. NaN is None."""
+    return json.loads(
+        json.dumps(summary, default=np.generic.item),
+        parse_float=lambda text: float(f"{float(text):.{SIGNIFICANT_DIGITS}g}"),
+        parse_constant=lambda _: None,
+    )

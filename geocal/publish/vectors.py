@@ -26,7 +26,6 @@ LONGEST_EDGE_M = 10_000
 # SQLite gives back what it had written, so a disk that it filled has up to this much free again.
 FULL_DISK_BYTES = 20_000_000
 UNTYPED = ("mixed", "mixed-integer", "empty")
-MARKERS = {"sensors": "circle", "stations": "square"}
 
 
 def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: StoredSummary) -> None:
@@ -39,7 +38,7 @@ def write_geopackage(path: Path, tables: dict[str, pd.DataFrame], summary: Store
             "f_table_name": name,
             "f_geometry_column": "geom",
             "styleName": name,
-            "styleQML": point_style(scale, summary["unit"], summary["pollutant"], MARKERS[name]),
+            "styleQML": point_style(scale, summary["unit"], summary["pollutant"], name),
             "styleSLD": "",
             "useAsDefault": True,
             "description": "",

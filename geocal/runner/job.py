@@ -25,7 +25,6 @@ from geocal.sources.inputs import Inputs, ReadFiles, hours_in
 from geocal.sources.polling import CACHE, Poller
 from geocal.sources.snapshots import hour_of
 from geocal.sources.source import Source
-from geocal.storage import LOCK_WAIT_S
 from geocal.times import DAY, within
 
 
@@ -99,7 +98,7 @@ class Job:
             own.rename(self.feed_cache)
 
     @contextmanager
-    def open(self, wait_s: float = LOCK_WAIT_S) -> Iterator[Path]:
+    def open(self, wait_s: float) -> Iterator[Path]:
         """Hold the folder, and yield a scratch folder. A failure is noted in `status.json`."""
         checkpoint = self.clock.check_and_poll
         with (
@@ -147,9 +146,7 @@ class Job:
         return files
 
     def check_grid(self, grid: Grid, redone: set[pd.Timestamp]) -> None:
-        if self.inputs.grid is None:
-            ownership.check_inferred_grid(self.folder, grid)
-        ownership.check_grid(self.folder, grid, redone)
+        ownership.check_grid(self.folder, grid, redone, is_inferred=self.inputs.grid is None)
 
     def trusted_time(self) -> pd.Timestamp:
         """What retention counts back from, so that a clock which jumps ahead deletes nothing.

@@ -88,7 +88,7 @@ def _usage(outcome: Outcome, role: str) -> str:
     flags = outcome.flags[role]
     readings = counted(flags.total(), "hourly reading")
     used = f"{role.capitalize()}: used {flags[Flag.OK]:,} of {readings}"
-    reasons = ", ".join(f"{count:,} {flag}" for flag, count in outcome.left_out(role).items())
+    reasons = ", ".join(f"{n:,} {flag}" for flag, n in flags.most_common() if flag != Flag.OK)
     return f"{used}; left out {reasons}." if reasons else f"{used}."
 
 

@@ -10,7 +10,6 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from geocal.errors import GeocalError
-from geocal.flags import Flag
 from geocal.mapping.summary import Summary
 from geocal.pollutants import POLLUTANTS
 from geocal.provenance import ROLES
@@ -58,7 +57,7 @@ class Outcome:
     problem : str or None
         Why the run counts as failed.
     pollutants : dict
-        In a site, each pollutant's own `Outcome`. The hours above are then theirs put together.
+        In a site, each pollutant's own `Outcome`. The first four attributes then join theirs.
     error : Exception or None
         What stopped one pollutant of a site.
     """
@@ -84,15 +83,13 @@ class Outcome:
 
     @classmethod
     def of_site(cls, pollutants: dict[str, "Outcome"]) -> Self:
-        each = pollutants.values()
         whole = cls(pollutants=pollutants)
-        whole.mapped = sorted({hour for own in each for hour in own.mapped})
-        whole.unchanged = sorted({hour for own in each for hour in own.unchanged} - {*whole.mapped})
-        whole.waiting = sorted({hour for own in each for hour in own.waiting})
-        whole.provisional = max((own.provisional for own in each if own.provisional), default=None)
-        whole.gaps = _reasons_by_hour({name: own.gaps for name, own in pollutants.items()})
-        whole.failed = _reasons_by_hour({name: own.failed for name, own in pollutants.items()})
-        whole.flags = {role: sum((own.flags[role] for own in each), Counter()) for role in ROLES}
+        for name, own in pollutants.items():
+            whole.mapped = sorted({*whole.mapped, *own.mapped})
+            whole.unchanged = sorted({*whole.unchanged, *own.unchanged} - {*whole.mapped})
+            for reasons, more in (whole.gaps, own.gaps), (whole.failed, own.failed):
+                for hour, reason in more.items():
+                    reasons[hour] = f"{reasons.get(hour, '')} {labelled({name: reason})}".strip()
         whole.problem = labelled({name: own.problem for name, own in pollutants.items()}) or None
         return whole
 
@@ -124,10 +121,6 @@ class Outcome:
         """The last hour that has a map."""
         return max([*self.mapped, *self.unchanged], default=None)
 
-    def left_out(self, role: str) -> dict[str, int]:
-        """How many readings each flag kept out, the commonest first."""
-        return {flag: n for flag, n in self.flags[role].most_common() if flag != Flag.OK}
-
     @property
     def held_out_rmse(self) -> dict[str, float]:
         """The error at hidden stations over all hours, of the map and of each yardstick."""
@@ -153,13 +146,6 @@ def find_problem(
     if in_files:
         reason += f" The files run from {iso(min(in_files))} to {iso(max(in_files))}."
     return f"Nothing could be mapped. {reason}"
-
-
-def _reasons_by_hour(reasons: dict[str, dict[pd.Timestamp, str]]) -> dict[pd.Timestamp, str]:
-    hours = sorted({hour for own in reasons.values() for hour in own})
-    return {
-        hour: labelled({name: own.get(hour) for name, own in reasons.items()}) for hour in hours
-    }
 
 
 def labelled(words: Mapping[str, str | None]) -> str:

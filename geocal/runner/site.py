@@ -10,12 +10,15 @@ import pandas as pd
 
 from geocal.errors import GeocalError, InputError
 from geocal.feeds import Clock
+from geocal.mapping.grid import Grid
 from geocal.pollutants import POLLUTANTS
-from geocal.publish import OutputFolder
-from geocal.publish.folder import listed_in
-from geocal.publish.ownership import check_site
-from geocal.publish.site import opened_site, refresh_top, spread_restrictions
+from geocal.publish.folder import PRIVATE_POINTER, SITE_LIST, OutputFolder, listed_in
+from geocal.publish.opening import opened, point_to_private, prepare
+from geocal.publish.ownership import check_site, has_catalog
+from geocal.publish.policy import Policy
+from geocal.publish.stac import write_site_catalog
 from geocal.publish.stored import newest_summary
+from geocal.publish.summary import region_of
 from geocal.runner.job import Job
 from geocal.runner.outcome import Outcome, labelled, public_problem
 from geocal.runner.selection import Selection
@@ -77,7 +80,13 @@ class Site:
         """
         outcomes = {name: Outcome() for name in self.chosen}
         outcomes |= {name: Outcome.stopped_by(error) for name, error in self.refused.items()}
-        with opened_site(self.top, self.region, self.shown, wait_s, clock.check_and_poll):
+        with opened(self.top, self.region, wait_s, clock.check_and_poll, check_site):
+            # It is marked as a site before any pollutant's folder is made.
+            before = listed_in(self.top.public)
+            if before != list(self.shown):
+                record = {"site": "geocal", "pollutants": list(self.shown)}
+                write_record(self.top.public / SITE_LIST, record)
+            point_to_private(self.top)
             now = clock.now()
             try:
                 for job in jobs:
@@ -88,21 +97,33 @@ class Site:
                         outcomes[job.region.pollutant] = _stopped(job.region.pollutant, error)
                 for part in self.top.parts():
                     try:
-                        spread_restrictions(part, self.region, wait_s)
+                        _spread_restrictions(part, self.region, wait_s)
                     except Exception as error:
                         name = str(part.pollutant)
                         if not outcomes.get(name, Outcome()).error:
                             outcomes[name] = _stopped(name, error)
             finally:
-                refresh_top(self.top, self.region)
+                self._refresh()
             whole = Outcome.of_site(outcomes)
             all_refused = all(isinstance(own.error, InputError) for own in outcomes.values())
             if not all_refused or self.top.status():
                 self._write_status(outcomes, now)
             if all_refused:
+                if not (before or any(part.public.exists() for part in self.top.parts())):
+                    (self.top.public / SITE_LIST).unlink()
+                    (self.top.public / PRIVATE_POINTER).unlink(missing_ok=True)
                 problems = {own.problem for own in outcomes.values()}
                 raise InputError(problems.pop() if len(problems) == 1 else whole.problem)
         return whole
+
+    def _refresh(self) -> None:
+        """Bring the page and the catalogue at the top up to date with the folders."""
+        if "catalog" in self.region.products or has_catalog(self.top):
+            write_site_catalog(self.top, self.shown, self.region.name)
+        if "map" in self.region.products:
+            from geocal.publish.web import write_switch_page
+
+            write_switch_page(self.top.public, self.region, self.shown)
 
     def _write_status(self, outcomes: dict[str, Outcome], now: pd.Timestamp) -> None:
         before = self.top.status().get("pollutants", {})
@@ -136,3 +157,13 @@ def _stopped(pollutant: str, error: Exception) -> Outcome:
     if not isinstance(error, GeocalError | OSError):
         log.exception("%s stopped on a fault in geocal.", POLLUTANTS[pollutant].label)
     return Outcome.stopped_by(error)
+
+
+def _spread_restrictions(part: OutputFolder, region: Region, wait_s: float) -> None:
+    """Withdraw from one pollutant's maps what the run of another has learnt to withhold."""
+    if not ((area := part.area()) and (newest := newest_summary(part))):
+        return
+    if part.recall().get("withdrawing") or Policy.of(part).is_stricter_than(Policy.kept_in(part)):
+        region = region_of(newest, region)
+        with opened(part, region, wait_s):
+            prepare(part, region, Grid(area, newest["resolution_m"]), [])

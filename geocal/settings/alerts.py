@@ -19,6 +19,10 @@ class Alert(Settings):
 
     Attributes
     ----------
+    name : str
+        The place, as its messages call it.
+    lon, lat : float
+        Where it is. [degrees]
     above : float or str
         The level in µg/m³, or a category of the map's scale, which then counts as passing it.
     pollutant : str or None

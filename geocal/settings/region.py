@@ -66,9 +66,62 @@ class OperationSettings(Settings):
 
 
 class Region(Settings):
-    """A region file, after the flags have overridden it. docs/regions.md explains each key.
+    """A region file, after the flags have overridden it.
 
-    It is of one pollutant. A file that lists several gives `Regions`.
+    It is of one pollutant. A file that lists several gives one for each.
+
+    Attributes
+    ----------
+    format : int
+        The version of the file's layout. A newer one is refused.
+    name : str
+        The title of the maps.
+    boundary : path or str, optional
+        A vector file, or west, south, east and north in degrees. By default the instruments'
+        extent. Feeds need one.
+    boundary_attribution : str
+        The outline's credit, shown on the maps.
+    timezone : str, optional
+        The clock that hours follow, and the zone of times with no offset, such as Asia/Taipei.
+    crs : str, optional
+        The rasters' CRS, projected and in metres. By default a UTM zone, or an equal-area
+        projection for a wide region.
+    resolution : float
+        The side of a cell. [m]
+    pollutant : {"pm25", "pm10", "no2", "o3"}
+        A region file may list several, which makes a site with a folder for each.
+    simulated : bool
+        Whether every output is labelled as simulated.
+    licence : str
+        The maps' licence in the catalogue, as an SPDX id such as CC-BY-4.0.
+    out : path, optional
+        The output folder, which may be made public.
+    private : path, optional
+        The folder for the archive and all else that must not be served. By default `out` with
+        ".private" added.
+    products : tuple of str
+        Any of raster, points, map, catalog, polygons and coefficients.
+    sensors, stations : tuple of FileSource or FeedSource
+        Where the readings come from.
+    elevation : GridFile, optional
+        A raster of heights. [m]
+    background : Background, optional
+        A model's or a satellite's field of the pollutant.
+    covariates : dict
+        Rasters of roads, people or land use, by name.
+    method : MethodSettings
+        The `[method]` table, or only the method's name.
+    map : MapSettings
+        The `[map]` table.
+    alerts : tuple of Alert
+        The `[[alerts]]` tables.
+    operation : OperationSettings
+        The `[operation]` table.
+
+    Examples
+    --------
+    >>> Region(timezone="Europe/Warsaw", products="raster,map").scale.name
+    'European Air Quality Index (2024)'
     """
 
     format: int = FORMAT

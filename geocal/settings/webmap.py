@@ -39,7 +39,17 @@ _FOLDER_ADDRESS = matching(
 
 
 class OwnCategory(Settings):
-    """One band of a user's scale. It includes `up_to`, which the last band leaves out. [µg/m³]"""
+    """One band of a user's scale.
+
+    Attributes
+    ----------
+    name : str
+        Its name in the legend.
+    colour : str
+        As #RRGGBB.
+    up_to : float, optional
+        The highest value in it. The last band has none. [µg/m³]
+    """
 
     name: str = Field(min_length=1)
     colour: str = Field(pattern="^#[0-9A-Fa-f]{6}$")
@@ -47,7 +57,15 @@ class OwnCategory(Settings):
 
 
 class OwnScale(Settings):
-    """A scale of the user's own."""
+    """A scale of the user's own: the `[map.scale]` table of a region file.
+
+    Attributes
+    ----------
+    name : str
+        The legend's title.
+    categories : tuple of OwnCategory
+        From 2 to 12 bands, the cleanest first.
+    """
 
     name: str = Field(min_length=1)
     categories: tuple[OwnCategory, ...] = Field(min_length=2, max_length=MOST_CATEGORIES)

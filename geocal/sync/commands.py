@@ -52,9 +52,26 @@ def sync_site(
 ) -> Synced:
     """Copy what changed in a public folder to `url`, and remove what was withdrawn.
 
-    With `state`, both folders are first saved to that private address, for `restore_site`.
-    With `full`, even a large copy is searched for files that it has lost.
-    With `take_over`, a copy that was last published from other folders becomes this one's.
+    Parameters
+    ----------
+    folder : str or path
+        The output folder of a run, or the top of a site of several pollutants.
+    url : str or path
+        Where it is served from: an address such as ``s3://bucket/air``, or a folder.
+    state : str or path, optional
+        A private address to which both folders are saved first, for `restore_site`.
+    private : str or path, optional
+        The private folder, if it is not beside the public one.
+    full : bool
+        Whether even a large copy is searched for files that it has lost.
+    dry_run : bool
+        Whether to change nothing, and only say what would be done.
+    take_over : bool
+        Whether a copy that was last published from other folders becomes this one's.
+
+    Returns
+    -------
+    Synced
     """
     site = LocalSite(folder, private)
     public = Store(url)
@@ -106,7 +123,12 @@ def restore_site(
 ) -> tuple[int, int] | None:
     """Fetch what a live run needs of the folders in `state`, or with `full` all of them.
 
-    Returns how many bundles were fetched and how many were left, or None for a new site.
+    The arguments are those of `sync_site`. Nothing is uploaded.
+
+    Returns
+    -------
+    tuple of int, or None
+        How many bundles were fetched and how many were left; None if no state is saved yet.
     """
     site = LocalSite(folder, private)
     public = Store(url)

@@ -124,8 +124,8 @@ def test_a_footprint_across_the_antimeridian_is_narrow(tmp_path, box):
 def test_a_new_hour_touches_one_branch_and_lists_no_others(tmp_path, monkeypatch):
     days = pd.date_range("2023-11-01", periods=12, freq="17D", tz="UTC")
     folder, written = publish(tmp_path / "maps", map(made_hour, days), PRODUCTS), []
-    write = stac.write_text
-    monkeypatch.setattr(stac, "write_text", lambda *file: written.append(write(*file)))
+    write = stac.update_text
+    monkeypatch.setattr(stac, "update_text", lambda *file: written.append(write(*file)))
     monkeypatch.setattr(OutputFolder, "hours", lambda _: pytest.fail("hours/ was listed"))
     publish(folder.public, [made_hour()], PRODUCTS)
     assert len(written) == len(["day", "month", "year", "collection", "root"])

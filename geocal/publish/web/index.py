@@ -14,7 +14,7 @@ from geocal.area import Area
 from geocal.publish.folder import OutputFolder
 from geocal.publish.ownership import check_own
 from geocal.publish.reports import PAGE_LIST
-from geocal.publish.stored import newest_summary, summary_if_any
+from geocal.publish.stored import current_summary
 from geocal.publish.summary import StoredSummary, footprint, region_of
 from geocal.publish.web.frame import stored_outline
 from geocal.publish.web.page import make_page, pollutant_settings
@@ -42,7 +42,8 @@ def write_index(
     `changed` names the hours that were written or removed since the last call.
     """
     entries = _entries(folder, region.map.recent_hours, newest)
-    if not (summary := _last_summary(folder, entries)):
+    summary = newest or current_summary(folder)
+    if not (entries and summary):
         return
     region = region_of(summary, region)
     outline = _outline(folder, summary)
@@ -77,9 +78,7 @@ def write_switch_page(out: Path, region: Region, pollutants: Sequence[str]) -> N
     summaries = {}
     for name in pollutants:
         folder = OutputFolder(out / name)
-        summary = _last_summary(
-            folder, _entries(folder, region.map.recent_hours, newest_summary(folder))
-        )
+        summary = current_summary(folder)
         if summary and (folder.public / "hours.js").exists():
             summaries[name] = summary
     if not summaries:
@@ -97,19 +96,23 @@ def _write_page(top: Path, region: Region, outline: Outline, listed: str, **extr
 
 
 def _entries(folder: OutputFolder, count: int, newest: StoredSummary | None) -> list[Any]:
-    """Those of the newest `count` hours that have a map, and of a later provisional one."""
-    entries = [_entry(path, folder) for path in _recent(folder, count, newest)]
-    if _has_page(folder.public / "now"):
-        provisional = _entry(folder.public / "now", folder)
-        if not entries or provisional["start"] > entries[-1]["start"]:
-            entries.append(provisional)
-    return entries
+    """Those of the newest `count` hours that have a map, and of a later provisional one.
 
+    Stepping back from the newest costs the same however many hours are stored. Only a young or
+    a sparse folder has to be listed.
+    """
 
-def _last_summary(folder: OutputFolder, entries: list[Any]) -> StoredSummary | None:
-    """A damaged hour that this run does not reach must not take the site with it."""
-    summaries = (summary_if_any(folder.public / entry["path"]) for entry in reversed(entries))
-    return next(filter(None, summaries), None)
+    def entries_of(paths: Iterable[Path]) -> list[Any]:
+        return [_entry(path, folder) for path in islice(filter(_has_page, paths), count)][::-1]
+
+    entries = []
+    if newest:
+        last = parse_time(newest["start"])
+        entries = entries_of(folder.hour(last - age * HOUR) for age in range(count + LONGEST_GAP))
+    if len(entries) < count:
+        entries = entries_of(map(folder.hour, reversed(folder.hours())))
+    shown = entries[-1]["start"] if entries else ""
+    return entries + [now for now in entries_of([folder.public / "now"]) if now["start"] > shown]
 
 
 def _outline(folder: OutputFolder, summary: StoredSummary) -> Outline:
@@ -132,25 +135,6 @@ def _first_hour(folder: OutputFolder, changed: Iterable[pd.Timestamp]) -> str | 
             if folder.hour(hour).exists():
                 return iso(hour)
     return next(map(iso, folder.hours()), None)
-
-
-def _recent(folder: OutputFolder, count: int, newest: StoredSummary | None) -> list[Path]:
-    """The folders of the newest hours that have a map, oldest first.
-
-    Stepping back from the newest costs the same however many hours are stored. Only a young or
-    a sparse folder has to be listed.
-    """
-
-    def with_maps(hours: Iterable[pd.Timestamp]) -> list[Path]:
-        paths = (path for path in map(folder.hour, hours) if _has_page(path))
-        return list(islice(paths, count))[::-1]
-
-    if newest:
-        last = parse_time(newest["start"])
-        paths = with_maps(last - age * HOUR for age in range(count + LONGEST_GAP))
-        if len(paths) == count:
-            return paths
-    return with_maps(reversed(folder.hours()))
 
 
 def _has_page(hour: Path) -> bool:
