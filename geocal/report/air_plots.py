@@ -26,7 +26,18 @@ FEWEST_FOR_CYCLE = 48
 
 
 def plot_mean(air: PeriodAir) -> Figure:
-    """Each cell's mean on the health scale, and the days on which it was above the first limit."""
+    """Each cell's mean on the health scale, and the days on which it was above the first limit.
+
+    Parameters
+    ----------
+    air : PeriodAir
+        From `geocal.aggregate.summarise_air`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+    """
     title = "Mean" if air.complete else "Mean of the mapped hours"
     layers = {title: Layer(air.mean[0], _quantity(air), _health_colours(air))}
     if air.limit:
@@ -38,7 +49,20 @@ def plot_mean(air: PeriodAir) -> Figure:
 
 
 def plot_hotspots(air: PeriodAir, hotspots: Hotspots) -> Figure:
-    """The mean in colours that stretch to it, with a numbered circle around each hotspot."""
+    """The mean in colours that stretch to it, with a numbered circle around each hotspot.
+
+    Parameters
+    ----------
+    air : PeriodAir
+        From `geocal.aggregate.summarise_air`.
+    hotspots : Hotspots
+        From `geocal.aggregate.find_hotspots`, on the same maps.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+    """
     title = "Mean, with the hotspots" if len(hotspots.table) else "Mean, in closer contrast"
     mean = Layer(air.mean[0], _quantity(air), cartography.stretched_colours(air.mean[0]))
     figure, [axes] = _frame(air).plot({title: mean}, air.maps.summary)
@@ -52,7 +76,23 @@ def plot_hotspots(air: PeriodAir, hotspots: Hotspots) -> Figure:
 
 
 def plot_calendar(air: PeriodAir) -> Figure:
-    """Each day's mean over the region. Days above the first limit are framed."""
+    """Each day's mean over the region. Days above the first limit are framed.
+
+    Parameters
+    ----------
+    air : PeriodAir
+        From `geocal.aggregate.summarise_air`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If fewer than two days are complete.
+    """
     days = air.days["estimate"].dropna()
     if len(days) < 2:
         raise NotAvailable("A calendar needs at least two complete days.")
@@ -80,7 +120,18 @@ def plot_calendar(air: PeriodAir) -> Figure:
 
 
 def plot_course(air: PeriodAir) -> Figure:
-    """The region's mean through the period and, given two days, through the day."""
+    """The region's mean through the period and, given two days, through the day.
+
+    Parameters
+    ----------
+    air : PeriodAir
+        From `geocal.aggregate.summarise_air`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+    """
     hours = air.hours.tz_convert(air.maps.timezone).tz_localize(None)
     titles = ["Through the period", "Through the day"][: 1 + (len(hours) >= FEWEST_FOR_CYCLE)]
     figure, panels = drawing.panels(titles, air.maps.summary, width=HALF)
@@ -110,7 +161,23 @@ def plot_course(air: PeriodAir) -> Figure:
 
 
 def plot_districts(air: PeriodAir) -> Figure:
-    """A choropleth of the districts' means, and the highest of them with their intervals."""
+    """A choropleth of the districts' means, and the highest of them with their intervals.
+
+    Parameters
+    ----------
+    air : PeriodAir
+        From `geocal.aggregate.summarise_air`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If there are no districts, or none has a mean.
+    """
     if air.districts is None or air.layout.outlines is None:
         raise NotAvailable("This needs `districts`.")
     ranked = air.districts.dropna(subset="rank").sort_values("rank")

@@ -42,10 +42,24 @@ class Diagnostics:
 
 
 def gwr_diagnostics(hour: Hour) -> Diagnostics:
-    """Refit an hour's pairs with mgwr. `NotAvailable` says why, if that cannot be done.
+    """Fit an hour's station–sensor pairs again with mgwr, for its in-sample statistics.
 
     The bandwidth is the hour's own under the published method. The default method fits another
     model, so the published regression's bandwidth is then found by cross-validation.
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    Diagnostics
+
+    Raises
+    ------
+    NotAvailable
+        If the pairs are too few or too alike, or some local fits are singular.
     """
     view = view_of(hour)
     pairs = view.instruments.pairs

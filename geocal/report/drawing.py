@@ -131,7 +131,7 @@ def draw_series(axes: Axes, series: pd.DataFrame, label: str, aim: float | None 
 
 
 def add_legend(axes: Axes) -> None:
-    axes.legend(ncols=3, loc="upper left", frameon=False, borderpad=0, fontsize=8, columnspacing=1)
+    axes.legend(ncols=2, loc="upper left", frameon=False, borderpad=0, fontsize=8, columnspacing=1)
 
 
 def annotate(axes: Axes, text: str) -> None:

@@ -10,15 +10,14 @@ from geocal.period.instruments import naming_sensors
 from geocal.period.places import worst_place
 from geocal.publish import stored
 from geocal.publish.folder import Folder, OutputFolder
-from geocal.publish.summary import StoredSummary, attributions, scale_of
+from geocal.publish.summary import StoredSummary, scale_of
 from geocal.report import hour_plots
 from geocal.report.diagnostics import gwr_diagnostics
 from geocal.report.hour_view import SMALLEST_GROUP, HourView, load_hour
 from geocal.report.map_report import render_report
-from geocal.report.period_view import restricted_sources
-from geocal.report.scores import hour_row
+from geocal.report.period_view import PeriodView
 from geocal.storage import write_text
-from geocal.times import stamp
+from geocal.times import HOUR, stamp
 
 ATTENTION = ["source", "id", "problem", "since", "gain"]
 
@@ -43,24 +42,19 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
         summary = view.summary
         start = pd.Timestamp(summary["start"])
         listed = pd.DataFrame(summary["attention"], columns=ATTENTION)
-        restricted = restricted_sources(summary)
+        period = PeriodView(folder, summary, {start: summary}, {}, (start, start + HOUR))
         page = render_report(
             "hour.html",
-            summary,
-            pd.DataFrame([hour_row(summary)]),
-            summary["counts"],
+            period,
             view=view,
             plots=hour_plots,
             diagnose=gwr_diagnostics,
             air=MappedAir(view) if view.rasters and summary["counts"]["cells"] else None,
             calibrations=_calibrations(summary),
-            grids=pd.DataFrame(summary.get("grids")),
             listed=listed.assign(since=pd.to_datetime(listed["since"], utc=True)),
-            restricted=restricted and summary["privacy"]["withheld"],
-            unnamed=_unnamed_problems(folder, start, restricted),
+            unnamed=_unnamed_problems(folder, start, period.restricted),
             stamp=stamp(start),
             smallest_group=SMALLEST_GROUP,
-            credits=attributions(summary),
         )
     path = folder.public / "reports" / f"{stamp(start)}.html"
     write_text(path, page)

@@ -1,8 +1,4 @@
-"""An hour's plots: figures 3 to 9 of Chu et al. (2020), and the held-out checks.
-
-Each function takes an `HourResult`, or a stored hour from `load_hour`, and raises
-`NotAvailable` if the hour lacks what it needs.
-"""
+"""An hour's plots: figures 3 to 9 of Chu et al. (2020), and the held-out checks."""
 
 import math
 from typing import Any
@@ -39,7 +35,23 @@ RIVALS = {
 
 
 def plot_raw(hour: Hour) -> Figure:
-    """The usable sensors' and stations' readings, as maps and histograms (figure 3)."""
+    """The usable sensors' and stations' readings, as maps and histograms (figure 3).
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no tables of instruments.
+    """
     view = view_of(hour)
     tables = view.instruments
     layers = {
@@ -50,12 +62,52 @@ def plot_raw(hour: Hour) -> Figure:
 
 
 def plot_fit(hour: Hour) -> Figure:
-    """Observed against fitted for both models (figure 4), beside the held-out estimates."""
+    """Observed against fitted for both models (figure 4), beside the held-out estimates.
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no tables of instruments, or no estimate at a station.
+
+    Examples
+    --------
+    >>> import geocal
+    >>> network = geocal.simulate(sensors=100, stations=12, hours=1)
+    >>> result = geocal.run_hour(network.sensors, network.stations, resolution=20_000)
+    >>> len(plot_fit(result).subfigs)
+    3
+    """
     return _against_observed(view_of(hour), FITS)
 
 
 def plot_held_out(hour: Hour) -> Figure:
-    """The map, with its 90% intervals, and its rivals, at stations that they never saw."""
+    """The map, with its 90% intervals, and its rivals, at stations that they never saw.
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no tables of instruments, or too few stations to hide any.
+    """
     view = view_of(hour)
     stations = view.instruments.scored
     if stations["heldout"].isna().all():
@@ -67,7 +119,23 @@ def plot_held_out(hour: Hour) -> Figure:
 
 
 def plot_calibrated(hour: Hour) -> Figure:
-    """The sensors by the global line and as the map uses them (figure 5)."""
+    """The sensors by the global line and as the map uses them (figure 5).
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no tables of instruments, or no calibrated sensor.
+    """
     view = view_of(hour)
     tables = view.instruments
     _require(tables.unplaced_sensors["global_value"])
@@ -79,7 +147,23 @@ def plot_calibrated(hour: Hour) -> Figure:
 
 
 def plot_coefficients(hour: Hour) -> Figure:
-    """The slope and the intercept of each sensor's calibration (figure 6)."""
+    """The slope and the intercept of each sensor's calibration (figure 6).
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no tables of instruments, or no calibrated sensor.
+    """
     view = view_of(hour)
     points = view.instruments.points
     _require(points["slope"])
@@ -91,7 +175,23 @@ def plot_coefficients(hour: Hour) -> Figure:
 
 
 def plot_residual_maps(hour: Hour) -> Figure:
-    """Observed less estimated at each station, in-sample and held-out (figure 7)."""
+    """Observed less estimated at each station, in-sample and held-out (figure 7).
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no tables of instruments, or no estimate at a station.
+    """
     view = view_of(hour)
     stations = view.instruments.scored
     errors = _residuals(stations)
@@ -103,7 +203,23 @@ def plot_residual_maps(hour: Hour) -> Figure:
 
 
 def plot_residual_distributions(hour: Hour) -> Figure:
-    """Histograms and normal probability plots of the residuals (figure 8)."""
+    """Histograms and normal probability plots of the residuals (figure 8).
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no tables of instruments, or no estimate at a station.
+    """
     # Slow to import, and no other page needs it.
     from scipy.stats import probplot
 
@@ -127,6 +243,21 @@ def plot_surfaces(hour: Hour) -> Figure:
     """The map beside those of the global line and of the stations alone (figure 9).
 
     The last panel is the width of the map's 90% interval.
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If the hour has no rasters.
     """
     view = view_of(hour)
     if not view.rasters:
@@ -153,7 +284,23 @@ def plot_surfaces(hour: Hour) -> Figure:
 
 
 def plot_local_diagnostics(hour: Hour) -> Figure:
-    """mgwr's local R² and the standard errors of the coefficients, at each station."""
+    """mgwr's local R² and the standard errors of the coefficients, at each station.
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        As in `gwr_diagnostics`.
+    """
     view = view_of(hour)
     local = gwr_diagnostics(view).local
     layers = {
@@ -165,7 +312,23 @@ def plot_local_diagnostics(hour: Hour) -> Figure:
 
 
 def plot_bandwidth(hour: Hour) -> Figure:
-    """Leave-one-out error by bandwidth: a panel for each type of sensor that has a search."""
+    """Leave-one-out error by bandwidth: a panel for each type of sensor that has a search.
+
+    Parameters
+    ----------
+    hour : HourResult or HourView
+        From `geocal.run_hour`, or from `load_hour`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If no bandwidth was searched for.
+    """
     view = view_of(hour)
     searched = {
         kind: fit

@@ -123,6 +123,11 @@ def load_hour(folder: Folder, hour: str | datetime) -> HourView:
     folder : OutputFolder or path
     hour : str or datetime
         The start of the hour. With no offset, it is read in the region's time zone.
+
+    Returns
+    -------
+    HourView
+        For any of the hour's plots, and for `gwr_diagnostics`.
     """
     folder = OutputFolder(folder)
     hours = mapped_hours(folder)

@@ -1,30 +1,22 @@
 """What the report on an hour and that on a period have in common."""
 
-from collections.abc import Mapping
 from typing import Any
-
-import pandas as pd
 
 from geocal.flags import Flag
 from geocal.mapping import catalogue
 from geocal.pollutants import POLLUTANTS
-from geocal.provenance import ROLES
-from geocal.publish.summary import StoredSummary, scale_of
+from geocal.publish.summary import scale_of
 from geocal.report.cartography import MapFrame
+from geocal.report.period_view import PeriodView
 from geocal.report.scores import Accuracy
 from geocal.report.templating import render_page
 from geocal.settings.webmap import shipped_phrases
 
 
-def render_report(
-    template: str,
-    summary: StoredSummary,
-    hours: pd.DataFrame,
-    counts: Mapping[str, Any],
-    **values: Any,
-) -> str:
-    """A page that extends `map_report.html`. `hours` and `counts` are as in `PeriodView`."""
-    by_flag = pd.DataFrame({role: dict(counts[role]) for role in ROLES}).fillna(0)
+def render_report(template: str, period: PeriodView, **values: Any) -> str:
+    """A page that extends `map_report.html`. An hour is a period of one."""
+    summary = period.summary
+    by_flag = period.counts.sort_values(["sensors", "stations"], ascending=False)
     # In the public map's own words.
     words = shipped_phrases("en")
     by_flag["outcome"] = [
@@ -34,15 +26,16 @@ def render_report(
     titles = {method.name: method.title for method in catalogue.METHODS}
     return render_page(
         template,
+        period=period,
         summary=summary,
         zone=summary["timezone"],
         simulated=summary["simulated"],
         pollutant=POLLUTANTS[summary["pollutant"]],
         scale=scale_of(summary),
         place=MapFrame(summary["crs"], summary["bounds"]).whereabouts(summary["region"]),
-        hours=hours,
-        accuracy=Accuracy(hours),
-        methods=hours["method"].replace(titles).unique(),
-        by_flag=by_flag.sort_values([*ROLES], ascending=False),
+        hours=period.hours,
+        accuracy=Accuracy(period.hours),
+        methods=period.hours["method"].replace(titles).unique(),
+        by_flag=by_flag,
         **values,
     )

@@ -18,7 +18,7 @@ from geocal.report import air_plots, period_plots
 from geocal.report.air_findings import AirFindings
 from geocal.report.map_report import render_report
 from geocal.report.period_view import PeriodView, load_period
-from geocal.report.scores import MAP, RIVALS
+from geocal.report.scores import IDW, MAP, RIVALS, WITHOUT_SENSORS
 from geocal.spreadsheet import write_csv
 from geocal.storage import replacing, write_text
 from geocal.times import iso
@@ -71,16 +71,13 @@ def write_period_report(
         air = summarise_air(maps, limits=limits, **geography) if maps else None
         page = render_report(
             "period.html",
-            period.summary,
-            period.hours,
-            period.counts,
-            period=period,
+            period,
             covers=map(iso, period.span),
             plots=period_plots,
             air_plots=air_plots,
             air=air,
             found=AirFindings(air) if air and np.isfinite(air.mean[0]).any() else None,
-            contest=HourlyContest(period),
+            contest=HourlyContest(period.hours),
             instruments=_problems_first(period.instruments),
             unnamed=_list_in_private(period),
             private_list=PRIVATE_LIST,
@@ -95,6 +92,8 @@ class HourlyContest:
 
     Attributes
     ----------
+    rival : str
+        The map without the sensors or, in a period that has no such score, the baseline.
     tested, won : int
         How many hours with sensors have both scores, and in how many the map clearly did better.
     lost : pandas.DataFrame
@@ -108,11 +107,12 @@ class HourlyContest:
     LEAST = 1  # [µg/m³]
     SHOWN = 5
 
-    def __init__(self, period: PeriodView) -> None:
-        self.rival = RIVALS[period.rival]
-        hours = period.hours.reset_index(names="start")
+    def __init__(self, hours: pd.DataFrame) -> None:
+        estimate = WITHOUT_SENSORS if hours[f"{WITHOUT_SENSORS}.n"].any() else IDW
+        self.rival = RIVALS[estimate]
+        hours = hours.reset_index(names="start")
         own = hours[f"{MAP}.rmse"]
-        rival = hours[f"{period.rival}.rmse"]
+        rival = hours[f"{estimate}.rmse"]
         loss = (own - rival)[hours["sensors"] > 0].dropna().sort_values(ascending=False)
         self.tested = len(loss)
         self.won = (-loss).gt(np.fmax(self.SHARE * own, self.LEAST)).sum()

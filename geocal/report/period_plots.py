@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from geocal.mapping.intervals import COVERAGE
 from geocal.report import drawing
-from geocal.report.drawing import CHART_HEIGHT, HALF, NotAvailable, draw_series
+from geocal.report.drawing import HALF, NotAvailable, draw_series
 from geocal.report.period_view import PeriodView
 from geocal.report.scores import MAP, RIVALS, pooled
 from geocal.times import HOUR
@@ -25,7 +25,23 @@ def step_of(period: PeriodView) -> str:
 
 
 def plot_period_accuracy(period: PeriodView) -> Figure:
-    """Held-out error, its ratio to the rival's, bias, and the interval's coverage."""
+    """Held-out error beside the rivals', bias, and the interval's coverage, over time.
+
+    Parameters
+    ----------
+    period : PeriodView
+        From `load_period`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+
+    Raises
+    ------
+    NotAvailable
+        If no hour had enough stations to hide any.
+    """
     if not period.hours["held_out.map.n"].any():
         raise NotAvailable("No hour had enough stations to hide any, so nothing is held out.")
     hours, steps = _on_the_clock(period)
@@ -34,21 +50,30 @@ def plot_period_accuracy(period: PeriodView) -> Figure:
     for rival, name in RIVALS.items():
         if hours[f"{rival}.n"].any():
             errors[name] = pooled(hours, rival, steps)["rmse"]
-    ratio = own[["rmse"]].div(pooled(hours, period.rival, steps)["rmse"], axis=0)
     charts = {
         "Held-out error": (errors, "RMSE (µg/m³)", None),
-        f"Against “{RIVALS[period.rival]}”": (ratio, "Ratio of RMSE (below 1 is better)", 1),
         "Held-out bias": (own[["bias"]], "Estimated − observed (µg/m³)", 0),
-        "Held-out coverage of the 90% interval": (own[["coverage"]], "Share inside", COVERAGE),
+        "Coverage of the 90% interval": (own[["coverage"]], "Share inside", COVERAGE),
     }
-    figure, panels = drawing.panels([*charts], period.summary, [CHART_HEIGHT] * 2, HALF)
+    figure, panels = drawing.panels([*charts], period.summary)
     for axes, chart in zip(panels, charts.values(), strict=True):
         draw_series(axes, *chart)
     return figure
 
 
 def plot_period_network(period: PeriodView) -> Figure:
-    """How many sensors and stations were usable."""
+    """How many sensors and stations were usable, over time.
+
+    Parameters
+    ----------
+    period : PeriodView
+        From `load_period`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With a subfigure for each panel.
+    """
     hours, steps = _on_the_clock(period)
     means = hours[["sensors", "stations"]].groupby(steps).mean()
     figure, panels = drawing.panels(

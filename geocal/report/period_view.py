@@ -1,8 +1,9 @@
 """Every stored hour's summary, gathered into a few tables."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -14,15 +15,26 @@ from geocal.provenance import ROLES
 from geocal.publish import OutputFolder, stored
 from geocal.publish.folder import Folder
 from geocal.publish.summary import StoredSummary, attributions
-from geocal.report.scores import IDW, WITHOUT_SENSORS, hour_row
+from geocal.report.scores import hour_row
 from geocal.times import HOUR, within
 
 NOT_RUN = "Never run, or no reason was recorded."
 DAMAGED = "Its summary.json is missing or damaged."
 GRID = ["name", "unit", "effect", "weight"]
+# The rest of a summary is large, and is not kept for every hour of a year.
+KEPT = (
+    "method",
+    "model",
+    "simulated",
+    "counts",
+    "scores",
+    "caveats",
+    "grids",
+    "sources",
+    "credits",
+)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class PeriodView:
     """What the public summaries of an output folder say, taken together.
 
@@ -37,8 +49,8 @@ class PeriodView:
         each score as, for example, `held_out.map.rmse`.
     gaps : pandas.DataFrame
         `start`, `hours` and `reason` of each run of hours without a map.
-    counts : dict
-        Readings by flag, under `sensors` and `stations`.
+    counts : pandas.DataFrame
+        By flag, the readings of the `sensors` and of the `stations`.
     credits : list of str
     caveats : collections.Counter
         How many hours have each of the summaries' `caveats`.
@@ -48,16 +60,35 @@ class PeriodView:
         The sources whose sensors may not be published.
     """
 
-    span: tuple[pd.Timestamp, pd.Timestamp]
-    summary: StoredSummary
-    hours: pd.DataFrame
-    gaps: pd.DataFrame
-    counts: dict[str, Counter[str]]
-    credits: list[str]
-    caveats: Counter[str]
-    grids: pd.DataFrame
-    restricted: set[str]
-    folder: OutputFolder
+    def __init__(
+        self,
+        folder: OutputFolder,
+        summary: StoredSummary,
+        summaries: Mapping[pd.Timestamp, Any],
+        missing: dict[pd.Timestamp, str],
+        span: tuple[pd.Timestamp, pd.Timestamp],
+    ) -> None:
+        every = summaries.values()
+        self.folder = folder
+        self.span = span
+        self.summary = summary.copy()
+        self.summary["simulated"] = any(each["simulated"] for each in every)
+        self.hours = pd.DataFrame(map(hour_row, every), list(summaries))
+        self.gaps = _runs(missing, list(summaries), *span)
+        self.counts = pd.DataFrame(
+            {role: pd.DataFrame(each["counts"][role] for each in every).sum() for role in ROLES}
+        ).fillna(0)
+        self.credits = list(dict.fromkeys(chain(*map(attributions, every))))
+        self.caveats = Counter(_listed(every, "caveats"))
+        self.restricted = {
+            source["name"]
+            for source in _listed(every, "sources")
+            if source["role"] == "sensors" and not source["publish_sensors"]
+        }
+        grids = pd.DataFrame(_listed(every, "grids"), columns=GRID)
+        grids = grids.astype({"effect": float, "weight": float})
+        by_grid = grids.groupby(["name", "unit"], sort=False, dropna=False)
+        self.grids = by_grid.median().assign(hours=by_grid.size()).reset_index()
 
     @cached_property
     def instruments(self) -> pd.DataFrame:
@@ -70,11 +101,6 @@ class PeriodView:
         listed = self.instruments.query("role == 'sensors'").dropna(subset="problem")
         return listed.sort_values(["since", "id"], ignore_index=True)
 
-    @property
-    def rival(self) -> str:
-        """The map without the sensors or, for hours that have none, the baseline."""
-        return WITHOUT_SENSORS if self.hours[f"{WITHOUT_SENSORS}.n"].any() else IDW
-
 
 def load_period(
     folder: Folder,
@@ -82,7 +108,20 @@ def load_period(
     end: Moment = None,
     timezone: str | None = None,
 ) -> PeriodView:
-    """Read each hour's `summary.json`, and the gaps. The arguments are those of `HourlyMaps`."""
+    """Read the summaries of an output folder's hours, and its gaps. No raster is read.
+
+    Parameters
+    ----------
+    folder : OutputFolder or path
+    start, end : str or datetime, optional
+        The first hour to use and the first not to. With no offset they are local times.
+    timezone : str, optional
+        The zone whose days are meant. By default, the region's.
+
+    Returns
+    -------
+    PeriodView
+    """
     folder = OutputFolder(folder)
     every = mapped_hours(folder)
     newest = stored.newest_summary(folder)
@@ -92,51 +131,23 @@ def load_period(
     folder.check_fetched(first)
     starts = hours_within(every, first, last)
     missing = {hour: why for hour, why in folder.gaps().items() if within(hour, first, last)}
-    rows = {}
-    effects = []
-    restricted = set()
-    caveats: Counter[str] = Counter()
-    counts: dict[str, Counter[str]] = {role: Counter() for role in ROLES}
-    credits: dict[str, None] = {}
-    simulated = False
+    summaries = {}
     for hour in starts:
-        summary = stored.summary_if_any(folder.hour(hour))
-        if summary is None:
+        if summary := stored.summary_if_any(folder.hour(hour)):
+            summaries[hour] = {key: value for key, value in summary.items() if key in KEPT}
+            latest = summary
+        else:
             missing[hour] = DAMAGED
-            continue
-        latest = summary
-        simulated |= summary["simulated"]
-        rows[hour] = hour_row(summary)
-        caveats.update(summary.get("caveats", []))
-        effects += summary.get("grids", [])
-        restricted |= restricted_sources(summary)
-        credits |= dict.fromkeys(attributions(summary))
-        for role in ROLES:
-            counts[role].update(summary["counts"][role])
-    if not rows:
+    if not summaries:
         raise InputError(f"No hour in {folder.public} has a readable summary.json. Map them again.")
-    latest["simulated"] = simulated
     latest["timezone"] = zone
-    grids = pd.DataFrame(effects, columns=GRID).astype({"effect": float, "weight": float})
-    by_grid = grids.groupby(["name", "unit"], sort=False, dropna=False)
-    span = first or min([*rows, *missing]), last or max([*rows, *missing]) + HOUR
-    return PeriodView(
-        span,
-        latest,
-        pd.DataFrame.from_dict(rows, orient="index"),
-        _runs(missing, list(rows), *span),
-        counts,
-        list(credits),
-        caveats,
-        by_grid.median().assign(hours=by_grid.size()).reset_index(),
-        restricted,
-        folder,
-    )
+    known = [*summaries, *missing]
+    span = first or min(known), last or max(known) + HOUR
+    return PeriodView(folder, latest, summaries, missing, span)
 
 
-def restricted_sources(summary: StoredSummary) -> set[str]:
-    sources = (source for source in summary.get("sources", []) if source["role"] == "sensors")
-    return {source["name"] for source in sources if not source["publish_sensors"]}
+def _listed(summaries: Iterable[Any], key: str) -> list[Any]:
+    return [entry for summary in summaries for entry in summary.get(key, [])]
 
 
 def _runs(

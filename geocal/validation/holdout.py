@@ -13,19 +13,16 @@ from rasterio.transform import rowcol
 
 from geocal.area import project
 from geocal.errors import NothingToMap
-from geocal.flags import Flag
 from geocal.mapping.fusion import SensorFusion
 from geocal.mapping.grid import Grid
 from geocal.mapping.hour import map_hour
 from geocal.mapping.method import Method
-from geocal.mapping.qc.readings import locate
 from geocal.mapping.window import Cache, DeferredHours, HourReadings, Window
 from geocal.neighbours import nearest, positions
 from geocal.progress import Checkpoint
-from geocal.provenance import ROLES
 from geocal.sources.dataset import Dataset
 from geocal.validation.methods import RAW, STATIONS_ALONE, WITHOUT_SENSORS
-from geocal.validation.splits import KEY
+from geocal.validation.splits import KEY, valid
 
 LAYERS = ("estimate", "low", "high")
 DISTANCE = "distance"
@@ -69,13 +66,13 @@ def predict_hours(task: HoldoutTask, checkpoint: Checkpoint) -> Iterator[pd.Data
     for hour, targets in task.targets.groupby("time"):
         checkpoint()
         window = task.dataset.window(hour)
-        usable = {role: _usable(task, getattr(window.hours[0], role)) for role in ROLES}
+        sensors = valid(window.hours[0].sensors, task.grid.area, task.reach_m)
+        stations = valid(window.hours[0].stations, task.grid.area, task.reach_m)
         parts = (
-            folds[number].predict(window, usable["stations"], own)
-            for number, own in targets.groupby("fold")
+            folds[number].predict(window, stations, own) for number, own in targets.groupby("fold")
         )
         table = pd.concat(parts).loc[targets.index]
-        table[DISTANCE, "sensor_m"] = _nearest_m(usable["sensors"], targets)
+        table[DISTANCE, "sensor_m"] = _nearest_m(sensors, targets)
         yield table
 
 
@@ -140,13 +137,6 @@ def cells_at(grid: Grid, targets: pd.DataFrame) -> Grid:
     cut.centres = grid.centres[wanted[grid.inside]]
     cut.inside = grid.inside & wanted
     return cut
-
-
-def _usable(task: HoldoutTask, readings: pd.DataFrame) -> pd.DataFrame:
-    if readings.empty:
-        return readings
-    located = locate(readings, task.grid.area, task.reach_m)
-    return located[located["flag"] == Flag.OK]
 
 
 def _nearest_m(instruments: pd.DataFrame, targets: pd.DataFrame) -> np.ndarray:

@@ -18,13 +18,21 @@ SITE_M = 250
 KEY = ["source", "id"]
 
 
+def valid(readings: pd.DataFrame, area: Area, reach_m: float) -> pd.DataFrame:
+    """The hourly means that are not plainly invalid, with `x` and `y`. No method screens them."""
+    if readings.empty:
+        return readings
+    located = locate(readings, area, reach_m)
+    return located[located["flag"] == Flag.OK]
+
+
 def station_hours(hours: Iterable[pd.DataFrame], area: Area, reach_m: float) -> pd.DataFrame:
-    """The stations' hourly means that are not plainly invalid. No method has screened them."""
+    """The stations' `valid` means, and whether each is `inside` the boundary."""
     tables = [table for table in hours if len(table)]
     if not tables:
         raise InputError("The stations have no readings in those hours. Check `start` and `end`.")
-    table = locate(pd.concat(tables, ignore_index=True), area, reach_m)
-    table = table.loc[table["flag"] == Flag.OK, [*KEY, "time", "lon", "lat", "x", "y", "value"]]
+    table = valid(pd.concat(tables, ignore_index=True), area, reach_m)
+    table = table[[*KEY, "time", "lon", "lat", "x", "y", "value"]]
     inside = shapely.contains_xy(area.outline(area.metric_crs), table["x"], table["y"])
     return table.assign(inside=inside)
 

@@ -29,7 +29,15 @@ OZONE_THRESHOLD = 100
 
 
 class Validation(HeldOutMethods):
-    """What a validation finds: the comparison, with its verdict and its files."""
+    """What `geocal.validate` finds. Concentrations and errors are in µg/m³.
+
+    Attributes
+    ----------
+    verdict : list of str
+        A headline, and then the evidence for it.
+    scores, predictions : pandas.DataFrame
+        The rows of scores.csv and predictions.csv. `overall` and `by` select from the first.
+    """
 
     @property
     def verdict(self) -> list[str]:
@@ -71,6 +79,12 @@ def validate_inputs(
         The level for hits and false alarms. By default, the WHO's daily guideline. [µg/m³]
     from_archive : bool
         Read files' readings from the region's archive too, as those of feeds always are.
+    workers : int
+        How many processes map the hours. The results are the same.
+
+    Returns
+    -------
+    Validation
     """
     if not isinstance(folds, int) or folds < 2:
         raise InputError(f"`folds` must be a whole number from 2 up, not {folds}.")

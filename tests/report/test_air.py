@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import shapely
 from typer.testing import CliRunner
 
+import geocal
 from geocal import aggregate, report
 from geocal.cli import app
 from geocal.errors import InputError
@@ -227,3 +229,28 @@ def test_both_pages_print_whole(results, folder, tmp_path):
     assert_prints_whole(
         report.write_period_report(folder, districts=districts, population="people")
     )
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_period_with_no_complete_day_counts_nobody(folder):
+    chosen = {"districts": DISTRICTS, "population": "people"}
+    text = words(report.write_period_report(folder, "2025-01-30", "2025-01-30T03:00", **chosen))
+    assert "About 4,000 people live on the maps. No day has enough mapped hours to count" in text
+    assert "No day has enough mapped hours for a mean." in text and "Days above 15" not in text
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_without_the_private_folder_the_pages_say_where_restricted_sensors_are(results, tmp_path):
+    result = with_sensors(results["auto"], source="closed")
+    folder = publish(result, tmp_path)
+    shutil.rmtree(folder.private_hour(result.start))
+    for path in report.write_hour_report(folder, result.start), report.write_period_report(folder):
+        assert "which was not at hand" in words(path) and "None is listed" not in words(path)
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_ozone_has_no_daily_limit(network, tmp_path):
+    tables = [table.rename(columns={"pm25": "o3"}) for table in (network.sensors, network.stations)]
+    result = geocal.run_hour(*tables, pollutant="o3", unit="ug/m3", resolution=20_000)
+    text = words(report.write_period_report(publish(result, tmp_path)))
+    assert "No limit on a day’s mean of O₃ is known." in text

@@ -35,8 +35,8 @@ def test_both_pages_fit_a_phone_load_nothing_and_show_text_as_text(results, tmp_
         requested, complaints = [], []
         page.on("request", lambda request: requested.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
-        rows = [2, 3, 2, 2, 2, 2, 1, 3, 3, 3], [1, 1, 1, 2, 2]
-        for path, pictures, across in zip(paths, [34, 9], rows, strict=True):
+        rows = [2, 3, 2, 2, 2, 2, 1, 3, 3, 3], [1, 1, 1, 3, 2]
+        for path, pictures, across in zip(paths, [34, 8], rows, strict=True):
             page.goto(path.as_uri())
             assert page.evaluate("document.documentElement.scrollWidth") == 375
             assert (

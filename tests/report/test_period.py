@@ -98,7 +98,7 @@ def test_the_published_method_lists_the_faults_that_it_can_see(results, network,
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata"])
 def test_lines_break_at_gaps(fill, zone):
     period = report.load_period(fill({hour: {"timezone": zone} for hour in (0, 1, 3)}))
-    error, _, _, coverage = panels(report.plot_period_accuracy(period))
+    error, _, coverage = panels(report.plot_period_accuracy(period))
     held_out = fill.model["scores"]["held_out"]
     mapped = np.array([1, 1, np.nan, 1])
     np.testing.assert_allclose(error.lines[0].get_ydata(), held_out["map"]["rmse"] * mapped)
