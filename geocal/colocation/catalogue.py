@@ -25,7 +25,11 @@ HALF_LIVES_S = (300, 1800, 7200, 28_800)
 
 
 class Recipe(NamedTuple):
-    """`design` raises `InputError` for a campaign that lacks what the model needs."""
+    """An entry of `MODELS`: whose model it is, what it does in a line, and how to set it up.
+
+    `design` gives a campaign's features and an estimator for them, or raises `InputError` if the
+    campaign lacks what the model needs.
+    """
 
     source: str
     summary: str
@@ -87,8 +91,8 @@ def _limited(campaign: Campaign) -> list[InputTerm]:
 
 
 def _voltages(campaign: Campaign) -> list[InputTerm]:
-    names = sensor_columns(campaign.inputs.columns, campaign.roles) or campaign.inputs.columns
-    return [InputTerm(name) for name in names]
+    names = sensor_columns(campaign.inputs.columns, campaign.roles)
+    return [InputTerm(name) for name in names] or _given(campaign)
 
 
 def _own_cell(campaign: Campaign) -> list[InputTerm]:

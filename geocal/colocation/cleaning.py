@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from geocal.colocation.campaign import FEWEST_ROWS, Campaign
-from geocal.colocation.estimators.parametric import least_squares
+from geocal.colocation.estimators.parametric import residuals
 from geocal.colocation.roles import AUXILIARIES, cell_columns
 from geocal.colocation.rows import STUCK_READINGS, STUCK_TIME, runs
 from geocal.errors import InputError
@@ -106,9 +106,8 @@ def without_faults(campaign: Campaign) -> Campaign:
         whose = f" of {ids}" if column != name and len(campaign.ids) > 1 else ""
         campaign = _left_out(campaign, column, stuck, f"{whose} was stuck")
 
-    excess = (table[name] - table[name].median()).to_numpy()
-    unseen = extreme & (error * np.sign(excess) > (1 - SEEN) * abs(excess))
-    unseen &= campaign.reference.notna().to_numpy()
+    excess = campaign.reference.to_numpy() - table[name].median()
+    unseen = extreme & (error * excess > (1 - SEEN) * excess**2)
     disputed = (*campaign.disputed, *campaign.times[unseen & ~is_code].unique())
     fault = " was far off its scale while the sensor saw nothing like it,"
     return replace(_left_out(campaign, name, unseen, fault), disputed=disputed)
@@ -157,12 +156,12 @@ def _off_scale(campaign: Campaign) -> tuple[np.ndarray, np.ndarray]:
 
 def _line_errors(campaign: Campaign, suspect: np.ndarray) -> np.ndarray:
     """The reference less a line on the inputs, fitted to each device's other rows, or NaN."""
-    table = campaign.columns.to_numpy()
-    sound = np.isfinite(table).all(axis=1) & ~suspect
-    error = np.full(len(table), np.nan)
-    for device in campaign.ids if sound.sum() >= FEWEST_ROWS else ():
+    inputs = campaign.inputs.to_numpy()
+    reference = campaign.reference.to_numpy()
+    sound = campaign.complete[~suspect[campaign.complete]]
+    error = np.full(len(reference), np.nan)
+    for device in campaign.ids if len(sound) >= FEWEST_ROWS else ():
         own = campaign.devices == device
-        rows = table[sound & own if sound[own].sum() >= FEWEST_ROWS else sound]
-        line = least_squares(rows[:, :-1], rows[:, -1])
-        error[own] = table[own, -1] - line[0] - table[own, :-1] @ line[1:]
+        rows = sound[own[sound]]
+        error[own] = residuals(inputs, reference, rows if len(rows) >= FEWEST_ROWS else sound)[own]
     return error

@@ -83,7 +83,13 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A fitted co-location model. Make one with `fit` or `load_model`."""
+    """A fitted co-location model. Make one with `fit` or `load_model`.
+
+    Attributes
+    ----------
+    description : Description
+        What it was fitted on, and its held-out `scores`, such as `scores["rmse"]`, in its `unit`.
+    """
 
     description: Description
     calibrator: Calibrator
@@ -96,6 +102,7 @@ class Model:
 
     @property
     def pollutant(self) -> str | None:
+        """What it estimates, such as "no2", if that is known."""
         return self.description.pollutant
 
     @property

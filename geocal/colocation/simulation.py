@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from geocal.times import HOUR
+
 
 def simulate_colocation(
     days: float = 42, devices: int = 1, step: str = "1h", seed: int = 0
@@ -13,15 +15,31 @@ def simulate_colocation(
     Each cell has its own zero and gain, a baseline that curves with temperature, a response to
     O₃, and a response to changes in humidity that takes hours to fade.
 
+    Parameters
+    ----------
+    days : float
+        How long the co-location lasts, from 1 March 2025.
+    devices : int
+        How many stand side by side.
+    step : str
+        The time between readings.
+    seed : int
+        The same seed gives the same table.
+
     Returns
     -------
     DataFrame
         `time`, `id`, the reference `no2_ppb`, and the device's `no2_mv`, `o3_mv`,
         `temperature` [°C] and `rh` [%].
+
+    Examples
+    --------
+    >>> simulate_colocation(days=2, devices=3).shape
+    (144, 7)
     """
     random = np.random.default_rng(seed)
-    start, step_h = pd.Timestamp("2025-03-01"), pd.Timedelta(step) / pd.Timedelta("1h")
-    times = pd.date_range(start, periods=int(24 * days / step_h), freq=step)
+    step_h = pd.Timedelta(step) / HOUR
+    times = pd.date_range("2025-03-01", periods=int(24 * days / step_h), freq=step)
     hours = np.arange(len(times)) * step_h
 
     def weather(lasting_h: float) -> np.ndarray:
@@ -40,7 +58,8 @@ def simulate_colocation(
 
     def device(number: int) -> pd.DataFrame:
         noise = random.normal(size=(4, len(hours)))
-        gain, zero = random.normal(0.5, 0.015), random.normal(220, 5)
+        gain = random.normal(0.5, 0.015)
+        zero = random.normal(220, 5)
         columns = {
             "no2_ppb": no2,
             "no2_mv": zero + gain * (no2 + 0.15 * o3) + baseline + 0.5 * noise[0],
@@ -48,7 +67,7 @@ def simulate_colocation(
             "temperature": temperature + 0.1 * noise[2],
             "rh": np.minimum(rh + 0.5 * noise[3], 100),
         }
-        return pd.DataFrame(columns).round(2).assign(time=times, id=f"unit-{number}")
+        labels = pd.DataFrame({"time": times, "id": f"unit-{number}"})
+        return labels.join(pd.DataFrame(columns).round(2))
 
-    table = pd.concat([device(number + 1) for number in range(devices)], ignore_index=True)
-    return table[["time", "id", *table.columns[:-2]]]
+    return pd.concat(map(device, range(1, devices + 1)), ignore_index=True)

@@ -1,11 +1,13 @@
 """Pass or fail against the US EPA's targets and tiers, and the EU's data quality objectives.
 
+The EU's bounds are listed in `eu_objectives.csv`, beside this file.
 A co-location of a few weeks screens a sensor; it does not certify one.
 What cannot be judged keeps its row, with `passes` None and a `reason`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +33,10 @@ Row = dict[str, Any]
 
 
 class EpaTarget(NamedTuple):
-    """The largest allowed |slope - 1|, |intercept|, RMSE and SD, and the least Pearson r²."""
+    """The largest allowed |slope - 1|, |intercept|, RMSE and SD, and the least Pearson r².
+
+    They are for means over `period`, in `unit`.
+    """
 
     unit: str
     period: pd.Timedelta
@@ -71,11 +76,6 @@ REGULATORY_TIER = {"o3": 7, "co": 10, "so2": 10, "pm25": 10, "pm10": 10, "no2": 
 # Reference values under these are left out of precision and bias. [ppb]
 LOWER_LIMITS = {"co": 200, "no2": 10, "o3": 10}
 
-
-# Whether an indicative bound was read in the directive, in other software, or in neither.
-VERIFIED = "verified"
-SECOND_HAND = "second-hand"
-UNVERIFIED = "unverified"
 IN_FORCE = "2024/2881"
 
 
@@ -89,32 +89,14 @@ class Objective(NamedTuple):
     fixed: float
     indicative: float
     estimation: float
-    source: str = UNVERIFIED
+    source: str = "unverified"
 
 
 CLASSES = ("fixed", "indicative", "estimation")
-# The 2024 objectives for annual means are left out: they need years, and a co-location has weeks.
-EU_OBJECTIVES = (
-    Objective("pm25", IN_FORCE, DAY, 25, 25, 35, 85, SECOND_HAND),
-    Objective("pm10", IN_FORCE, DAY, 45, 25, 50, 85, UNVERIFIED),
-    Objective("no2", IN_FORCE, HOUR, 200, 15, 25, 80, SECOND_HAND),
-    Objective("no2", IN_FORCE, DAY, 50, 15, 25, 80, SECOND_HAND),
-    Objective("so2", IN_FORCE, HOUR, 350, 15, 25, 80, SECOND_HAND),
-    Objective("so2", IN_FORCE, DAY, 50, 15, 25, 80, SECOND_HAND),
-    Objective("o3", IN_FORCE, 8 * HOUR, 120, 15, 25, 55, UNVERIFIED),
-    Objective("co", IN_FORCE, 8 * HOUR, 10_000, 10, 20, 85, SECOND_HAND),
-    Objective("co", IN_FORCE, DAY, 4000, 15, 25, 80, UNVERIFIED),
-    # PM2.5 had only an annual limit, so 30 is the Equivalence Guide's stand-in for a daily one.
-    Objective("pm25", "2008/50", DAY, 30, 25, 50, 100, VERIFIED),
-    Objective("pm10", "2008/50", DAY, 50, 25, 50, 100, VERIFIED),
-    Objective("no2", "2008/50", HOUR, 200, 15, 25, 75, VERIFIED),
-    # The annual limit, on hourly means as by van Ratingen.
-    Objective("no2", "2008/50", HOUR, 40, 15, 25, 75, VERIFIED),
-    Objective("so2", "2008/50", HOUR, 350, 15, 25, 75, VERIFIED),
-    Objective("so2", "2008/50", DAY, 125, 15, 25, 75, VERIFIED),
-    Objective("o3", "2008/50", 8 * HOUR, 120, 15, 30, 75, VERIFIED),
-    Objective("co", "2008/50", 8 * HOUR, 10_000, 15, 25, 75, VERIFIED),
+_TABLE = pd.read_csv(
+    Path(__file__).with_name("eu_objectives.csv"), comment="#", converters={"period": pd.Timedelta}
 )
+EU_OBJECTIVES = tuple(Objective(**row) for row in _TABLE.to_dict("records"))
 LOWEST_CLASS = 200  # Airify's further class, from CEN/TS 17660. [%]
 
 
@@ -190,10 +172,10 @@ def epa_targets(trial: Trial, targets: Mapping[str, EpaTarget] = EPA_TARGETS) ->
     if target is None:
         return []
     means = device_means(trial, target.period, target.unit)
-    estimates = {id: rows["estimate"] for id, rows in means.items() if not isinstance(rows, str)}
+    estimates = [rows["estimate"] for rows in means.values() if not isinstance(rows, str)]
     agreement = {}
     if trial.tested.side_by_side and len(estimates) > 1:
-        together = pd.concat(estimates, axis="columns", sort=True).dropna()
+        together = pd.concat(estimates, axis="columns", join="inner")
         agreement = between_devices(together) if len(together) >= FEWEST_PERIODS else {}
     verdicts: list[Row] = []
     for device, rows in means.items():
@@ -265,9 +247,8 @@ def eu_objectives(trial: Trial, objectives: Sequence[Objective] = EU_OBJECTIVES)
         cannot test the limit. `extrapolated` then says whether the air was too far from it.
     """
     own = [each for each in objectives if each.pollutant == trial.campaign.pollutant]
-    means = {
-        period: device_means(trial, period, "µg/m³") for period in {each.period for each in own}
-    }
+    periods = {each.period for each in own}
+    means = {period: device_means(trial, period, "µg/m³") for period in periods}
     return [
         objective._asdict()
         | {"period": in_words(objective.period), "device": device}
@@ -279,30 +260,30 @@ def eu_objectives(trial: Trial, objectives: Sequence[Objective] = EU_OBJECTIVES)
 
 def _against(objective: Objective, means: pd.DataFrame | str) -> Row:
     if isinstance(means, str):
-        return {"passes": None, "reason": means}
-    reference = means["reference"]
+        return _not_judged(means)
     line = Orthogonal.of(means)
     if line is None:
-        return {"passes": None, "reason": "its estimates do not vary with the reference"}
+        return _not_judged("its estimates do not vary with the reference")
+    reference, estimate = means.to_numpy().T
     uncertainty = float(line.uncertainty(objective.limit))
     passes = uncertainty <= objective.indicative
     extrapolated = not reference.min() / REACH <= objective.limit <= reference.max() * REACH
     row = asdict(line) | {"n": len(means), "uncertainty": uncertainty, "extrapolated": extrapolated}
     span = in_words(objective.period)
     if extrapolated:
-        reason = (
+        return row | _not_judged(
             f"the reference's means over {span} never came within a factor of {REACH} of "
             f"{objective.limit:g} µg/m³, so they cannot test that limit"
         )
-        return row | {"passes": None, "reason": reason}
-    if passes and not _follows(reference, means["estimate"]):
-        reason = f"its means over {span} do not follow the reference's closely enough to tell"
-        return row | {"passes": None, "reason": reason}
+    chance = stats.pearsonr(reference, estimate, alternative="greater").pvalue
+    if passes and (chance >= CHANCE or r2_score(reference, estimate) < LEAST_R2):
+        return row | _not_judged(
+            f"its means over {span} do not follow the reference's closely enough to tell"
+        )
     earned = (name for name in CLASSES if uncertainty <= getattr(objective, name))
     lowest = f"under {LOWEST_CLASS}%" if uncertainty <= LOWEST_CLASS else "none"
     return row | {"class": next(earned, lowest), "passes": passes, "reason": None}
 
 
-def _follows(reference: pd.Series, estimate: pd.Series) -> bool:
-    chance = stats.pearsonr(reference, estimate, alternative="greater").pvalue
-    return chance < CHANCE and r2_score(reference, estimate) >= LEAST_R2
+def _not_judged(reason: str) -> Row:
+    return {"passes": None, "reason": reason}

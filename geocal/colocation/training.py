@@ -141,15 +141,17 @@ def _levelling(campaign: Campaign, columns: list[str]) -> Levelling | None:
         return None
     levelling = Levelling(signals, weather)
     raw = level = campaign.inputs[columns]
+    own = raw[signals].to_numpy()
     for _ in range(ROUNDS):
         typical = _typical(campaign, level[signals])
-        for device, own in raw[signals].groupby(level="device"):
-            if len(own) >= FEWEST_ROWS:
-                line = _line(typical[campaign.devices == device], own.to_numpy())
+        for device, rows in raw.groupby(level="device").indices.items():
+            if len(rows) >= FEWEST_ROWS:
+                line = _line(typical[rows], own[rows])
                 levelling.offsets[device], levelling.gains[device] = line
         level = levelling.apply(raw)
     if not campaign.side_by_side:
-        before, after = (residuals(each, campaign.reference).std() for each in (raw, level))
+        truth = campaign.reference.to_numpy()
+        before, after = (residuals(each.to_numpy(), truth).std() for each in (raw, level))
         return levelling if after < CLEAR_GAIN * before else None
     # Optical counters read zero in clean air, so a new one has no offset to find.
     if particles:
@@ -168,9 +170,9 @@ def _typical(campaign: Campaign, signals: pd.DataFrame) -> np.ndarray:
 
 def _line(typical: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and gains that take each typical signal to a device's own."""
+    ranges = np.ptp(np.percentile([own, typical], RANGE, axis=1), axis=0)
     with np.errstate(all="ignore"):
-        gains = stats.iqr(own, 0, RANGE) / stats.iqr(typical, 0, RANGE)
-        correlation = pd.DataFrame(own).rank().corrwith(pd.DataFrame(typical).rank())
-    follows = (correlation > LEAST_CORRELATION) & (gains > 0) & np.isfinite(gains)
-    gains = np.where(follows, gains, 1)
+        correlation = np.corrcoef(*stats.rankdata([own.T, typical.T], axis=2)).diagonal(len(own.T))
+        follows = (correlation > LEAST_CORRELATION) & ranges.all(axis=0)
+        gains = np.where(follows, ranges[0] / ranges[1], 1)
     return np.median(own - gains * typical, axis=0), gains

@@ -30,7 +30,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         """Learn to predict `y`, shaped (rows,), from `X`, shaped (rows, columns). Returns self."""
         columns, target = validate_data(self, X, y, dtype=float, y_numeric=True)
         if self.standardised:
-            self.mean_, self.scale_ = columns.mean(axis=0), spread(columns)
+            self.mean_ = columns.mean(axis=0)
+            self.scale_ = spread(columns)
         self._fit(self._scaled(columns), target.astype(float))
         return self
 
@@ -46,7 +47,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return (X - self.mean_) / self.scale_ if self.standardised else X
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        raise NotImplementedError
+        """By default there is nothing to learn."""
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
 
 from geocal.colocation.estimators.base import Regressor, spread
 from geocal.colocation.estimators.parametric import Polynomial
@@ -12,7 +14,8 @@ from geocal.colocation.estimators.trees import Boosted
 CANDIDATES = ("line", "line with past", "quadratic", "quadratic with past", "boosted trees")
 FOLDS = 5
 # Neighbouring rows say much the same, so more than these add time and little else.
-VALIDATION_ROWS, FINAL_ROWS = 3000, 10_000
+VALIDATION_ROWS = 3000
+FINAL_ROWS = 10_000
 # A candidate's weight falls as this power of its mean squared error: by half for 4% more RMSE.
 SHARPNESS = 8
 # A value this many times its column's usual range beyond that range is off the scale.
@@ -56,25 +59,25 @@ class Floored(Regressor):
         return np.c_[X, held[:, first[present]] * held[:, second[present]]]
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        self.lowest_, self.highest_ = X.min(axis=0), X.max(axis=0)
+        self.lowest_ = X.min(axis=0)
+        self.highest_ = X.max(axis=0)
         self.width_ = self.bend * abs(y).mean()
         terms = self._terms(X)
-        centre, scale = terms.mean(axis=0), spread(terms)
-        design = np.c_[np.ones(len(y)), (terms - centre) / scale]
-        penalty = np.full(terms.shape[1], self.curvature or 0.0)
+        penalty = np.full(terms.shape[1], self.curvature or PRESENT_PENALTY)
         penalty[: X.shape[1]] = PAST_PENALTY
         penalty[: self.inputs] = PRESENT_PENALTY
-        weights, target = np.ones(len(y)), y
+        # Scaling a term down is the same as penalising it more.
+        scale = spread(terms) * np.sqrt(penalty)
+        weights = np.ones(len(y))
+        target = y
         for _ in range(BEND_STEPS if self.width_ else 1):
-            weighted = design.T * (weights / weights.sum())
-            line = np.linalg.solve(
-                weighted @ design + np.diag(np.r_[0, penalty]), weighted @ target
-            )
-            straight = design @ line
+            ridge = Ridge(weights.sum()).fit(terms / scale, target, weights)
+            self.coefficients_ = ridge.coef_ / scale
+            self.intercept_ = ridge.intercept_
+            straight = self.intercept_ + terms @ self.coefficients_
             slope = np.maximum(expit(straight / (self.width_ or 1)), LEAST_SLOPE)
-            weights, target = slope**2, straight + (y - self._bent(straight)) / slope
-        self.coefficients_ = line[1:] / scale
-        self.intercept_ = line[0] - centre @ self.coefficients_
+            weights = slope**2
+            target = straight + (y - self._bent(straight)) / slope
 
     def _bent(self, straight: np.ndarray) -> np.ndarray:
         return self.width_ * np.logaddexp(0, straight / self.width_) if self.width_ else straight
@@ -101,8 +104,10 @@ class Blend(Regressor):
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         self.inputs_ = self.inputs or X.shape[1]
         sound = ~_glitches(X, y)
-        X, y = X[sound], y[sound]
-        self.lowest_, self.highest_ = X.min(axis=0), X.max(axis=0)
+        X = X[sound]
+        y = y[sound]
+        self.lowest_ = X.min(axis=0)
+        self.highest_ = X.max(axis=0)
         self.floor_ = min(y.min(), 0.0)
         self.weights_ = self._weigh(*_thinned(X, y, VALIDATION_ROWS))
         self.members_ = self._fitted(*_thinned(X, y, FINAL_ROWS))
@@ -127,8 +132,6 @@ class Blend(Regressor):
         return np.column_stack([each.predict(X[:, : each.n_features_in_]) for each in candidates])
 
     def _weigh(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        from sklearn.model_selection import KFold
-
         if len(y) < 10 * FOLDS:
             return np.eye(len(CANDIDATES))[0]
         errors = []

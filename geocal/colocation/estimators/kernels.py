@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
@@ -167,9 +168,9 @@ class Clusters(Regressor):
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         count = int(np.clip(len(np.unique(X, axis=0)) // 2, 1, MOST_CLUSTERS))
         clusters = KMeans(count, n_init=1, random_state=0).fit(X)
-        used, labels = np.unique(clusters.labels_, return_inverse=True)
-        self.rows_ = clusters.cluster_centers_[used]
-        self.values_ = np.bincount(labels, y) / np.bincount(labels)
+        means = pd.Series(y).groupby(clusters.labels_).mean()
+        self.rows_ = clusters.cluster_centers_[means.index]
+        self.values_ = means.to_numpy()
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         nearest = KNeighborsRegressor(min(NEAREST_CLUSTERS, len(self.rows_)))

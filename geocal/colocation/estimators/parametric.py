@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -17,9 +18,9 @@ def least_squares(terms: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(np.c_[np.ones(len(y)), terms], y, rcond=1e-9)[0]
 
 
-def residuals(terms: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """What `least_squares` leaves of `y`."""
-    line = least_squares(terms, y)
+def residuals(terms: np.ndarray, y: np.ndarray, rows: Any = ...) -> np.ndarray:
+    """What is left of all of `y` by `least_squares` on these `rows`, by default all of them."""
+    line = least_squares(terms[rows], y[rows])
     return y - line[0] - terms @ line[1:]
 
 
@@ -27,9 +28,6 @@ class Unchanged(Regressor):
     """The first column as it stands, to judge a sensor that already reports concentrations."""
 
     standardised = False
-
-    def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        """There is nothing to learn."""
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         return X[:, 0]
@@ -147,7 +145,8 @@ class Gaussian(Regressor):
         ties = self.knots_[:, :, None] == self.knots_[:, None, :]
         self.scores_ = ties @ scores / ties.sum(axis=2)
         normal = self._normal(variables)
-        self.centre_, self.covariance_ = normal.mean(axis=0), np.cov(normal.T, bias=True)
+        self.centre_ = normal.mean(axis=0)
+        self.covariance_ = np.cov(normal.T, bias=True)
 
     def _normal(self, variables: np.ndarray) -> np.ndarray:
         return np.column_stack(
@@ -155,12 +154,14 @@ class Gaussian(Regressor):
         )
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        normal, present = self._normal(X) - self.centre_[:-1], np.isfinite(X)
+        normal = self._normal(X) - self.centre_[:-1]
+        present = np.isfinite(X)
         estimate = np.empty(len(X))
-        for pattern in np.unique(present, axis=0):
-            rows, known = (present == pattern).all(axis=1), np.flatnonzero(pattern)
-            among = np.linalg.pinv(self.covariance_[np.ix_(known, known)])
-            estimate[rows] = normal[np.ix_(rows, known)] @ among @ self.covariance_[known, -1]
+        for known in np.unique(present, axis=0):
+            rows = (present == known).all(axis=1)
+            covariance = self.covariance_[:-1][known]
+            slopes = np.linalg.pinv(covariance[:, :-1][:, known]) @ covariance[:, -1]
+            estimate[rows] = normal[rows][:, known] @ slopes
         return np.interp(estimate + self.centre_[-1], self.scores_[-1], self.knots_[-1])
 
 
