@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from geocal.pollutants import Pollutant
 
 ScaleName = Literal["us", "taiwan", "europe", "india"]
+Averaging = Literal["nowcast", "moving", "mean"]
 
 # Twelve categories of this many shades fit the palette of a PNG.
 SHADES = 20
@@ -82,7 +83,7 @@ class Scale:
         return cls(name, tuple(map(Category, names, colours, limits, limits[1:])), index_hours)
 
     @property
-    def averaging(self) -> str | None:
+    def averaging(self) -> Averaging | None:
         """How the index's current figure follows from hours; None if it is the hour itself."""
         if (self.index_hours or 1) == 1:
             return None

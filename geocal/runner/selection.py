@@ -106,11 +106,7 @@ class Selection:
             self._told.add((source.name, name))
             share = f"{len(files) - len(own)} of {len(files)} files of " if own else ""
             log.warning("No %s in %s%s.", POLLUTANTS[name].label, share, source.name)
-        if not own:
-            return None
-        if source.table is not None or any(file.member for file in own):
-            return replace(source, table=own)
-        return replace(source, settings=settings.model_copy(update={"files": tuple(map(str, own))}))
+        return replace(source, table=own) if own else None
 
 
 def _version(file: Container) -> Hashable:

@@ -34,6 +34,8 @@ PARTS_FOLDER = "map"
 ENTRY = f"{PARTS_FOLDER}/entry.json"
 # Stands for "no estimate" among the cells' tenths.
 NO_VALUE = 0xFFFF
+# Three times as fast as the default, for a tenth more bytes.
+DEFLATE_LEVEL = 3
 READINGS = {"sensors": ("value", "raw"), "stations": ("value", "heldout")}
 
 Parts = tuple[dict[str, Any], dict[str, str]]
@@ -159,7 +161,7 @@ def _packed(cells: np.ndarray) -> str:
     steps = cells.astype("<u2").ravel()
     steps[1:] -= cells.ravel()[:-1]
     planes = steps.view(np.uint8).reshape(-1, 2).T.tobytes()
-    return f'"{b64encode(zlib.compress(planes)).decode()}"'
+    return f'"{b64encode(zlib.compress(planes, DEFLATE_LEVEL)).decode()}"'
 
 
 def overlay_image(values: np.ndarray, frame: Frame, scale: Scale) -> str:
