@@ -3,30 +3,28 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from geocal import __version__
-from geocal.errors import InputError
-from geocal.grids.background import ALWAYS, is_pattern, read_background
 from geocal.grids.fields import Extent
 from geocal.grids.reading import Reader
 from geocal.grids.store import LayerStore, Stored, loaded
 from geocal.mapping.layers import BACKGROUND, Layer
 from geocal.pollutants import POLLUTANTS
 from geocal.settings import Region
-from geocal.storage import drop_days, sha256
-from geocal.times import HOUR, stamp
+from geocal.storage import drop_days
+from geocal.times import HOUR, STAMP_PATTERN, stamp
 
 # Fields up to this far apart are interpolated in time. Global models write every three hours.
 LONGEST_STEP = 3 * HOUR
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layers:
     """With no arguments, a region that has none.
 
@@ -38,10 +36,9 @@ class Layers:
         An hourly background's, by the middle of their periods.
     """
 
-    static: Mapping[str, Layer] = field(default_factory=dict)
+    static: dict[str, Layer] = field(default_factory=dict)
     fields: Mapping[pd.Timestamp, Stored | Layer] | None = None
-    places: np.ndarray | None = None
-    crs: str = ""
+    extent: Extent | None = None
 
     @classmethod
     def read(
@@ -56,36 +53,28 @@ class Layers:
 
         A file that is there is always used. With `from_archive`, one that has gone is not missed.
         """
-        pollutant = POLLUTANTS[region.pollutant]
-        store = LayerStore(archive)
-        found = {}
-        for name, settings in region.static_grids.items():
-            reader = Reader(name, extent, pollutant, settings)
-            path = Path(settings.files)
-            archived = from_archive and name in store and store.came_from(reader)
-            if (path.exists() or not archived) and not store.holds(name, _mark(reader, path)):
-                with reader.open(path) as held:
-                    store.put(name, _mark(reader, path), reader.read(held[0], path))
-                store.note(reader)
-            found[name] = loaded(store[name])
-        fields = None
-        if region.background:
-            reader = Reader(BACKGROUND, extent, pollutant, region.background)
-            store = LayerStore.of_background(archive, reader)
-            first, last = stamp(span[0] - LONGEST_STEP), stamp(span[1] + HOUR + LONGEST_STEP)
+        first = stamp(span[0] - LONGEST_STEP)
+        last = stamp(span[1] + HOUR + LONGEST_STEP)
 
-            def wanted(key: str) -> bool:
-                return key == ALWAYS or first <= key <= last
+        def wanted(key: str) -> bool:
+            return first <= key <= last or not fnmatch(key, STAMP_PATTERN)
 
-            files = region.background.files
-            if is_pattern(files) or Path(files).exists() or not (from_archive and store):
-                read_background(reader, store, partial(_mark, reader), wanted)
-            if ALWAYS in store:
-                found[BACKGROUND] = loaded(store[ALWAYS])
+        layers = cls(extent=extent)
+        inputs = region.static_grids | (
+            {BACKGROUND: region.background} if region.background else {}
+        )
+        for name, settings in inputs.items():
+            reader = Reader(name, extent, POLLUTANTS[region.pollutant], settings)
+            store = LayerStore(reader, archive)
+            if any(map(Path.exists, reader.paths)) or not (from_archive and store.can_stand_in()):
+                store.fill(wanted)
+            if reader.timeless_key in store:
+                layers.static[name] = layers._standardised(name, loaded(store[reader.timeless_key]))
             else:
-                fields = {pd.Timestamp(key): store[key] for key in sorted(store) if wanted(key)}
-        layers = cls({}, fields, extent.places, extent.crs)
-        return replace(layers, static={n: layers._standardised(n, v) for n, v in found.items()})
+                layers.fields = {
+                    pd.Timestamp(key): store[key] for key in sorted(store) if wanted(key)
+                }
+        return layers
 
     def of(self, hour: pd.Timestamp) -> Mapping[str, Layer | None]:
         """An hour's layers. A background that has not arrived is None."""
@@ -109,46 +98,25 @@ class Layers:
             return repr(static)
         return repr((static, [(self.fields[t].digest, s) for t, s in self._shares(hour).items()]))
 
-    def part(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
-        if self.fields is None:
-            return self
-        times = self._between(first - LONGEST_STEP, last + HOUR + LONGEST_STEP)
-        return replace(self, fields={time: self.fields[time] for time in times})
-
     def _shares(self, hour: pd.Timestamp) -> dict[pd.Timestamp, float]:
         """The fields whose weighted mean is the hour's: a line through its middle."""
         middle = hour + HOUR / 2
-        before = self._between(middle - LONGEST_STEP, middle)[-1:]
-        after = self._between(middle, middle + LONGEST_STEP)[:1]
-        if before and after and before != after and after[0] - before[0] <= LONGEST_STEP:
-            share = (middle - before[0]) / (after[0] - before[0])
-            return {before[0]: 1 - share, after[0]: share}
-        return {time: 1 for time in before + after if abs(time - middle) <= HOUR / 2}
-
-    def _between(self, first: pd.Timestamp, last: pd.Timestamp) -> list[pd.Timestamp]:
-        return self._times[bisect_left(self._times, first) : bisect_right(self._times, last)]
+        times = self._times
+        around = times[max(bisect_right(times, middle) - 1, 0) : bisect_left(times, middle) + 1]
+        if len(around) == 2 and (step := around[1] - around[0]) <= LONGEST_STEP:
+            share = (middle - around[0]) / step
+            return {around[0]: 1 - share, around[1]: share}
+        return {time: 1 for time in around if abs(time - middle) <= HOUR / 2}
 
     @cached_property
     def _times(self) -> list[pd.Timestamp]:
         return list(self.fields or ())
 
     def _standardised(self, name: str, layer: Layer) -> Layer:
-        assert self.places is not None
-        return layer.standardised(name, self.places, self.crs)
+        assert self.extent is not None
+        return layer.standardised(name, self.extent.places, self.extent.crs)
 
 
 def drop_fields_before(archive: Path, time: pd.Timestamp) -> None:
     for folder in filter(Path.is_dir, archive.glob(f"{BACKGROUND}*")):
         drop_days(folder, f"{time - LONGEST_STEP:%F}")
-
-
-def _mark(reader: Reader, path: Path) -> str:
-    """Changes whenever reading the file again could give something else."""
-    if not path.is_file():
-        raise InputError(f"The {reader.name} grid {path} does not exist. Check the path.")
-    extent = reader.extent
-    status = path.stat()
-    file = str(path), status.st_size, status.st_mtime_ns
-    settings = reader.settings.model_dump(exclude={"attribution"})
-    parts = __version__, file, settings, extent.crs, extent.box.bounds, extent.pixels
-    return sha256(repr(parts))[:12]

@@ -1,19 +1,23 @@
 """From a file to layers in known units, with the checks that every gridded input gets."""
 
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from geocal import __version__
 from geocal.errors import InputError
 from geocal.grids.fields import Convert, Extent, Field, misses_the_region
 from geocal.grids.netcdf import SUFFIXES, open_netcdf
 from geocal.grids.rasters import open_raster
+from geocal.grids.series import ALWAYS, by_time, is_pattern, matching
 from geocal.mapping.layers import BACKGROUND, ELEVATION, Layer
 from geocal.pollutants import Pollutant
-from geocal.settings.grids import GridFile
+from geocal.settings.grids import Background, GridFile
+from geocal.storage import sha256
 
 # At 20 °C and 101.3 kPa. [kg/m³]
 AIR_DENSITY = 1.204
@@ -48,11 +52,41 @@ class Reader:
     pollutant: Pollutant
     settings: GridFile
 
-    def open(self, path: Path) -> AbstractContextManager[list[Field]]:
-        """The file's fields, which can be given to `read` while it is open."""
+    @property
+    def is_series(self) -> bool:
+        return self.name == BACKGROUND and is_pattern(self.settings.files)
+
+    @property
+    def timeless_key(self) -> str:
+        """That of a field which serves every hour."""
+        return ALWAYS if self.name == BACKGROUND else self.name
+
+    @property
+    def paths(self) -> list[Path]:
+        return matching(self.settings.files) if self.is_series else [Path(self.settings.files)]
+
+    def mark(self, path: Path) -> str:
+        """Changes whenever reading the file again could give something else."""
+        if not path.is_file():
+            raise InputError(f"The {self.name} grid {path} does not exist. Check the path.")
+        extent = self.extent
+        status = path.stat()
+        file = str(path), status.st_size, status.st_mtime_ns
+        settings = self.settings.model_dump(exclude={"attribution"})
+        parts = __version__, file, settings, extent.crs, extent.box.bounds, extent.pixels
+        return sha256(repr(parts))[:12]
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[dict[str, Field]]:
+        """The file's fields by key, which can be given to `read` while it is open."""
+        settings = self.settings
         wanted = self.pollutant.name if self.name == BACKGROUND else self.name
         open_file = open_netcdf if path.suffix.lower() in SUFFIXES else open_raster
-        return open_file(path, self.extent, self.settings.variable, wanted)
+        with open_file(path, self.extent, settings.variable, wanted) as fields:
+            if isinstance(settings, Background):
+                yield by_time(fields, path, settings)
+            else:
+                yield {self.name: fields[0]}
 
     def read(self, field: Field, path: Path) -> Layer:
         """Heights in metres, a background in µg/m³, or a covariate as it is. Holes are NaN."""

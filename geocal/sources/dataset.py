@@ -126,8 +126,7 @@ class Dataset:
 
         provenance = tuple(replace(each, devices={}) for each in self.provenance)
         sources = tuple(map(cut, self.sources))
-        layers = self.layers.part(start, last)
-        return replace(self, sources=sources, provenance=provenance, layers=layers)
+        return replace(self, sources=sources, provenance=provenance)
 
     def _starts(self, hour: pd.Timestamp, provisional: bool) -> list[int]:
         """The Unix times of a window's hours, newest first."""
