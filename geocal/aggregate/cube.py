@@ -70,6 +70,20 @@ def open_maps(
         times.
     chunks : optional
         As for `xarray.open_dataset`: with dask, ``{"time": 24}`` works through a day at a time.
+
+    Returns
+    -------
+    xarray.Dataset
+        In µg/m³, with `x` and `y` in the metres of `rio.crs`.
+
+    Examples
+    --------
+    To select by longitude and latitude, project them first:
+
+    >>> cube = geocal.open_maps("maps")  # doctest: +SKIP
+    >>> to_map = pyproj.Transformer.from_crs(4326, cube.rio.crs, always_xy=True)  # doctest: +SKIP
+    >>> x, y = to_map.transform(120.66, 24.15)  # doctest: +SKIP
+    >>> series = cube["pm25"].sel(x=x, y=y, method="nearest")  # doctest: +SKIP
     """
     xarray = xarray_library()
     from geocal.aggregate.xarray_backend import LazyBackend, lazy_layer
@@ -96,7 +110,17 @@ def open_maps(
 def write_netcdf(maps: HourlyMaps, path: str | Path) -> Path:
     """Write the estimate and its 90% interval, with dimensions time, y and x.
 
-    Hours with no map are left out. Needs the `netcdf` extra.
+    Parameters
+    ----------
+    maps : HourlyMaps
+        Hours with no map are left out.
+    path : path
+        The NetCDF file, which replaces any there. Writing it needs the `netcdf` extra.
+
+    Returns
+    -------
+    pathlib.Path
+        The file. Its values are in µg/m³.
     """
     netcdf, path = netcdf_library(), Path(path)
     with replacing(path) as scratch:
@@ -106,8 +130,9 @@ def write_netcdf(maps: HourlyMaps, path: str | Path) -> Path:
                 _add_coordinates(cube, maps)
                 variables = _add_variables(cube, maps)
                 cube.set_auto_maskandscale(False)
-                for step, hour in enumerate(maps.track(maps.period.hours, "Writing the cube")):
-                    for variable, values in zip(variables, maps.layers(hour), strict=True):
+                steps = maps.track(range(len(maps.period.hours)), "Writing the cube")
+                for step, layers in zip(steps, maps.stream(interval=True), strict=True):
+                    for variable, values in zip(variables, layers, strict=True):
                         variable[step] = np.where(np.isnan(values), NODATA, values)
         except RuntimeError as error:
             # The library's one error for a write that failed, as on a full disk.

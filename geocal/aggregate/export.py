@@ -5,14 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+import pandas as pd
+
 from geocal.aggregate.cube import netcdf_library, write_netcdf
-from geocal.aggregate.files import Aggregates, AggregateWriter
+from geocal.aggregate.files import Aggregates, AggregateWriter, day_row
 from geocal.aggregate.qgis import write_qgis_layers
 from geocal.errors import InputError
 from geocal.period.exposure import CHOSEN, Limit, daily_levels, exposure, limits_for
 from geocal.period.intervals import MeanIntervals
 from geocal.period.maps import MIN_COVERAGE, HourlyMaps
-from geocal.period.places import PlaceWeights, points_on
+from geocal.period.places import Places, points_on
 from geocal.period.population import Geography, lay_out
 from geocal.period.tables import PlaceTally
 from geocal.period.totals import (
@@ -45,11 +47,40 @@ def write_aggregates(
     min_coverage: float = MIN_COVERAGE,
     **geography: Unpack[Geography],
 ) -> Aggregates:
-    """Write the chosen aggregates; with none chosen, the daily means and the period's mean.
+    """Write the files of `geocal aggregate`; with none chosen, `daily` and `mean`.
 
-    `out` defaults to a sibling of the maps' folder, `DIR.aggregates`, since the folder itself
-    may be public and the points may be people's homes. `options` say how to read `points`; the
-    rest are the flags of `geocal aggregate`. `above` and `days_above` may be lists.
+    Parameters
+    ----------
+    maps : HourlyMaps
+        The hours to combine.
+    out : path, optional
+        By default `DIR.aggregates`, beside the maps' folder, since that folder may be public and
+        the points may be people's homes.
+    daily, mean : bool
+        A mean raster for each local day; and rasters of the period's mean and highest hour.
+    above, days_above : float or list of float, optional
+        Count each cell's hours, or its daily means, above these levels. [µg/m³]
+    nowcast : bool
+        The last hour's NowCast and, in the tables, every hour's.
+    points, options
+        Tables of the series at some points, as in `point_series`.
+    districts, name_column, layer, population, population_unit
+        Tables of the districts' means, as in `district_table`. A population adds `exposure.csv`.
+    hotspots, sensors : bool
+        The results of `find_hotspots`; and those of `sensor_series` and `instrument_table`.
+    picture, animation : bool
+        A PNG of the mean, and a GIF of the hours or days.
+    stretch : bool
+        Stretch their colours to the values, in place of the health scale.
+    netcdf, qgis : bool
+        All the hours in one NetCDF file, and a layer file that steps through them in QGIS.
+    min_coverage : float
+        The share of its hours that a mean needs.
+
+    Returns
+    -------
+    Aggregates
+        The `folder`, the `files` written into it, `notes` on them, and any `private` files.
     """
     # Whatever can be refused is refused before anything is written.
     export = AggregateWriter(maps, Path(out) if out else maps.folder.beside("aggregates"))
@@ -60,32 +91,38 @@ def write_aggregates(
         netcdf_library()
     rules = Rules.of(maps, min_coverage, above, days_above)
     layout = lay_out(maps, **geography)
-    places: dict[str, PlaceWeights] = {"districts": layout.districts} if layout.districts else {}
+    places: dict[str, Places] = {"districts": layout.districts} if layout.districts else {}
     if points is not None:
         places["points"] = points_on(maps, points, options)
 
-    has_people = layout.people is not None
-    needs_pass = any([daily, mean, picture, rules.above, rules.days_above, has_people, places])
-    if not any([needs_pass, nowcast, netcdf, sensors, hotspots, animation, qgis]):
-        daily = mean = needs_pass = True
+    has_days = any([daily, rules.days_above, layout.people is not None])
+    has_bounds = any([has_days, mean, places])
+    others = picture, rules.above, nowcast, netcdf, sensors, hotspots, animation, qgis
+    if not (has_bounds or any(others)):
+        daily = mean = has_days = has_bounds = True
     if qgis:
         write_qgis_layers(maps, export.add(f"{export.name()}.qlr"))
     if sensors:
         export.sensors()
     if nowcast:
         export.nowcast()
-    if needs_pass:
-        intervals = MeanIntervals.of(maps)
-        rules = replace(rules, intervals=intervals)
+    if has_bounds:
+        rules = replace(rules, intervals=MeanIntervals.of(maps))
+    if has_bounds or picture or rules.above:
         limits = limits_for(maps.pollutant)
         known = [limit.daily for limit in limits]
         limits += [Limit(CHOSEN, level) for level in rules.days_above if level not in known]
-        levels = [*daily_levels(maps, limits)] if has_people else rules.days_above
+        levels = rules.days_above if layout.people is None else [*daily_levels(maps, limits)]
         region = RegionTally(replace(rules, days_above=levels), layout.people)
         tallies = {kind: PlaceTally(rules, each, nowcast) for kind, each in places.items()}
-        days = export.read(region, tallies, daily, rules.days_above)
-        if daily or rules.days_above or has_people:
-            export.days(days, daily, min_coverage)
+        days = []
+        for _ in export.read_days(region, tallies):
+            if has_days:
+                days.append(day_row(region, rules.days_above))
+            if daily:
+                export.day(region.day)
+        if has_days:
+            export.days(pd.DataFrame(days), daily, min_coverage)
         export.period(region.whole, rules, mean)
         if layout.people is not None:
             export.count("population", "people", layout.people, "people")
@@ -94,11 +131,12 @@ def write_aggregates(
                 f"{layout.note} That puts {layout.people[region.whole.hours > 0].sum():,.0f} "
                 "people on the maps."
             )
-        export.notes.append(intervals.basis)
+    if rules.intervals:
+        export.notes.append(rules.intervals.basis)
     if hotspots:
         export.hotspots(layout.people)
     if picture or animation:
-        # Matplotlib is slow to import, and all drawing belongs to the reports.
+        # Matplotlib is slow to import.
         from geocal.report import pictures
 
         export.notes += pictures.font_notes(maps)

@@ -1,6 +1,6 @@
 """Each kind of file in a folder of aggregates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,7 +34,7 @@ from geocal.times import HOUR, iso, stamp
 from geocal.words import counted
 
 UNIT = "µg/m³"
-TABLE_NAMES: dict[Step, str] = {"hour": "hourly", "day": "daily", "period": "period"}
+TABLE_NAMES: dict[Step, str] = {"hour": "hourly", "day": "daily"}
 
 
 @dataclass
@@ -87,35 +87,27 @@ class AggregateWriter(Aggregates):
         with replacing(self.add(name)) as path:
             write_csv(table, path)
 
-    def read(
-        self,
-        region: RegionTally,
-        places: dict[str, PlaceTally],
-        daily: bool,
-        levels: Sequence[float],
-    ) -> pd.DataFrame:
-        """Make the pass, writing each day as it ends. Returns the rows of days.csv."""
-        days = []
+    def read_days(self, region: RegionTally, places: dict[str, PlaceTally]) -> Iterator[Period]:
+        """Make the pass. Each day is appended to the places' tables, so none is whole in memory."""
         with ExitStack() as stack:
-            # Each day is appended to the tables, so that none is ever whole in memory.
             writers = {}
             for kind, tally in places.items():
                 for step, name in TABLE_NAMES.items():
                     path = stack.enter_context(replacing(self.add(f"{kind}_{name}.csv")))
                     writers[tally, step] = stack.enter_context(csv_writer(path))
             for day in read_days(region, *places.values()):
-                days.append(_day_row(region, levels))
-                name = f"daily/{self.maps.pollutant.name}_{day.day}"
-                if daily and region.day.complete:
-                    self._mean(name, "daily mean", region.day.mean, day)
-                elif daily:
-                    self._remove_mean(name)
                 for (tally, step), append in writers.items():
-                    if step != "period":
-                        append(tally.rows(step))
-            for tally in places.values():
-                writers[tally, "period"](tally.rows("period"))
-        return pd.DataFrame(days)
+                    append(tally.rows(step))
+                yield day
+        for kind, tally in places.items():
+            self.table(f"{kind}_period.csv", tally.rows("period"))
+
+    def day(self, totals: Totals) -> None:
+        name = f"daily/{self.maps.pollutant.name}_{totals.period.day}"
+        if totals.complete:
+            self._mean(name, "daily mean", totals.mean, totals.period)
+        else:
+            self._remove_mean(name)
 
     def days(self, days: pd.DataFrame, daily: bool, min_coverage: float) -> None:
         """The days share one range of colours, so that they can be compared by eye."""
@@ -265,7 +257,7 @@ def _interval_name(name: str) -> str:
     return f"intervals/{name.removeprefix('daily/')}_interval"
 
 
-def _day_row(region: RegionTally, levels: Sequence[float]) -> dict[str, Any]:
+def day_row(region: RegionTally, levels: Sequence[float]) -> dict[str, Any]:
     """The row of days.csv for the day that was just read."""
     name = region.rules.maps.pollutant.name
     day = region.day.period

@@ -71,11 +71,27 @@ def summarise_air(
     min_coverage: float = MIN_COVERAGE,
     **geography: Unpack[Geography],
 ) -> PeriodAir:
-    """The figures behind the report on a period. The keywords are the flags of `geocal report`."""
+    """Work out the figures behind the report on a period.
+
+    Parameters
+    ----------
+    maps : HourlyMaps
+    limits : str or float, optional
+        The daily limits to count days above: "who", "eu", "us" or numbers in µg/m³, separated by
+        commas. By default, all that are known for the pollutant.
+    min_coverage : float
+        The share of its hours that a mean needs.
+    districts, name_column, layer, population, population_unit
+        As in `district_table`.
+
+    Returns
+    -------
+    PeriodAir
+    """
     chosen = limits_for(maps.pollutant, limits)
     layout = lay_out(maps, **geography)
     intervals = MeanIntervals.of(maps)
-    rules = Rules(maps, min_coverage, intervals, days_above=[*daily_levels(maps, chosen)])
+    rules = Rules(maps, min_coverage, intervals, [], [*daily_levels(maps, chosen)])
     region = RegionTally(rules, layout.people)
     places = [PlaceTally(rules, layout.districts)] if layout.districts else []
     cells = read_period(region, *places)

@@ -121,10 +121,20 @@ class InstrumentRows:
 
 
 def sensor_series(maps: HourlyMaps, private: bool = False) -> Iterator[pd.DataFrame]:
-    """Each sensor's hourly reading, raw and calibrated, a day at a time. [µg/m³]
+    """Each sensor's hourly readings, raw and calibrated.
 
-    With `private`, sensors that may not be published are included, with exact positions and the
-    `name` behind each pseudonym. Hidden and indoor devices never are.
+    Parameters
+    ----------
+    maps : HourlyMaps
+        Hours that were mapped with `points` among their products.
+    private : bool
+        Include the sensors that may not be published, exact positions and the `name` behind each
+        pseudonym. Hidden and indoor devices are never included.
+
+    Yields
+    ------
+    pandas.DataFrame
+        One local day's rows of `sensors_hourly.csv`. [µg/m³]
     """
     name = maps.pollutant.name
     numbers = dict.fromkeys(["lon", "lat", f"{name}_raw", name], pa.float64())
@@ -137,11 +147,19 @@ def sensor_series(maps: HourlyMaps, private: bool = False) -> Iterator[pd.DataFr
 
 
 def instrument_table(maps: HourlyMaps, private: bool = False) -> pd.DataFrame:
-    """A row for each station and sensor, with the columns of `instruments.csv`.
+    """How well each station and sensor has worked.
 
-    `uptime` and `used` are the shares of the mapped hours in which it sent a reading, and in which
-    that passed screening. `problem` is its state in the last hour. `private` is as in
-    `sensor_series`.
+    Parameters
+    ----------
+    maps, private
+        As in `sensor_series`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows of `instruments.csv`. `uptime` and `used` are the shares of the mapped hours in
+        which an instrument sent a reading, and in which that passed screening. `problem` is its
+        state in the last hour.
     """
     return instruments_in(maps.folder, maps.period.hours, private)
 
@@ -261,7 +279,8 @@ def _gather(
     for first in range(0, len(hours) or 1, HOURS_AT_ONCE):
         rows = stored.read([role], hours[first : first + HOURS_AT_ONCE], types)
         rows = rows.rename(columns=numbers).drop_duplicates([*IDENTITY, "start"])
-        rows["flag"] = flag_codes(rows["flag"].to_numpy()).astype(np.float32)
+        each, words = rows["flag"].factorize()
+        rows["flag"] = flag_codes(words.to_numpy())[each].astype(np.float32)
         heard = is_heard(rows["flag"].to_numpy())
         counted = rows["start"].isin(period)
         rows["sent"] = counted & heard

@@ -1,7 +1,9 @@
-"""The published hours of a folder, read one at a time."""
+"""The published hours of a folder, and their rasters."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import groupby, pairwise
@@ -27,6 +29,8 @@ from geocal.times import HOUR, iso, parse_time, within
 SHARED = ("pollutant", "crs", "resolution_m", "bounds", "simulated")
 # Regulators' usual rule for a valid daily mean: 18 of 24 hours.
 MIN_COVERAGE = 0.75
+# GDAL lets other threads run while it opens and unpacks a file, so this many hours are read ahead.
+READ_AHEAD = 2
 Moment = str | datetime | None
 
 
@@ -125,17 +129,27 @@ class HourlyMaps:
         """One hour's estimate in each cell; NaN where there is no value. [µg/m³]"""
         return self.bands(hour, "estimate")[0]
 
-    def layers(self, hour: pd.Timestamp) -> np.ndarray:
-        """One hour's estimate and the two ends of its interval, stacked."""
-        return np.concatenate([self.bands(hour, "estimate"), self.bands(hour, "low")])
+    def stream(self, interval: bool = False) -> Iterator[np.ndarray]:
+        """Each hour's estimate and, with `interval`, its two ends: (layers, rows, columns)."""
+        files: list[Layer] = ["estimate", "low"] if interval else ["estimate"]
+
+        def layers(hour: pd.Timestamp) -> np.ndarray:
+            return np.concatenate([self.bands(hour, layer) for layer in files])
+
+        coming: deque[Future[np.ndarray]] = deque()
+        with ThreadPoolExecutor(READ_AHEAD) as pool:
+            for hour in self.period.hours:
+                coming.append(pool.submit(layers, hour))
+                if len(coming) > READ_AHEAD:
+                    yield coming.popleft().result()
+            yield from map(Future.result, coming)
 
     def bands(self, hour: pd.Timestamp, layer: Layer, window: Window | None = None) -> np.ndarray:
         """All bands of the file that holds a layer, shaped (bands, rows, columns)."""
         path = self.path(hour, layer)
         found = read_geotiff(path, None, self.crs, window)
-        window = window or Window(0, 0, *self.shape[::-1])
-        corner = transform(window, self.transform)
-        shape = window.height, window.width
+        corner = transform(window, self.transform) if window else self.transform
+        shape = (window.height, window.width) if window else self.shape
         if not found.transform.almost_equals(corner) or found.values.shape[1:] != shape:
             raise InputError(f"{iso(hour)} is now on another grid. Open the maps again.")
         return found.values
@@ -149,6 +163,14 @@ class HourlyMaps:
                 "Otherwise map it with raster among `products`."
             )
         return path
+
+    def cells_at(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which positions in `crs` lie on the grid, and their cells, numbered row by row."""
+        rows, columns = self.shape
+        row = (y - self.transform.f) / self.transform.e
+        column = (x - self.transform.c) / self.transform.a
+        on_grid = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+        return on_grid, row[on_grid].astype(int) * columns + column[on_grid].astype(int)
 
     def surface(self, values: np.ndarray) -> Surface:
         """Values on the maps' cells, with their georeferencing."""

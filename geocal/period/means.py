@@ -8,7 +8,6 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.mapping.surface import Surface
-from geocal.period.intervals import MeanIntervals
 from geocal.period.maps import MIN_COVERAGE, HourlyMaps, Moment
 from geocal.period.totals import Rules, Tally, read_days, read_period
 from geocal.times import HOUR, parse_time
@@ -21,31 +20,76 @@ LEAST_WEIGHT = 0.5
 def daily_means(
     maps: HourlyMaps, min_coverage: float = MIN_COVERAGE
 ) -> Iterator[tuple[date, Surface]]:
-    """Each local day that has a map, with its mean. [µg/m³]
+    """Each cell's mean on each local day that has a map.
 
-    A cell is NaN unless it has a value in `min_coverage` of that day's 23, 24 or 25 hours.
+    Parameters
+    ----------
+    maps : HourlyMaps
+    min_coverage : float
+        A cell is NaN unless it has a value in this share of the day's 23, 24 or 25 hours.
+
+    Yields
+    ------
+    date : datetime.date
+    mean : Surface
+        In µg/m³.
     """
-    cells = Tally(Rules(maps, min_coverage))
+    cells = Tally(Rules.of(maps, min_coverage))
     for day in read_days(cells):
         yield maps.local(day.start).date(), maps.surface(cells.day.mean[0])
 
 
 def period_mean(maps: HourlyMaps, min_coverage: float = MIN_COVERAGE) -> Surface:
-    """The mean of all the hours. [µg/m³]
+    """Each cell's mean over all the hours.
 
-    A cell is NaN unless it has a value in `min_coverage` of the period's hours.
+    Parameters
+    ----------
+    maps : HourlyMaps
+    min_coverage : float
+        A cell is NaN unless it has a value in this share of the period's hours.
+
+    Returns
+    -------
+    Surface
+        In µg/m³.
     """
-    return maps.surface(read_period(Tally(Rules(maps, min_coverage))).mean[0])
+    return maps.surface(read_period(Tally(Rules.of(maps, min_coverage))).mean[0])
 
 
 def hours_above(maps: HourlyMaps, threshold: float) -> Surface:
-    """How many hours each cell was above, and not equal to, a concentration in µg/m³."""
-    rules = Rules.of(maps, MIN_COVERAGE, above=threshold)
+    """Count the hours in which each cell was above, and not equal to, a concentration.
+
+    Parameters
+    ----------
+    maps : HourlyMaps
+    threshold : float
+        In µg/m³.
+
+    Returns
+    -------
+    Surface
+        Hours; NaN where no hour has a value.
+    """
+    rules = Rules.of(maps, above=threshold)
     return maps.surface(read_period(Tally(rules)).hours_above(threshold))
 
 
 def days_above(maps: HourlyMaps, level: float, min_coverage: float = MIN_COVERAGE) -> Surface:
-    """On how many complete days each cell's mean was above, and not equal to, a level in µg/m³."""
+    """Count the complete days on which each cell's mean was above, and not equal to, a level.
+
+    Parameters
+    ----------
+    maps : HourlyMaps
+    level : float
+        In µg/m³.
+    min_coverage : float
+        The share of its hours that makes a day complete.
+
+    Returns
+    -------
+    Surface
+        Days; NaN where no day is complete.
+    """
     rules = Rules.of(maps, min_coverage, days_above=level)
     return maps.surface(read_period(Tally(rules)).days_above(level)[0])
 
@@ -53,8 +97,22 @@ def days_above(maps: HourlyMaps, level: float, min_coverage: float = MIN_COVERAG
 def mean_intervals(
     maps: HourlyMaps, min_coverage: float = MIN_COVERAGE
 ) -> Iterator[tuple[date | None, Surface, Surface]]:
-    """The ends of the 90% interval of each day's mean and last, under None, of the period's."""
-    cells = Tally(Rules(maps, min_coverage, MeanIntervals.of(maps)))
+    """The 90% interval of each day's mean and, last, of the period's.
+
+    Parameters
+    ----------
+    maps : HourlyMaps
+    min_coverage : float
+        The share of its hours that a mean needs.
+
+    Yields
+    ------
+    date : datetime.date or None
+        None for the whole period.
+    low, high : Surface
+        In µg/m³.
+    """
+    cells = Tally(Rules.of(maps, min_coverage, intervals=True))
     for day in read_days(cells):
         _, low, high = map(maps.surface, cells.day.mean)
         yield day.day, low, high
@@ -63,10 +121,19 @@ def mean_intervals(
 
 
 def nowcast(maps: HourlyMaps, hour: Moment = None) -> Surface:
-    """The NowCast at the end of an hour: by default, the last of `maps`. [µg/m³]
+    """The US EPA's NowCast for particles: a mean of 12 hours that leans on the latest.
 
-    It draws on the 11 hours before, even if they precede the `start` of `maps`. A cell is NaN
-    unless two of the latest three hours have a value.
+    Parameters
+    ----------
+    maps : HourlyMaps
+    hour : str or datetime, optional
+        The start of the latest hour; by default, the last of `maps`. The 11 before it are read
+        even if they precede the `start` of `maps`.
+
+    Returns
+    -------
+    Surface
+        In µg/m³; NaN unless two of the latest three hours have a value.
     """
     last = maps.period.hours[-1] if hour is None else parse_time(hour, maps.timezone)
     recent = {start: maps.read(start) for start in nowcast_hours(maps, last)}

@@ -9,7 +9,6 @@ import pandas as pd
 import shapely
 import shapely.affinity
 from rasterio.transform import xy as cell_centre
-from scipy.sparse import csr_array, vstack
 
 from geocal.area import Area, project, transformer
 from geocal.errors import InputError
@@ -17,7 +16,7 @@ from geocal.mapping.surface import Surface
 from geocal.neighbours import nearest, positions
 from geocal.period.maps import HourlyMaps
 from geocal.publish.summary import footprint
-from geocal.readings import read_points, read_polygons
+from geocal.readings import read_points
 from geocal.settings import FileOptions
 from geocal.towns import towns_in
 
@@ -33,92 +32,67 @@ NEAR_M = 1500
 
 
 @dataclass(frozen=True, eq=False)
-class PlaceWeights:
-    """Points or districts, as weights on the cells.
+class Places:
+    """Points or districts, cut into pieces that each lie in one cell.
 
     Attributes
     ----------
     labels : pandas.DataFrame
         A row for each place.
-    area : scipy.sparse.csr_array
-        The share of each place that lies in each cell, shaped (places, cells).
+    place, cell : numpy.ndarray
+        Each piece's row of `labels`, and its cell as `HourlyMaps.cells_at` numbers them.
+    weights : list of numpy.ndarray
+        Each piece's share of its place's area and then, with a population, its people.
+    outlines : numpy.ndarray or None
+        The districts' shapes, in the maps' CRS.
     """
 
     labels: pd.DataFrame
-    area: csr_array
+    place: np.ndarray
+    cell: np.ndarray
+    weights: list[np.ndarray]
+    outlines: np.ndarray | None = None
 
-    @property
-    def weightings(self) -> list[csr_array]:
-        return [self.area]
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """Each place's sum of a value for each piece."""
+        return np.bincount(self.place, values, len(self.labels))
 
     def means(self, layers: np.ndarray) -> np.ndarray:
         """From (layers, rows, columns) to (layers, weightings, places). Empty cells are skipped."""
-        values = layers.reshape(len(layers), -1)
-        terms = np.column_stack([*np.nan_to_num(values), ~np.isnan(values[0])])
-        sums = np.array([weights @ terms for weights in self.weightings]).transpose(2, 0, 1)
+        values = layers.reshape(len(layers), -1).take(self.cell, axis=1)
+        terms = *np.nan_to_num(values), ~np.isnan(values[0])
+        sums = np.array([[self.total(term * each) for each in self.weights] for term in terms])
         return (sums[:-1] / np.where(sums[-1] > 0, sums[-1], np.nan)).astype(np.float32)
 
-    def details(self, values: np.ndarray, name: str) -> dict[str, np.ndarray]:
-        """The further columns of an hour's rows."""
-        return {}
-
-
-@dataclass(frozen=True, eq=False)
-class Districts(PlaceWeights):
-    """Polygons.
-
-    Attributes
-    ----------
-    features, outlines, areas_km2
-        Each district's attributes, its shape in the maps' CRS, and its area on the globe.
-    people : scipy.sparse.csr_array or None
-        How many of each district's people live in each cell.
-    """
-
-    features: pd.DataFrame
-    outlines: np.ndarray
-    areas_km2: np.ndarray
-    people: csr_array | None = None
-
-    @property
-    def weightings(self) -> list[csr_array]:
-        return [self.area] if self.people is None else [self.area, self.people]
-
-    def details(self, values: np.ndarray, name: str) -> dict[str, np.ndarray]:
-        district, cell = self.area.nonzero()
+    def details(self, estimate: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        """The further columns of an hour's rows for districts."""
+        values = estimate.take(self.cell)
         lowest, highest = np.full((2, len(self.labels)), np.nan, values.dtype)
-        np.fmin.at(lowest, district, values.take(cell))
-        np.fmax.at(highest, district, values.take(cell))
-        mapped = self.area @ np.isfinite(values).ravel()
+        np.fmin.at(lowest, self.place, values)
+        np.fmax.at(highest, self.place, values)
+        mapped = self.total(self.weights[0] * np.isfinite(values))
         return {f"{name}_min": lowest, f"{name}_max": highest, "mapped_share": mapped.clip(max=1)}
 
 
-def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None) -> PlaceWeights:
+def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None) -> Places:
     """The points of a file or table, each once: a file of readings serves too."""
     points = read_points(source, options)[["id", "lon", "lat"]].drop_duplicates(ignore_index=True)
-    # The same look-up as every other sample of a surface, on a raster of the cells' own numbers.
-    numbers = np.arange(np.prod(maps.shape)).reshape(maps.shape)
-    cell = Surface(numbers, maps.transform, maps.crs).sample(points["lon"], points["lat"])
-    point = np.flatnonzero(np.isfinite(cell))
-    entries = np.ones(len(point)), (point, cell[point].astype(int))
-    places = PlaceWeights(points, csr_array(entries, (len(points), numbers.size)))
+    on_grid, cell = maps.cells_at(*project(points["lon"], points["lat"], maps.crs).T)
+    places = Places(points, np.flatnonzero(on_grid), cell, [np.ones(len(cell))])
     _check_overlap(maps, places, "points")
     return places
 
 
-def districts_on(
-    maps: HourlyMaps, source: Any, name_column: str | None = None, layer: str | None = None
-) -> Districts:
-    """The polygons of a file or GeoDataFrame. Each feature is one district."""
-    districts = read_polygons(source, layer).reset_index(drop=True)
-    labels = pd.DataFrame({"district": _names(districts, name_column)})
+def districts_on(maps: HourlyMaps, features: Any, name_column: str | None = None) -> Places:
+    """Polygons as `read_polygons` gives them. Each feature is one district."""
+    labels = pd.DataFrame({"district": _names(features, name_column)})
     labels["feature"] = labels.index + 1
     # Far from the region its CRS gives nonsense, so only what lies near the grid is projected.
     box = footprint(maps.summary)[0].buffer(0.1, join_style="mitre")
     near = shapely.union_all([shapely.affinity.translate(box, turn) for turn in (-360, 0, 360)])
-    clipped = districts.intersection(near)
-    whole = _true_areas(districts.geometry)
-    kept = _true_areas(clipped) / np.where(whole > 0, whole, 1)
+    clipped = features.intersection(near)
+    whole = true_areas(features.geometry)
+    kept = true_areas(clipped) / np.where(whole > 0, whole, 1)
     outlines = np.array(
         [
             Area(shape, maps.crs).outline(maps.crs) if share > 0 else shapely.Polygon()
@@ -126,33 +100,37 @@ def districts_on(
         ]
     )
     shapely.prepare(outlines)
-    area = csr_array(vstack([_shares(outline, maps) for outline in outlines]) * kept[:, None])
-    places = Districts(labels, area, districts.drop(columns="geometry"), outlines, whole)
+    cells, shares = zip(*(_shares(outline, maps) for outline in outlines), strict=True)
+    place = np.repeat(labels.index, [*map(len, cells)]).to_numpy()
+    weights = np.concatenate(shares) * kept[place]
+    places = Places(labels, place, np.concatenate(cells), [weights], outlines)
     _check_overlap(maps, places, "districts")
     return places
 
 
-def _shares(outline: shapely.Geometry, maps: HourlyMaps) -> csr_array:
-    """The exact share of an outline's area that lies in each cell, shaped (1, cells)."""
+def _shares(outline: shapely.Geometry, maps: HourlyMaps) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that an outline covers, and the exact share of its area that lies in each."""
     rows, columns = maps.shape
     west, _, east, north = maps.summary["bounds"]
     size = maps.transform.a
     lefts = west + size * np.arange(columns)
     tops = north - size * np.arange(rows)
+    _, bottom, _, top = shapely.bounds(outline)
+    tops = tops[(tops > bottom) & (tops - size < top)]
     # An intersection takes as long as its outline is, so that is first cut into rows.
     strips = shapely.intersection(outline, shapely.box(west, tops - size, east, tops))
     strip_west, _, strip_east, _ = shapely.bounds(strips).T[..., None]
-    row, column = np.nonzero((lefts + size > strip_west) & (lefts < strip_east))
-    squares = shapely.box(lefts[column], tops[row] - size, lefts[column] + size, tops[row])
+    strip, column = np.nonzero((lefts + size > strip_west) & (lefts < strip_east))
+    squares = shapely.box(lefts[column], tops[strip] - size, lefts[column] + size, tops[strip])
     cut = ~shapely.contains(outline, squares)
-    squares[cut] = shapely.intersection(strips[row[cut]], squares[cut])
+    squares[cut] = shapely.intersection(strips[strip[cut]], squares[cut])
     areas = shapely.area(squares)
     kept = areas > SLIVER * areas.max(initial=0)
-    cell = (row * columns + column)[kept]
-    return csr_array((areas[kept] / outline.area, cell, [0, len(cell)]), (1, rows * columns))
+    _, cells = maps.cells_at(lefts[column] + size / 2, tops[strip] - size / 2)
+    return cells[kept], areas[kept] / outline.area
 
 
-def _true_areas(shapes: Any) -> np.ndarray:
+def true_areas(shapes: Any) -> np.ndarray:
     """Areas on the globe, by Lambert's cylindrical equal-area projection. [km²]"""
     flat = shapely.transform(
         shapely.segmentize(np.asarray(shapes), 1),
@@ -179,8 +157,8 @@ def _names(districts: pd.DataFrame, column: str | None) -> pd.Series:
     return districts[column or max(columns, key=fitness)].astype("str")
 
 
-def _check_overlap(maps: HourlyMaps, places: PlaceWeights, kind: str) -> None:
-    if not places.area.nnz:
+def _check_overlap(maps: HourlyMaps, places: Places, kind: str) -> None:
+    if not places.cell.size:
         west, south, east, north = footprint(maps.summary)[1]
         raise InputError(
             f"None of the {kind} lies on the maps, which span longitude {west:.2f} to {east:.2f} "

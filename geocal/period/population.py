@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 import rasterio
 import shapely
-from pyproj import CRS, Geod, Transformer
+from pyproj import Transformer
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.transform import AffineTransformer
+from rasterio.transform import rowcol
 from rasterio.windows import Window
-from scipy.sparse import csr_array
 
 from geocal.errors import InputError
 from geocal.neighbours import chunks
 from geocal.period.maps import HourlyMaps
-from geocal.period.places import Districts, districts_on
+from geocal.period.places import Places, districts_on, true_areas
+from geocal.readings import read_polygons
 
 # How a source's name, unit or description says what it holds. "Per km²" settles it first.
 UNITS = {
@@ -29,10 +29,13 @@ UNITS = {
 }
 # If the two readings' totals differ by less than this share, it does not matter which is meant.
 SAME_TOTAL = 0.02
-# A raster's cells are cut into parts, so that a map's cell is at least this many parts wide.
+# A raster's pixels are cut into parts, so that a map's cell is at least this many parts wide.
 PARTS_ACROSS = 10
 MOST_PARTS_ACROSS = 1000
-PARTS_AT_ONCE = 1_000_000
+PIXELS_AT_ONCE = 1_000_000
+PARTS_AT_ONCE = 200_000
+# A pixel is projected at this many points each way, and its other parts are placed between them.
+KNOTS = 3
 
 
 class Geography(TypedDict, total=False):
@@ -57,7 +60,7 @@ class Residents:
         How the population was read.
     """
 
-    districts: Districts | None
+    districts: Places | None
     people: np.ndarray | None = None
     note: str = ""
 
@@ -81,7 +84,11 @@ def lay_out(
         raise InputError(
             f"`population_unit` {population_unit!r} is neither count nor density (per km²)."
         )
-    places = None if districts is None else districts_on(maps, districts, name_column, layer)
+    features = pd.DataFrame()
+    places = None
+    if districts is not None:
+        features = read_polygons(districts, layer).reset_index(drop=True)
+        places = districts_on(maps, features, name_column)
     if population is None:
         if population_unit:
             raise InputError("`population_unit` describes a population. Give `population` too.")
@@ -90,10 +97,10 @@ def lay_out(
     path = Path(population).expanduser()
     if path.is_file():
         layout = _from_raster(maps, path, population_unit, places)
-    elif places and population in places.features:
-        layout = _from_column(maps, places, str(population), population_unit)
+    elif places and population in features:
+        layout = _from_column(maps, places, features, str(population), population_unit)
     else:
-        columns = list(places.features.select_dtypes("number")) if places else []
+        columns = list(features.select_dtypes("number"))
         raise InputError(
             f"`population` {population} is no file, and no column of `districts`. Give a raster"
             + (f", or one of: {', '.join(map(str, columns))}." if columns else ".")
@@ -118,15 +125,16 @@ def _settled_unit(source: str, as_count: float, as_density: float) -> str:
     return "count"
 
 
-def _inhabited(districts: Districts, people: csr_array) -> Districts:
-    labels = districts.labels.assign(population=people.sum(axis=1).round().astype(int))
-    return replace(districts, labels=labels, people=people)
+def _inhabited(districts: Places, people: np.ndarray) -> Places:
+    """With the people of each piece as a second weighting."""
+    labels = districts.labels.assign(population=districts.total(people).round().astype(int))
+    return replace(districts, labels=labels, weights=[*districts.weights, people])
 
 
 def _from_column(
-    maps: HourlyMaps, districts: Districts, column: str, unit: str | None
+    maps: HourlyMaps, districts: Places, features: Any, column: str, unit: str | None
 ) -> Residents:
-    given = districts.features[column]
+    given = features[column]
     numbers = pd.to_numeric(given, errors="coerce").astype(float)
     bad = given[given.notna() & ~numbers.between(0, np.inf, inclusive="left")]
     if len(bad):
@@ -135,21 +143,22 @@ def _from_column(
             "people. Correct it, or give `population` another column."
         )
     numbers = numbers.fillna(0).to_numpy()
-    readings = np.array([numbers, numbers * districts.areas_km2])
+    as_count = numbers[districts.place] * districts.weights[0]
+    as_density = as_count * true_areas(features.geometry)[districts.place]
     # A census counts whole people.
     unit = unit or _stated_unit(column) or (None if np.any(numbers % 1) else "count")
-    unit = unit or _settled_unit(column, *readings @ districts.area.sum(axis=1))
-    is_density = unit == "density"
-    people = csr_array(districts.area * readings[int(is_density), :, None])
-    read_as = "people per km²" if is_density else "people"
+    unit = unit or _settled_unit(column, as_count.sum(), as_density.sum())
+    people = as_density if unit == "density" else as_count
+    read_as = "people per km²" if unit == "density" else "people"
     note = f"The column {column} is read as {read_as}, spread evenly over each district."
     if given.isna().any():
         note += f" It is empty for {given.isna().sum():,} of them, where nobody is counted."
-    return Residents(_inhabited(districts, people), people.sum(axis=0).reshape(maps.shape), note)
+    cells = np.bincount(districts.cell, people, np.prod(maps.shape))
+    return Residents(_inhabited(districts, people), cells.reshape(maps.shape), note)
 
 
 def _from_raster(
-    maps: HourlyMaps, path: Path, unit: str | None, districts: Districts | None
+    maps: HourlyMaps, path: Path, unit: str | None, districts: Places | None
 ) -> Residents:
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
@@ -160,10 +169,9 @@ def _from_raster(
                 raise InputError(f"`population` {path} {fault}. Give a raster of one, with a CRS.")
             words = path.name, *raster.units, *raster.descriptions, raster.tags().get("units")
             unit = unit or _stated_unit(str(words))
-            if unit is None:
-                totals = [_place(raster, maps, dense, None)[0].sum() for dense in (False, True)]
-                unit = _settled_unit(str(path), *totals)
             people, districts = _place(raster, maps, unit == "density", districts)
+            if unit is None:
+                _settled_unit(str(path), people.sum(), _place(raster, maps, True, None)[0].sum())
     except RasterioError:
         raise InputError(
             f"`population` {path} cannot be read as a raster. For polygons, give the file as "
@@ -174,74 +182,78 @@ def _from_raster(
 
 
 def _place(
-    raster: Any, maps: HourlyMaps, is_density: bool, districts: Districts | None
-) -> tuple[np.ndarray, Districts | None]:
+    raster: Any, maps: HourlyMaps, is_density: bool, districts: Places | None
+) -> tuple[np.ndarray, Places | None]:
     """Count each part in the cell and the district that hold it, so the sea takes nobody."""
-    rows, columns = maps.shape
-    cells = np.zeros(rows * columns)
-    pieces = csr_array(districts.area.shape) if districts else None
+    cells = np.zeros(np.prod(maps.shape))
+    in_pieces = np.zeros(len(districts.cell) if districts else 0)
     for x, y, people in _parts(raster, maps, is_density):
-        row = np.floor((y - maps.transform.f) / maps.transform.e)
-        column = np.floor((x - maps.transform.c) / maps.transform.a)
-        part = np.flatnonzero((row >= 0) & (row < rows) & (column >= 0) & (column < columns))
-        cell = np.nan_to_num(row * columns + column, posinf=0, neginf=0).astype(int)
-        cells += np.bincount(cell[part], people[part], len(cells))
+        on_grid, cell = maps.cells_at(x, y)
+        np.add.at(cells, cell, people[on_grid])
         if districts:
-            parts_by_cell = csr_array((people[part], (cell[part], part)), (len(cells), len(x)))
-            district, part = (districts.area @ parts_by_cell).nonzero()
+            parts = pd.DataFrame({"part": np.flatnonzero(on_grid), "cell": cell})
+            pieces = pd.DataFrame({"cell": districts.cell}).reset_index()
+            piece, part = pieces.merge(parts)[["index", "part"]].to_numpy().T
+            outlines = districts.outlines[districts.place[piece]]
             # A hair's shift puts a part that lies on a border on one side of it.
-            inside = shapely.contains_xy(
-                districts.outlines[district], x[part] + 1e-3, y[part] + 2e-3
-            )
-            entries = people[part] * inside, (district, cell[part])
-            pieces += csr_array(entries, districts.area.shape)
-    return cells, districts and _inhabited(districts, pieces)
+            inside = shapely.contains_xy(outlines, x[part] + 1e-3, y[part] + 2e-3)
+            np.add.at(in_pieces, piece, people[part] * inside)
+    return cells, districts and _inhabited(districts, in_pieces)
 
 
 def _parts(raster: Any, maps: HourlyMaps, is_density: bool) -> Iterator[tuple[np.ndarray, ...]]:
-    """The x, y and people of equal parts of each inhabited cell near the maps, in batches."""
-    crs = CRS(raster.crs)
-    to_maps = Transformer.from_crs(crs, maps.crs, always_xy=True)
-    to_degrees = Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
-    pixels = AffineTransformer(raster.transform)
+    """The x, y and people of equal parts of each inhabited pixel near the maps, in batches."""
+    to_maps = Transformer.from_crs(raster.crs, maps.crs, always_xy=True)
+    for row, column, values in _inhabited_pixels(raster, to_maps, maps.summary["bounds"]):
+        if is_density:
+            values *= np.linalg.norm(np.cross(*_sides(raster, row, column)), axis=1) / 1e6
+        side_m = np.nan_to_num(np.linalg.norm(_sides(raster, row[:1], column[:1]), axis=2).max())
+        across = np.clip(np.ceil(PARTS_ACROSS * side_m / maps.transform.a), 1, MOST_PARTS_ACROSS)
+        middles = (np.arange(across) + 0.5) / across - 0.5
+        knots = np.linspace(middles[0], middles[-1], min(len(middles), KNOTS))
+        # Polynomial interpolation from the knots to the middles, in both directions.
+        along = np.vander(middles, len(knots)) @ np.linalg.inv(np.vander(knots))
+        between = np.kron(along, along).T
+        down, aside = np.reshape(np.meshgrid(knots, knots), (2, -1))
+        parts = len(middles) ** 2
+        for some in chunks(len(values), parts, PARTS_AT_ONCE):
+            spots = raster.xy(row[some, None] + down, column[some, None] + aside)
+            x, y = np.reshape(to_maps.transform(*spots), (2, -1, len(down))) @ between
+            yield x.ravel(), y.ravel(), np.repeat(values[some] / parts, parts)
 
-    def sizes(row: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Cells' longer sides, and their areas, through their middles. [m, km²]"""
-        left, right, top, bottom = (
-            to_degrees.transform(*pixels.xy(row + down, column + along))
-            for down, along in ((0, -0.5), (0, 0.5), (-0.5, 0), (0.5, 0))
-        )
-        heading, _, width = Geod(ellps="WGS84").inv(*left, *right)
-        other, _, height = Geod(ellps="WGS84").inv(*top, *bottom)
-        area_m2 = width * height * abs(np.sin(np.radians(heading - other)))
-        return np.maximum(width, height), area_m2 / 1e6
 
-    west, south, east, north = maps.summary["bounds"]
+def _inhabited_pixels(
+    raster: Any, to_maps: Transformer, bounds: Any
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """The row, column and value of each pixel with people near the maps' bounds, in batches."""
+    west, south, east, north = bounds
     x, y = np.mgrid[west:east:50j, south:north:50j].reshape(2, -1)
     x, y = to_maps.transform(x, y, direction="INVERSE")
-    if crs.is_geographic:
+    if raster.crs.is_geographic:
         x = np.where(x + 360 <= raster.bounds.right, x + 360, x)
     seen = np.isfinite(x + y)
     if not seen.any():
         return
-    corners = np.array(pixels.rowcol(x[seen], y[seen]))
+    corners = np.array(rowcol(raster.transform, x[seen], y[seen]))
     top, left = (corners.min(axis=1) - 1).clip(0, raster.shape)
     bottom, right = (corners.max(axis=1) + 2).clip(0, raster.shape)
 
-    rows_at_once = max(1, PARTS_AT_ONCE // (right - left + 1))
+    rows_at_once = max(1, PIXELS_AT_ONCE // (right - left + 1))
     for first in range(top, bottom, rows_at_once):
         window = Window(left, first, right - left, min(rows_at_once, bottom - first))
         values = raster.read(1, window=window, masked=True).astype(float).filled(np.nan)
         values = values * raster.scales[0] + raster.offsets[0]
         # Negative numbers stand for no data in many files that do not declare it.
-        inhabited = (values > 0) & np.isfinite(values)
-        if not inhabited.any():
-            continue
-        row, column = np.add(np.argwhere(inhabited), (first, left)).T
-        people = values[inhabited] * (sizes(row, column)[1] if is_density else 1)
-        side_m = np.nan_to_num(sizes(row[:1], column[:1])[0][0])
-        across = np.clip(np.ceil(PARTS_ACROSS * side_m / maps.transform.a), 1, MOST_PARTS_ACROSS)
-        down, along = ((np.mgrid[:across, :across] + 0.5) / across - 0.5).reshape(2, -1)
-        for some in chunks(len(people), len(down), PARTS_AT_ONCE):
-            middles = pixels.xy(row[some, None] + down, column[some, None] + along)
-            yield *to_maps.transform(*middles), np.repeat(people[some] / len(down), len(down))
+        row, column = np.nonzero((values > 0) & np.isfinite(values))
+        if len(row):
+            yield first + row, left + column, values[row, column]
+
+
+def _sides(raster: Any, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Pixels' widths and heights, as vectors in space, shaped (2, pixels, 3). [m]"""
+    to_space = Transformer.from_crs(raster.crs, "EPSG:4978", always_xy=True)
+    right, left, top, bottom = (
+        np.transpose(to_space.transform(*raster.xy(row + down, column + aside), 0 * row))
+        for down, aside in ((0, 0.5), (0, -0.5), (-0.5, 0), (0.5, 0))
+    )
+    return np.array([right - left, top - bottom])

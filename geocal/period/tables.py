@@ -1,7 +1,6 @@
 """Tables of districts or points: by hour, by local day and for the whole period."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -9,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.period.intervals import MeanIntervals, bound_columns, rank_ranges
+from geocal.period.intervals import bound_columns, rank_ranges
 from geocal.period.maps import MIN_COVERAGE, HourlyMaps, Period
 from geocal.period.means import NOWCAST_SPAN, nowcast_hours, nowcast_of
-from geocal.period.places import Districts, PlaceWeights, points_on
+from geocal.period.places import Places, points_on
 from geocal.period.population import lay_out
 from geocal.period.totals import Levels, Rules, Tally, Totals, read_days
 from geocal.settings import FileOptions
@@ -42,6 +41,7 @@ def district_table(
 
     Parameters
     ----------
+    maps : HourlyMaps
     districts : path or geopandas.GeoDataFrame
         Polygons in any CRS.
     by : {"hour", "day", "period"}
@@ -61,10 +61,16 @@ def district_table(
         Adds the NowCast to hourly rows.
     min_coverage : float
         The share of its hours that a day or the period needs to have a mean.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each district at each step, with the columns of `districts_*.csv`. [µg/m³]
     """
     places = lay_out(maps, districts, name_column, layer, population, population_unit).districts
     assert places
-    return _table(by, Rules.of(maps, min_coverage, above, days_above), places, nowcast)
+    rules = Rules.of(maps, min_coverage, above, days_above, intervals=True)
+    return _table(by, PlaceTally(rules, places, nowcast))
 
 
 def point_series(
@@ -80,11 +86,26 @@ def point_series(
 ) -> pd.DataFrame:
     """The value of the cell that holds each point, with its 90% interval.
 
-    `points` is a file or table with `id`, `lon` and `lat`, and `options` say how to read it.
-    The rest is as in `district_table`.
+    Parameters
+    ----------
+    maps : HourlyMaps
+    points : path or pandas.DataFrame
+        With `id`, `lon` and `lat`.
+    by : {"hour", "day", "period"}
+        What one row covers.
+    options : FileOptions, optional
+        How to read the points.
+    above, days_above, nowcast, min_coverage
+        As in `district_table`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each point at each step, with the columns of `points_*.csv`. [µg/m³]
     """
     places = points_on(maps, points, options)
-    return _table(by, Rules.of(maps, min_coverage, above, days_above), places, nowcast)
+    rules = Rules.of(maps, min_coverage, above, days_above, intervals=True)
+    return _table(by, PlaceTally(rules, places, nowcast))
 
 
 class PlaceTally(Tally):
@@ -94,7 +115,7 @@ class PlaceTally(Tally):
     last, and decides the days above and the ranks.
     """
 
-    def __init__(self, rules: Rules, places: PlaceWeights, nowcast: bool = False) -> None:
+    def __init__(self, rules: Rules, places: Places, nowcast: bool = False) -> None:
         super().__init__(rules)
         self.places = places
         self._name = rules.maps.pollutant.name
@@ -116,8 +137,9 @@ class PlaceTally(Tally):
             **Period(hour, hour + HOUR, [hour]).labels,
             "local_start": self.rules.maps.local(hour).isoformat(),
             **self._mean_columns(means),
-            **self.places.details(layers[0], self._name),
         }
+        if self.places.outlines is not None:
+            columns |= self.places.details(layers[0], self._name)
         if self._nowcast:
             recent = self._recent | {hour: means[0, 0]}
             self._recent = {start: recent[start] for start in recent if hour - start < NOWCAST_SPAN}
@@ -143,13 +165,13 @@ class PlaceTally(Tally):
             columns |= bound_columns(name, self.whole.days_above(level)[:, -1])
         if self.rules.days_above:
             columns["days"] = self.whole.days[-1]
-        if isinstance(self.places, Districts):
+        if self.places.outlines is not None:
             columns |= self.rank_ranges(self.whole.mean)
         return self._frame([columns])
 
     def _mean_columns(self, means: np.ndarray) -> dict[str, Any]:
         columns = bound_columns(self._name, means[:, 0])
-        if len(self.places.weightings) > 1:
+        if len(self.places.weights) > 1:
             columns |= bound_columns(f"{self._name}_weighted", means[:, 1])
         return columns
 
@@ -168,12 +190,15 @@ class PlaceTally(Tally):
     def _frame(self, times: list[dict[str, Any]]) -> pd.DataFrame:
         """A row for each place at each of some times."""
         labels = self.places.labels
-        columns = {}
-        for name in times[0]:
-            values = np.concatenate([np.broadcast_to(time[name], len(labels)) for time in times])
-            columns[name] = values.astype(float) if values.dtype.kind == "f" else values
-        repeated = pd.concat([labels] * len(times), ignore_index=True)
-        return repeated.join(pd.DataFrame(columns).round(DECIMALS))
+        table = labels.loc[np.tile(labels.index, len(times))].reset_index(drop=True)
+        for name, column in pd.DataFrame(times).items():
+            if column.dtype != object:
+                table[name] = column.array.repeat(len(labels))
+            elif column[0].dtype.kind == "f":
+                table[name] = np.concatenate(column, dtype=float).round(DECIMALS)
+            else:
+                table[name] = np.concatenate(column)
+        return table
 
 
 def level_columns(name: str, levels: Sequence[float]) -> dict[str, float]:
@@ -185,10 +210,9 @@ def level_columns(name: str, levels: Sequence[float]) -> dict[str, float]:
     return {f"{name}_{level:g}" if len(levels) > 1 else name: level for level in levels}
 
 
-def _table(step: Step, rules: Rules, places: PlaceWeights, nowcast: bool) -> pd.DataFrame:
+def _table(step: Step, tally: PlaceTally) -> pd.DataFrame:
     if step not in get_args(Step):
         raise InputError(f"by={step!r} is not a step. Give 'hour', 'day' or 'period'.")
-    tally = PlaceTally(replace(rules, intervals=MeanIntervals.of(rules.maps)), places, nowcast)
     pieces = [tally.rows(step) for _ in read_days(tally) if step != "period"]
     table = pd.concat(pieces or [tally.rows(step)], ignore_index=True)
     return table.assign(start=pd.to_datetime(table["start"]), end=pd.to_datetime(table["end"]))

@@ -31,9 +31,12 @@ def _checked_levels(levels: Levels, keyword: str) -> list[float]:
     return [checked_level(level, keyword) for level in dict.fromkeys(given)]
 
 
-def is_above(values: np.ndarray, level: float) -> np.ndarray:
-    """Compared as the rasters store them, so that a cell shown as 35.4 is not above 35.4."""
-    return values.astype(np.float32) > np.float32(level)
+def is_above(values: np.ndarray, levels: Levels) -> np.ndarray:
+    """Compared as the rasters store them, so that a cell shown as 35.4 is not above 35.4.
+
+    Several levels give a first axis of their own.
+    """
+    return np.less.outer(np.asarray(levels, np.float32), values.astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -51,19 +54,24 @@ class Rules:
     """
 
     maps: HourlyMaps
-    min_coverage: float = MIN_COVERAGE
-    intervals: MeanIntervals | None = None
-    above: Sequence[float] = ()
-    days_above: Sequence[float] = ()
+    min_coverage: float
+    intervals: MeanIntervals | None
+    above: list[float]
+    days_above: list[float]
 
     @classmethod
     def of(
-        cls, maps: HourlyMaps, min_coverage: float, above: Levels = None, days_above: Levels = None
+        cls,
+        maps: HourlyMaps,
+        min_coverage: float = MIN_COVERAGE,
+        above: Levels = None,
+        days_above: Levels = None,
+        intervals: bool = False,
     ) -> Self:
         """From a user's keywords, which are checked."""
         maps.period.needed_hours(min_coverage)
         levels = _checked_levels(above, "above"), _checked_levels(days_above, "days_above")
-        return cls(maps, min_coverage, None, *levels)
+        return cls(maps, min_coverage, MeanIntervals.of(maps) if intervals else None, *levels)
 
 
 class Totals:
@@ -85,23 +93,23 @@ class Totals:
         self._needed_hours = period.needed_hours(rules.min_coverage)
         # These take the shape of the first values that are added.
         self._sum = np.zeros(1)
-        self.hours = self.days = none = np.zeros(1, np.int32)
+        self.hours = self.days = self._hours_above = self._days_above = np.zeros(1, np.int32)
         self.highest = np.full(1, np.nan, np.float32)
-        self._hours_above = dict.fromkeys(rules.above, none)
-        self._days_above = dict.fromkeys(rules.days_above, none)
 
     def add_hour(self, layers: np.ndarray) -> None:
         known = ~np.isnan(layers[0])
         self._sum = self._sum + np.where(known, layers, 0)
         self.hours = self.hours + known
         self.highest = np.fmax(self.highest, layers[0])
-        for level, hours in self._hours_above.items():
-            self._hours_above[level] = hours + is_above(layers[0], level)
+        self._hours_above = self._hours_above + is_above(layers[0], self._rules.above)
 
-    def add_day(self, mean: np.ndarray) -> None:
-        self.days = self.days + ~np.isnan(mean[0])
-        for level, days in self._days_above.items():
-            self._days_above[level] = days + is_above(mean, level)
+    def add_day(self, day: Self) -> None:
+        self._sum = self._sum + day._sum
+        self.hours = self.hours + day.hours
+        self.highest = np.fmax(self.highest, day.highest)
+        self._hours_above = self._hours_above + day._hours_above
+        self.days = self.days + ~np.isnan(day.mean[0])
+        self._days_above = self._days_above + is_above(day.mean, self._rules.days_above)
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -125,11 +133,13 @@ class Totals:
 
     def hours_above(self, level: float) -> np.ndarray:
         """NaN where no hour has a value, which is not the same as none being above."""
-        return np.where(self.hours > 0, self._hours_above[level], np.nan)
+        return np.where(self.hours > 0, self._hours_above[self._rules.above.index(level)], np.nan)
 
     def days_above(self, level: float) -> np.ndarray:
         """For each layer; NaN where no day has a mean."""
-        return np.where(self.days > 0, self._days_above[level], np.nan)
+        return np.where(
+            self.days > 0, self._days_above[self._rules.days_above.index(level)], np.nan
+        )
 
 
 class Tally:
@@ -144,21 +154,20 @@ class Tally:
 
     def add_hour(self, hour: pd.Timestamp, layers: np.ndarray) -> None:
         self.day.add_hour(layers)
-        self.whole.add_hour(layers)
 
     def end_day(self) -> None:
-        self.whole.add_day(self.day.mean)
+        self.whole.add_day(self.day)
 
 
 def read_days(*tallies: Tally) -> Iterator[Period]:
     """Read each hour once, into every tally. Yields each local day when its totals are ready."""
     rules = tallies[0].rules
     maps = rules.maps
+    stream = maps.stream(interval=bool(rules.intervals))
     for day in maps.track(list(maps.days()), "Reading days"):
         for tally in tallies:
             tally.start_day(day)
-        for hour in day.hours:
-            layers = maps.layers(hour) if rules.intervals else maps.read(hour)[None]
+        for hour, layers in zip(day.hours, stream, strict=False):
             for tally in tallies:
                 tally.add_hour(hour, layers)
         for tally in tallies:

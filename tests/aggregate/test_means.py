@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geocal.aggregate import HourlyMaps, daily_means, hours_above, nowcast, period_mean
+from geocal.period.maps import READ_AHEAD
 from geocal.period.means import nowcast_of
 from geocal.publish import write_hour
 from geocal.settings import Region
@@ -157,7 +158,8 @@ def test_memory_does_not_grow_with_the_hours(tmp_path):
         period_mean(maps)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 2 * grid.inside.size * 4
+    # The hours that are being read ahead may or may not be whole at the peak.
+    assert peaks[1] - peaks[0] < (2 + 2 * READ_AHEAD) * grid.inside.size * 4
 
 
 def test_a_start_after_the_last_map_is_refused_without_an_end_that_nobody_gave(tmp_path):

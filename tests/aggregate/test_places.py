@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from geocal.aggregate import HourlyMaps, district_table, nowcast, point_series
 from geocal.errors import InputError
-from geocal.period.places import districts_on
+from geocal.period.population import lay_out
 from tests.publish.made import ACROSS_THE_ANTIMERIDIAN, made_hour, publish, small_grid
 
 GRID = small_grid()
@@ -66,8 +66,9 @@ def test_each_cells_share_of_a_district_equals_shapelys(maps, step):
     shapes = shapely.make_valid(shapely.polygons(corners), method="structure", keep_collapsed=False)
     shapes = shapely.difference(shapes, shapely.box(4, 4, 6, 7))
     assert shapely.get_num_interior_rings(shapely.get_parts(shapes)).any()
-    districts = districts_on(maps, in_cells(*shapes))
-    found = districts.area.toarray()
+    districts = lay_out(maps, in_cells(*shapes)).districts
+    found = np.zeros((len(shapes), np.prod(maps.shape)))
+    found[districts.place, districts.cell] = districts.weights[0]
     row, column = np.indices(maps.shape).reshape(2, -1)
     squares = in_cells(*shapely.box(column, row, column + 1, row + 1)).geometry.to_numpy()
     outlines = districts.outlines[:, None]
