@@ -101,7 +101,7 @@ def districts_on(maps: HourlyMaps, features: Any, name_column: str | None = None
     )
     shapely.prepare(outlines)
     cells, shares = zip(*(_shares(outline, maps) for outline in outlines), strict=True)
-    place = np.repeat(labels.index, [*map(len, cells)]).to_numpy()
+    place = np.arange(len(cells)).repeat([*map(len, cells)])
     weights = np.concatenate(shares) * kept[place]
     places = Places(labels, place, np.concatenate(cells), [weights], outlines)
     _check_overlap(maps, places, "districts")

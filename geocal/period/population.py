@@ -194,7 +194,7 @@ def _place(
             parts = pd.DataFrame({"part": np.flatnonzero(on_grid), "cell": cell})
             pieces = pd.DataFrame({"cell": districts.cell}).reset_index()
             piece, part = pieces.merge(parts)[["index", "part"]].to_numpy().T
-            outlines = districts.outlines[districts.place[piece]]
+            outlines = np.asarray(districts.outlines)[districts.place[piece]]
             # A hair's shift puts a part that lies on a border on one side of it.
             inside = shapely.contains_xy(outlines, x[part] + 1e-3, y[part] + 2e-3)
             np.add.at(in_pieces, piece, people[part] * inside)
@@ -252,8 +252,9 @@ def _inhabited_pixels(
 def _sides(raster: Any, row: np.ndarray, column: np.ndarray) -> np.ndarray:
     """Pixels' widths and heights, as vectors in space, shaped (2, pixels, 3). [m]"""
     to_space = Transformer.from_crs(raster.crs, "EPSG:4978", always_xy=True)
-    right, left, top, bottom = (
-        np.transpose(to_space.transform(*raster.xy(row + down, column + aside), 0 * row))
-        for down, aside in ((0, 0.5), (0, -0.5), (-0.5, 0), (0.5, 0))
-    )
+    spots = []
+    for down, aside in (0, 0.5), (0, -0.5), (-0.5, 0), (0.5, 0):
+        x, y = raster.xy(row + down, column + aside)
+        spots.append(np.transpose(to_space.transform(x, y, 0 * x)))
+    right, left, top, bottom = spots
     return np.array([right - left, top - bottom])

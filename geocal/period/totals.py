@@ -133,13 +133,13 @@ class Totals:
 
     def hours_above(self, level: float) -> np.ndarray:
         """NaN where no hour has a value, which is not the same as none being above."""
-        return np.where(self.hours > 0, self._hours_above[self._rules.above.index(level)], np.nan)
+        counts = self._hours_above[self._rules.above.index(level)]
+        return np.where(self.hours > 0, counts, np.nan)
 
     def days_above(self, level: float) -> np.ndarray:
         """For each layer; NaN where no day has a mean."""
-        return np.where(
-            self.days > 0, self._days_above[self._rules.days_above.index(level)], np.nan
-        )
+        counts = self._days_above[self._rules.days_above.index(level)]
+        return np.where(self.days > 0, counts, np.nan)
 
 
 class Tally:
