@@ -79,9 +79,7 @@ UNSEEN = {
     "antwerp-22-november": Case("antwerp", "2020-11-22", "2020-11-29"),
     "antwerp-pm10-14-november": Case("antwerp", "2020-11-14", "2020-11-21", "pm10"),
 }
-LATE_CASES = "taipei", "north-holland", "los-angeles", "krakow-pm10", "antwerp"
-# Late stations are tried in one hour of this many.
-LATE_STEP = 5
+LATE_CASES = "taipei", "north-holland", "los-angeles", "krakow", "krakow-pm10", "poland", "antwerp"
 ELEVATIONS = {"los-angeles": "california"} | dict.fromkeys(["taiwan", "taipei"], "taiwan")
 ELEVATIONS |= dict.fromkeys(["krakow", "krakow-pm10", "poland"], "poland")
 FOLDS = 5
@@ -199,15 +197,12 @@ def late_predictions(case, delay, earlier_sensors):
             windows(*tables, pollutant, method.window_hours, layers)
             for tables in ((sensors, stations), (sensors[:0], stations), (sensors, stations[:0]))
         )
-        kept, kept_alone = {}, {}
-        for hour, targets in list(by_hour.items())[LATE_STEP::LATE_STEP]:
-            hours = (*no_stations(hour).hours[:delay], *both(hour).hours[delay:])
+        kept, kept_alone, silent = {}, {}, HourReadings(layers=layers)
+        for hour, targets in by_hour.items():
+            now, *since = no_stations(hour).hours[:delay]
+            hours = now, *since, *both(hour).hours[delay:]
             if not earlier_sensors:
-                hours = (
-                    hours[0],
-                    *[HourReadings(layers=layers)] * (delay - 1),
-                    *no_sensors(hour).hours[delay:],
-                )
+                hours = now, *[silent] * len(since), *no_sensors(hour).hours[delay:]
             window = Window(hour, hours, pollutant)
             mapped = sampled(targets, window, grid, method, kept, provisional=True, scored=False)
             last = no_sensors(hour - delay * HOUR)
@@ -266,7 +261,7 @@ def main():
     }
     cases = arguments.cases or list(UNSEEN if arguments.unseen else CASES)
     if arguments.late:
-        cases = arguments.cases or list(LATE_CASES)
+        cases = cases if arguments.cases or arguments.unseen else list(LATE_CASES)
         variants = {
             f"{delay} h, {words}": partial(late_predictions, delay=delay, earlier_sensors=earlier)
             for earlier, words in ((True, "earlier sensors"), (False, "a snapshot"))

@@ -120,6 +120,33 @@ def test_an_hour_without_stations_can_be_provisional(method):
         hours(START + 10 * HOUR, provisional=True)
 
 
+def from_a_snapshot(air, gain, late=4, own_stations=0):
+    """The provisional map at the town's middle, when the sensors were heard in its hour alone."""
+    sensors, stations = town(air, lambda true: gain * true, hours=12)
+    now = START + 11 * HOUR
+    shown = stations[stations.time <= now - late * HOUR]
+    shown = pd.concat([shown, stations[stations.time == now][:own_stations]])
+    result = mapper(sensors[sensors.time == now], shown)(now, provisional=True)
+    return [each.sample(10.35, 50.22).item() for each in (result.low, result.surface, result.high)]
+
+
+def test_a_snapshot_moves_the_map_where_the_air_is_changeable():
+    def swinging(lon, lat, hour):
+        return 40 * np.exp(0.7 * np.sin(hour / 2 - 4))
+
+    then, now = swinging(0, 0, 7), swinging(0, 0, 11)
+    low, mean, high = from_a_snapshot(swinging, gain=1.1)
+    assert abs(mean - now) < abs(then - now) / 2
+    assert low < now < high
+
+
+@pytest.mark.parametrize("own_stations", [0, 2])
+def test_a_snapshots_bias_hardly_moves_the_map_where_the_air_is_steady(own_stations):
+    low, mean, high = from_a_snapshot(lambda *_: 30, gain=2, late=1, own_stations=own_stations)
+    assert mean == pytest.approx(30, rel=0.06)
+    assert low < 30 < high
+
+
 def test_a_gap_says_why_no_reading_was_usable():
     sensors, stations = town()
     with pytest.raises(geocal.NothingToMap, match=r"No usable sensor readings \(196 sentinel\)"):

@@ -14,6 +14,7 @@ from geocal.mapping.fusion.interval import IntervalScale
 from geocal.mapping.fusion.offsets import offset_priors
 from geocal.mapping.fusion.parameters import Parameters
 from geocal.mapping.fusion.sensor_field import FieldValues
+from geocal.mapping.fusion.snapshot import UNCHANGED, LevelChange
 from geocal.mapping.fusion.sources import Sources
 from geocal.mapping.fusion.station_rows import Loadings, StationRecord, StationRows
 from geocal.mapping.instruments import Sites
@@ -46,8 +47,10 @@ class Calibration:
         With at least one reading in each hour and of each station: see `StationRecord.of`.
     layer_priors : sequence of Prior
         Of what the stations add to the slope on each gridded input.
-    change : float
+    trend : float
         How fast the logarithm of the sensors' level is changing. [1/h]
+    change : LevelChange
+        Between the newest stations and the map, where the sensors' record does not show it.
 
     Attributes
     ----------
@@ -65,11 +68,13 @@ class Calibration:
         record: StationRecord,
         parameters: Parameters,
         layer_priors: Sequence[Prior],
-        change: float = 0,
+        trend: float = 0,
+        change: LevelChange = UNCHANGED,
     ) -> None:
         self.record, self.air, self.model = record, parameters.air, parameters.stations
         self.age, self.rows = int(record.ages[0]), StationRows(record, self.model)
-        self._interval, self._change = parameters.interval, change
+        self._mistiming = (parameters.interval.timing_hours * trend) ** 2
+        self._change = change
         self._patches = Patches(self.rows.points.position[:, :2], MOST_ROWS)
         self._offsets = offset_priors(self.rows, self.model)
         self._learn(layer_priors)
@@ -79,12 +84,14 @@ class Calibration:
 
     def predict(self, sites: Sites, field: FieldValues, cell_m: float = 0) -> Estimate:
         """The map at some points, or in cells of that width [m], given the sensors' field there."""
-        interval, offset = self._interval, self.air.offset
+        offset = self.air.offset
         mean, variance = self.posterior(sites, field, cell_m)
-        variance += self.variances[-1] + (interval.timing_hours * self._change) ** 2
+        mean += self._change.mean
+        variance += self.variances[-1] + self._mistiming
         # No station shows what the slope is at contrasts beyond the usual.
         beyond = self.model.slope.sd * (field.contrast - self.model.usual_part(field.contrast))
-        half = np.hypot(self._scale.half_width(sites.xy, mean, variance), NORMAL_QUANTILE * beyond)
+        untested = NORMAL_QUANTILE * np.sqrt(beyond**2 + self._change.variance)
+        half = np.hypot(self._scale.half_width(sites.xy, mean, variance), untested)
         # Errors are more even on the root scale, so the interval is symmetric there.
         level = np.maximum(np.exp(mean), offset)
         low = level * np.maximum(1 - half / 2, 0) ** 2

@@ -12,6 +12,7 @@ from geocal.mapping.fusion.history import HourRecord
 from geocal.mapping.fusion.parameters import Parameters
 from geocal.mapping.fusion.sensor_field import FieldValues, without_sensors
 from geocal.mapping.fusion.sensors import ScreenedSensors
+from geocal.mapping.fusion.snapshot import follow_stations
 from geocal.mapping.fusion.station_rows import StationRecord
 from geocal.mapping.fusion.stations import WindowStations, without_field
 from geocal.mapping.grid import Grid
@@ -51,9 +52,7 @@ class FusedHour:
             raise self._gap(hour.stations, provisional)
         self.screened = ScreenedSensors(hour.sensors, records, self.stations.sites.xy, parameters)
         self.field = self.screened.field
-        self.record = self.stations.compare(self.field, parameters)
-        if provisional:
-            self.record.value[0] = np.nan
+        self.record = self.stations.compare(self.field, parameters, provisional)
 
         self._priors = air.priors(hour.stations)
         self._alone = without_field(self.record, self._priors)
@@ -108,21 +107,22 @@ class FusedHour:
         return cross_validate(stations, without)
 
     def _calibrate(self, record: StationRecord, with_sensors: bool) -> Calibration:
-        priors, change = [prior._replace(mean=0) for prior in self._priors], 0.0
-        parameters = self.parameters
-        if with_sensors:
-            assert self.field is not None
-            # The stations' slopes may differ from the sensors', however sure those are.
-            doubts = zip(priors, self.field.slopes.sd, strict=False)
-            priors = [prior._replace(sd=np.hypot(sd, prior.sd / 4)) for prior, sd in doubts]
-            levels = self.record.levels
-            change = np.nan_to_num(levels[0] - levels[1]) if len(levels) > 1 else 0
-        else:
+        parameters, model = self.parameters, self.parameters.stations
+        priors = [prior._replace(mean=0) for prior in self._priors]
+        if not (with_sensors and self.field):
             # The stations' field must then also hold what the sensors' would have.
-            hourly = np.add(parameters.stations.hourly, [*parameters.sensors.variances, 0])
-            stations = replace(parameters.stations, hourly=tuple(hourly))
-            parameters = parameters._replace(stations=stations)
-        return Calibration(record, parameters, priors, change)
+            hourly = np.add(model.hourly, [*parameters.sensors.variances, 0])
+            parameters = parameters._replace(stations=replace(model, hourly=tuple(hourly)))
+            return Calibration(record, parameters, priors)
+        # The stations' slopes may differ from the sensors', however sure those are.
+        doubts = zip(priors, self.field.slopes.sd, strict=False)
+        priors = [prior._replace(sd=np.hypot(sd, prior.sd / 4)) for prior, sd in doubts]
+        if self.stations.never_met:
+            record, change = follow_stations(record, model)
+            return Calibration(record, parameters, priors, change=change)
+        levels = self.record.levels
+        trend = np.nan_to_num(levels[0] - levels[1]) if len(levels) > 1 else 0
+        return Calibration(record, parameters, priors, trend)
 
     def _gap(self, stations: Instruments, provisional: bool) -> NothingToMap:
         if not provisional:

@@ -174,6 +174,9 @@ class StationModel:
         How fast earlier hours fade, and how many independent ones they are worth in all. [h]
     persistence_hours : float
         The time in which the hourly field loses all but 1/e of its correlation. [h]
+    sensor_bias, hourly_change_sd : Prior, float
+        How much higher uncalibrated sensors read, and how far the air's level moves in an hour, as
+        logarithms. They matter only until sensors and stations have reported in the same hour.
     """
 
     hourly: tuple[float, ...] = (0.0015, 0.0025, 0.003, 0.008, 0.01)
@@ -192,6 +195,8 @@ class StationModel:
     half_life_hours: float = 12
     worth_hours: float = 2
     persistence_hours: float = 6
+    sensor_bias: Prior = Prior(0.1, 0.3)
+    hourly_change_sd: float = 0.1
 
     def usual_part(self, contrast: np.ndarray) -> np.ndarray:
         """The part of the sensors' contrast that the slope applies to."""

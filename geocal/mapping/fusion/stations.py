@@ -38,8 +38,14 @@ class WindowStations:
         layers = dict(zip(layer_names, newest(self._notes.layers).T, strict=True))
         self.sites = Sites(newest(self._notes.xy), layers)
 
-    def compare(self, field: SensorField | None, parameters: Parameters) -> StationRecord:
-        """The sound readings beside each hour's field, given the newest. Sets `faults`."""
+    def compare(
+        self, field: SensorField | None, parameters: Parameters, provisional: bool
+    ) -> StationRecord:
+        """The sound readings beside each hour's field, given the newest.
+
+        This sets `faults`, and `never_met`: whether no sensor was heard lately while the stations
+        were. The newest field then stands in for the earlier ones.
+        """
         air, notes, aligned = parameters.air, self._notes, self._aligned
         values = aligned.table(notes.value)
         mean, sd = aligned.table(notes.field), aligned.table(notes.field_sd)
@@ -60,8 +66,10 @@ class WindowStations:
         self.faults = _find_faults(values, air.concentration(mean), parameters)
         faulty = np.logical_or.reduce(list(self.faults.values())) & ~keep
         value = np.where(faulty, np.nan, air.log(values))
-        if field and np.isnan(value - mean)[: CARRY_OVER_HOURS + 1].all():
-            # No sensor was heard while the stations were. The newest field has to stand in.
+        if provisional:
+            value[0] = np.nan
+        self.never_met = field is not None and np.isnan(value - mean)[: CARRY_OVER_HOURS + 1].all()
+        if self.never_met:
             for table in mean, sd, contrast, raw, levels:
                 table[1:] = table[0]
         layers = aligned.table(notes.layers)
