@@ -194,9 +194,9 @@ class MapFrame:
             _draw_cells(axes, self.land, grey)
         area = np.clip(9000 / max(len(table), 1), 5, 42)
         style = {"cmap": colours.cmap, "norm": colours.norm, "lw": 0.4 * (area > 20), "zorder": 3}
-        pooled = table.reindex(columns=["pooled"], fill_value=False)["pooled"].astype(bool)
+        pooled = pd.Series(table.get("pooled", False), table.index, bool)
         for marker, rows, size in ("s", pooled, 36), ("o", ~pooled, area):
-            x, y = table.loc[rows, ["x", "y"]].to_numpy().T
+            x, y = positions(table[rows]).T
             axes.scatter(x, y, size, values[rows], marker=marker, edgecolors=INK, **style)
         self.finish(axes, values, colours, label)
 

@@ -38,6 +38,7 @@ class Diagnostics:
 
     @property
     def mgwr_bandwidth_m(self) -> float:
+        """The bandwidth to give mgwr, to repeat the fit. [m]"""
         return self.bandwidth_m / math.sqrt(2)
 
 

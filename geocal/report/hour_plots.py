@@ -344,8 +344,8 @@ def plot_bandwidth(hour: Hour) -> Figure:
     figure, panels = drawing.panels(titles, view.summary, width=HALF)
     for axes, fit in zip(panels, searched.values(), strict=True):
         curve = pd.DataFrame(fit["cv_curve"], dtype=float).dropna()
-        km, rmse = curve["bandwidth_m"] / 1000, curve["rmse"]
-        axes.plot(km, rmse, ".-", color=drawing.PLAIN)
+        rmse = curve["rmse"]
+        axes.plot(curve["bandwidth_m"] / 1000, rmse, ".-", color=drawing.PLAIN)
         if fit["bandwidth_m"]:
             chosen = fit["bandwidth_m"] / 1000
             axes.axvline(chosen, color=drawing.INK, ls="--", lw=1, label=f"b = {chosen:,.1f} km")

@@ -115,20 +115,22 @@ def _write_all(
     into.mkdir()
     zone = period.summary["timezone"]
     pollutant = POLLUTANTS[period.summary["pollutant"]]
-    tables = [record.series[name].sort_index()[period.span[0] :] for name in SERIES]
-    # Shaped (hours, sensors, series).
-    readings = np.dstack(tables)
-    hours = tables[0].index.tz_convert(zone)
-    days = pd.CategoricalIndex(hours.strftime("%Y-%m-%d"), name="day")
+    tables = {name: record.series[name].sort_index()[period.span[0] :] for name in SERIES}
+    hours = tables["flag"].index.tz_convert(zone)
+    days = hours.strftime("%Y-%m-%d")
+    dates = days.unique().rename("day")
+    # Both are shaped (times, sensors, series).
+    hourly = np.dstack([*tables.values()])
+    daily = np.dstack([_daily_means(tables[name], days) for name in LINES])
     weeks = pd.date_range(end=days[-1], periods=len(WEEKLY_GAINS), freq="7D").date[::-1]
-    starts = [hour.isoformat(timespec="minutes") for hour in hours]
+    starts = pd.Index([hour.isoformat(timespec="minutes") for hour in hours], name="start")
     headers = column_names(pollutant.name) | {"neighbours": f"{pollutant.name}_neighbours"}
     render = partial(
         render_page,
         pollutant=pollutant,
         zone=zone,
         span=[local(hours[0], zone), local(hours[-1] + HOUR, zone)],
-        dates=hours[[0, len(hours) // 2, -1]].strftime("%d %b %H:%M"),
+        ticks=hours[[0, len(hours) // 2, -1]].strftime("%d %b %H:%M"),
         simulated=period.summary["simulated"],
         credits=period.credits,
         phrases=shipped_phrases("en"),
@@ -138,8 +140,8 @@ def _write_all(
     lines = lines.assign(file=_file_names(lines), label=_labels(lines))
     for column in track(lines.index, "Writing sensors' pages"):
         line = lines.loc[column]
-        own = pd.DataFrame(readings[:, column].astype(float), starts, SERIES)
-        heard = own.dropna(subset="flag").round(2).reset_index(names="start")
+        own = pd.DataFrame(hourly[:, column].astype(float), starts, SERIES)
+        heard = own.dropna(subset="flag").round(2).reset_index()
         heard.insert(0, "id", line["id"])
         heard["flag"] = FLAGS[heard["flag"].astype(int)]
         write_csv(heard.rename(columns=headers), into / f"{line['file']}.csv")
@@ -148,7 +150,7 @@ def _write_all(
             line=line,
             chart=LineChart(own[LINES]) if len(heard) else None,
             gains=pd.DataFrame({"week": weeks, "gain": line[WEEKLY_GAINS]}).dropna(),
-            days=_daily_means(own[LINES], days),
+            days=pd.DataFrame(daily[:, column], dates, LINES).dropna(how="all").reset_index(),
         )
         (into / f"{line['file']}.html").write_text(page, "utf-8")
     (into / "index.html").write_text(render("sensors.html", lines=lines), "utf-8")
@@ -162,8 +164,7 @@ def _labels(lines: pd.DataFrame) -> pd.Series:
 
 def _daily_means(hourly: pd.DataFrame, days: pd.Index) -> pd.DataFrame:
     by_day = hourly.groupby(days)
-    means = by_day.mean().where(by_day.count() >= MIN_COVERAGE * DAY)
-    return means.dropna(how="all").reset_index()
+    return by_day.mean().where(by_day.count() >= MIN_COVERAGE * DAY)
 
 
 class LineChart:

@@ -95,8 +95,7 @@ class Table:
     def csv(self) -> str:
         """Every row, in base 64. Inside the page, it is mailed, and withdrawn, with the page."""
         rows = self.rows.filter(_fields("".join(self.wording.values())) or self.rows.columns)
-        rounded = rows.round(dict.fromkeys(rows.select_dtypes(float), CSV_DECIMALS))
-        return b64encode(csv_bytes(rounded)).decode()
+        return b64encode(csv_bytes(rows.round(CSV_DECIMALS))).decode()
 
 
 def _fields(wording: str) -> list[str]:

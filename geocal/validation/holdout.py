@@ -105,17 +105,20 @@ class _Fold:
         whole = replace(window, hours=replace(window.hours, read=read))
         no_sensors = replace(window, hours=replace(window.hours, read=read_stations))
         alone = replace(window, hours=(HourReadings(stations=stations),))
-        lon, lat = targets["lon"].to_numpy(), targets["lat"].to_numpy()
+        given = dict.fromkeys(STATIONS_ALONE, alone) | {WITHOUT_SENSORS: no_sensors}
+        lon, lat = targets[["lon", "lat"]].to_numpy().T
 
         columns = {(DISTANCE, "station_m"): _nearest_m(stations, targets)}
         for name, method in self._methods.items():
             is_default = isinstance(method, SensorFusion)
-            given = alone if name in STATIONS_ALONE else whole
-            given = no_sensors if name == WITHOUT_SENSORS else given
             with suppress(NothingToMap):
                 # The others take their intervals from errors at the stations that they are shown.
                 result = map_hour(
-                    given, self._grid, method, self._caches[name], scored=not is_default
+                    given.get(name, whole),
+                    self._grid,
+                    method,
+                    self._caches[name],
+                    scored=not is_default,
                 )
                 surfaces = zip(LAYERS, (result.surface, result.low, result.high), strict=True)
                 columns |= {(name, layer): each.sample(lon, lat) for layer, each in surfaces}

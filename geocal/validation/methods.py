@@ -1,7 +1,5 @@
 """The methods that are compared."""
 
-from dataclasses import dataclass
-
 from geocal.mapping.catalogue import method_for
 from geocal.mapping.fusion import SensorFusion
 from geocal.mapping.method import Method
@@ -26,29 +24,18 @@ TITLES = {
 FAR_M = 2_000_000
 
 
-@dataclass(eq=False)
-class FarKriging(OrdinaryKriging):
-    reach_m: float = FAR_M
-
-
-@dataclass(eq=False)
-class FarIDW(StationIDW):
-    reach_m: float = FAR_M
-
-
 def methods_of(inputs: Inputs) -> dict[str, Method]:
     """The region's own method first, then the others, by name."""
-    with_sensors = (
-        method_for(inputs.region.method.model_copy(update={"name": method.name}))
-        for method in (SensorFusion, PaperMethod)
-        if inputs.region.sensors or method.fills_gaps
-    )
-    methods = {inputs.method.name: inputs.method}
-    for method in with_sensors:
-        methods.setdefault(method.name, method)
+
+    def named(name: str) -> Method:
+        return method_for(inputs.region.method.model_copy(update={"name": name}))
+
+    own = inputs.method
+    methods = {own.name: own}
+    default = methods.setdefault(SensorFusion.name, named(SensorFusion.name))
     if inputs.region.sensors:
-        own = inputs.method
-        methods[WITHOUT_SENSORS] = own if own.fills_gaps else methods[SensorFusion.name]
-    for method in FarKriging(), FarIDW():
-        methods.setdefault(method.name, method)
+        methods.setdefault(PaperMethod.name, named(PaperMethod.name))
+        methods[WITHOUT_SENSORS] = own if own.fills_gaps else default
+    for plain in OrdinaryKriging, StationIDW:
+        methods.setdefault(plain.name, plain(reach_m=FAR_M))
     return methods

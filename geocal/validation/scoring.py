@@ -87,10 +87,12 @@ def _groupings(rows: pd.DataFrame, scale: Scale, threshold: float) -> dict[str, 
 
 
 def _score(rows: pd.DataFrame, scale: Scale, threshold: float) -> dict[str, Any]:
-    observed, estimate = rows["observed"].to_numpy(), rows["estimate"].to_numpy()
+    observed = rows["observed"].to_numpy()
+    estimate = rows["estimate"].to_numpy()
     inside = covered(observed, rows["low"].to_numpy(), rows["high"].to_numpy())
     apart = abs(scale.category(observed) - scale.category(estimate))
-    above, warned = observed > threshold, estimate > threshold
+    above = observed > threshold
+    warned = estimate > threshold
     return {
         **scores(observed, estimate),
         "stations": rows["id"].nunique(),

@@ -72,7 +72,9 @@ def _blocks(xy: np.ndarray, count: int) -> np.ndarray:
     """
     block = np.zeros(len(xy), dtype=int)
     if count > 1:
-        order, first = np.argsort(xy[:, np.ptp(xy, axis=0).argmax()], kind="stable"), count // 2
+        order = np.argsort(xy[:, np.ptp(xy, axis=0).argmax()], kind="stable")
+        first = count // 2
         near, far = np.split(order, [len(xy) * first // count])
-        block[near], block[far] = _blocks(xy[near], first), first + _blocks(xy[far], count - first)
+        block[near] = _blocks(xy[near], first)
+        block[far] = first + _blocks(xy[far], count - first)
     return block

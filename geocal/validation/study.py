@@ -97,7 +97,8 @@ def validate_inputs(
     if out is not None:
         check_out(out)
 
-    methods, reach_m = methods_of(inputs), inputs.region.method.reach_m
+    methods = methods_of(inputs)
+    reach_m = inputs.region.method.reach_m
     inputs = replace(inputs, method=max(methods.values(), key=lambda each: each.window_hours))
     with TemporaryDirectory(prefix="geocal-") as scratch:
         dataset, grid = read_dataset(inputs, start, end, from_archive, Path(scratch))
@@ -119,9 +120,16 @@ def validate_inputs(
     shared = targets.join(predicted[DISTANCE]).sort_values(["label", "time"])
     estimates = predicted.reindex(shared.index, columns=pd.MultiIndex.from_product([names, LAYERS]))
     rows, mapped = _common_rows(shared, estimates, dataset.timezone)
-    region, sources = inputs.region, dataset.provenance
     found = Validation(
-        rows, stations, mapped, len(targets), region, grid, sources, float(threshold), blocks
+        rows,
+        stations,
+        mapped,
+        len(targets),
+        inputs.region,
+        grid,
+        dataset.provenance,
+        float(threshold),
+        blocks,
     )
     if out is not None:
         found.write(out)
