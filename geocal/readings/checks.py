@@ -16,7 +16,10 @@ from geocal.words import counted
 # Zones run from 12 hours behind UTC to 14 ahead.
 LARGEST_SHIFT_HOURS = 14
 FEWEST_HOURS = 8
-MOST_OF_A_DAY = 18
+# A shift must raise the three correlations by this many standard errors in all, and the levels
+# must then agree this well. Both were set on real and simulated networks with true clocks.
+CLEAR_GAIN = 4.5
+LEAST_CORRELATION = 0.4
 # Sensors this near a station are compared with it; in a sparse network, the nearest tenth.
 COMPARISON_RADIUS_M = 5_000
 # Sensors and stations that differ by this factor in nearly every hour are in different units.
@@ -75,93 +78,70 @@ def check_shared_area(
 
 
 def shift_warning(sensors: pd.DataFrame, stations: pd.DataFrame) -> str | None:
-    """A warning if `hourly_means` agree clearly better when shifted by whole hours."""
-    if (levels := _paired_levels(sensors, stations)) is None:
+    """A warning if sensors and stations agree clearly better when shifted by whole hours.
+
+    Parameters
+    ----------
+    sensors, stations
+        Tables from `hourly_means`, best of two days or more.
+
+    Returns
+    -------
+    str or None
+        A sentence that names the shift and the options that may cure it.
+    """
+    sensors, stations = _usable(sensors), _usable(stations)
+    if sensors.empty or stations["time"].nunique() < FEWEST_HOURS:
         return None
-    ours, theirs = levels
-    hours = np.isfinite(theirs).any(axis=1).sum()
-    clear = {}
-    for shift in range(-LARGEST_SHIFT_HOURS, LARGEST_SHIFT_HOURS + 1):
-        views = _views(np.array([np.roll(ours, -shift, axis=0), ours, theirs])) if shift else None
-        if views and _is_clear(views, hours):
-            clear[shift] = views
-    if not clear:
+    ours, theirs = _paired_levels(sensors, stations)
+    shifts = range(-LARGEST_SHIFT_HOURS, LARGEST_SHIFT_HOURS + 1)
+    best = max(_trial(ours, theirs, shift) for shift in shifts)
+    if best.gain < CLEAR_GAIN or best.shifted < LEAST_CORRELATION:
         return None
-    best = max(clear, key=lambda shift: clear[shift]["levels"].z + clear[shift]["pattern"].z)
-    shown = max(clear[best].values(), key=lambda view: view.gain)
-    words = f"{counted(abs(best), 'hour')} {'earlier' if best > 0 else 'later'}"
+    words = f"{counted(abs(best.shift), 'hour')} {'earlier' if best.shift > 0 else 'later'}"
     return (
         f"The sensors agree better with the stations when shifted about {words}: the correlation "
-        f"rises from {shown.as_given:.2f} to {shown.shifted:.2f}. Check `timezone`, and give "
+        f"rises from {best.as_given:.2f} to {best.shifted:.2f}. Check `timezone`, and give "
         '`station_stamp="end"` or `sensor_stamp="end"` if times label the end of their hour.'
     )
 
 
 class _Trial(NamedTuple):
-    """The sensors' correlation with the stations, with a shift and without.
+    """What a `shift` in hours gains, and the levels' correlation with it and without."""
 
-    `t` is Student's, for the fall in squared error. Hours are its samples, because the stations
-    of one hour share their weather. So too, each hour adds only the root of its number of
-    stations to `samples`.
+    gain: float
+    shift: int = 0
+    shifted: float = 0
+    as_given: float = 0
+
+
+def _trial(ours: np.ndarray, theirs: np.ndarray, shift: int) -> _Trial:
+    """Compare the sensors with the stations, both shaped (hours, stations), with a shift.
+
+    The gain is the rise in Fisher's z, in standard errors, summed over three views: each
+    station's levels, its hourly changes, and the pattern between stations. Humidity gives sensors
+    a daily cycle of their own, which can pass for a shift in the levels but not in the other two.
     """
-
-    shifted: float
-    as_given: float
-    t: float
-    samples: float
-
-    @property
-    def z(self) -> float:
-        return np.arctanh(np.clip(self.shifted, -0.9999, 0.9999))
-
-    @property
-    def gain(self) -> float:
-        """On Fisher's scale, where 0.98 to 0.99 counts for as much as 0 to 0.33."""
-        return self.z - np.arctanh(np.clip(self.as_given, 0, 0.9999))
-
-
-def _views(series: np.ndarray) -> dict[str, _Trial] | None:
-    """Try a shift. `series` is (shifted sensors, sensors, stations) by hours by stations."""
+    series = np.array([np.roll(ours, -shift, axis=0), ours, theirs])
     known = np.isfinite(series).all(axis=0)
-    if known.any(axis=1).sum() < FEWEST_HOURS - 1:
-        return None
-    series = np.where(known, series, np.nan)[:, known.any(axis=1)][:, :, known.any(axis=0)]
-    levels = series - np.nanmean(series, axis=1, keepdims=True)
-    mean = np.nanmean(levels, axis=2, keepdims=True)
-    views = {"levels": levels, "changes": np.diff(levels, axis=1), "pattern": levels - mean}
-    return {name: _trial(view) for name, view in (views | {"mean": mean}).items()}
+    if known.any(axis=1).sum() < FEWEST_HOURS:
+        return _Trial(0)
+    masked = np.ma.array(series, mask=[~known] * 3)
+    levels = masked - masked.mean(axis=1, keepdims=True)
+    pattern = levels - levels.mean(axis=2, keepdims=True)
+    views = levels, np.diff(levels, axis=1), pattern
+    shifted, given = np.transpose([_correlations(view) for view in views])
+    rise = np.arctanh(shifted) - np.arctanh(given.clip(0))
+    # The stations of one hour share their weather, so it counts for the root of their number.
+    samples = np.sqrt(known.sum(axis=1)).sum()
+    return _Trial(rise.sum() * np.sqrt(samples), shift, shifted[0], given[0])
 
 
-def _trial(view: np.ndarray) -> _Trial:
-    by_hour, view = np.isfinite(view[0]).sum(axis=1), np.nan_to_num(view)
-    known = by_hour.sum()
-    spread = np.sqrt((view**2).sum(axis=(1, 2), keepdims=True) / max(known, 1))
-    if spread.min() < 1e-9:
-        return _Trial(0, 0, 0, 0)
-    shifted, given, theirs = view / spread
-    fall = ((given - theirs) ** 2 - (shifted - theirs) ** 2).sum(axis=1)
-    t = fall.mean() / (fall.std(ddof=1) + 1e-9) * np.sqrt(len(fall))
-    correlations = [(ours * theirs).sum() / known for ours in (shifted, given)]
-    return _Trial(correlations[0], correlations[1], t, np.sqrt(by_hour).sum())
-
-
-def _is_clear(views: dict[str, _Trial], hours: int) -> bool:
-    """Whether a shift helps more than the best of many would by chance.
-
-    Humidity gives sensors a daily cycle of their own, which can pass for a shift in the network's
-    mean but not in the pattern between stations. So that pattern must agree, unless it says
-    nothing. The limits were set on real and simulated networks with true clocks.
-    """
-    levels, changes, pattern, mean = views.values()
-    everywhere = levels.t + changes.t + pattern.t >= 4.3 + 40 / hours
-    in_the_mean = mean.t >= 1.5 + 24 / hours and mean.gain > 0.5
-    unopposed = pattern.as_given < 0.25 or pattern.t > 1
-    telling = levels.shifted > 0.4 and (hours >= MOST_OF_A_DAY or levels.gain > 0.25)
-    # A few sharp peaks settle the matter, though they leave `t` small.
-    in_peaks = min(changes.gain / 3, changes.z / 4.5) * np.sqrt(changes.samples) >= 1
-    if in_peaks and changes.gain >= 0.15 and levels.gain >= 0:
-        return True
-    return telling and unopposed and (everywhere or in_the_mean)
+def _correlations(view: np.ndarray) -> np.ndarray:
+    """Those of the first two of three masked series with the third. A constant one has none."""
+    flat = np.ma.filled(view, 0).reshape(3, -1)
+    unit = flat / (np.linalg.norm(flat, axis=1, keepdims=True) + 1e-3)
+    return unit[:2] @ unit[2]
 
 
 def _distinct(table: pd.DataFrame, kind: str) -> np.ndarray:
@@ -193,29 +173,23 @@ def _apart(subject: str, places: dict[str, np.ndarray], swapped: bool) -> InputE
     return InputError(f"{subject} share no area ({where}). {remedy}")
 
 
-def _paired_levels(sensors: pd.DataFrame, stations: pd.DataFrame) -> np.ndarray | None:
-    """Each station's sensors and the station itself: (2, hours, stations)."""
-    sensors, stations = (
-        table[(table["flag"] == Flag.OK) & is_placed(table["lon"], table["lat"])].dropna(
-            subset="value"
-        )
-        for table in (sensors, stations)
-    )
-    if sensors.empty or stations["time"].nunique() < FEWEST_HOURS:
-        return None
+def _usable(means: pd.DataFrame) -> pd.DataFrame:
+    return means[(means["flag"] == Flag.OK) & is_placed(means["lon"], means["lat"])]
+
+
+def _paired_levels(sensors: pd.DataFrame, stations: pd.DataFrame) -> list[np.ndarray]:
+    """The levels of each station's sensors, and those of the stations: (hours, stations)."""
     sites, units = (table.groupby("id")[["lon", "lat"]].first() for table in (stations, sensors))
-    found = nearest(on_globe(sites.to_numpy()), on_globe(units.to_numpy()))
-    distance, site = (each[:, 0] for each in found)
-    near = distance <= max(COMPARISON_RADIUS_M, np.quantile(distance, 0.1))
-    site_of = pd.Series(sites.index[site], units.index)[near]
-    margin = (LARGEST_SHIFT_HOURS + 1) * HOUR
-    hours = pd.date_range(
-        stations["time"].min() - margin, stations["time"].max() + margin, freq="h"
-    )
-
-    def levels(table: pd.DataFrame, site: pd.Series) -> pd.DataFrame:
+    distance, site = nearest(on_globe(sites.to_numpy()), on_globe(units.to_numpy()))
+    near = distance[:, 0] <= max(COMPARISON_RADIUS_M, np.quantile(distance, 0.1))
+    site_of = pd.Series(sites.index[site[:, 0]], units.index)[near]
+    margin = LARGEST_SHIFT_HOURS * HOUR
+    times = stations["time"]
+    hours = pd.date_range(times.min() - margin, times.max() + margin, freq="h")
+    levels = []
+    for table in sensors.assign(id=sensors["id"].map(site_of)), stations:
+        medians = table.groupby(["time", "id"])["value"].median().unstack()
+        medians = medians.reindex(index=hours, columns=site_of.unique())
         # Square roots and medians keep one spike from deciding.
-        level = np.sqrt(table["value"].clip(lower=0)).groupby([table["time"], site]).median()
-        return level.unstack().reindex(index=hours, columns=site_of.unique())
-
-    return np.array([levels(sensors, sensors["id"].map(site_of)), levels(stations, stations["id"])])
+        levels.append(np.sqrt(medians.to_numpy(float).clip(0)))
+    return levels
