@@ -25,7 +25,7 @@ from geocal.colocation.rows import (
 from geocal.errors import InputError
 from geocal.readings import containers
 from geocal.readings.containers import Source
-from geocal.readings.headers import has_column
+from geocal.readings.headers import spelled
 from geocal.settings import FileOptions
 from geocal.times import DAY, HOUR
 
@@ -98,8 +98,8 @@ def read_campaign(
 
     # The header in full may tell the unit, which the user need not have typed.
     header = others[0].header(reference, "`reference`")
-    lacking = [name for name in inputs if not has_column(files[0].cells, name)]
-    borrowed = [name for name in lacking if has_column(others[0].cells, name)]
+    lacking = [name for name in inputs if not spelled(files[0].cells, name)]
+    borrowed = [name for name in lacking if spelled(others[0].cells, name)]
     own = [name for name in dict.fromkeys(inputs) if name not in borrowed]
     if not own or (others is files and header in map(files[0].header, own)):
         raise InputError(f"`inputs` must name the sensor's columns, and not {header!r}.")

@@ -19,12 +19,12 @@ from geocal.readings import (
 )
 from geocal.readings.cells import with_decimal_mark
 from geocal.readings.containers import Container
-from geocal.readings.descriptions import ids_in, stated_flags
+from geocal.readings.descriptions import ids_in
 from geocal.readings.headers import best_named, only
 from geocal.readings.lexicon import unit_in
 from geocal.readings.shapes import hour_columns
 from geocal.readings.units import temperature_unit
-from geocal.readings.validity import flag_column, flags_of
+from geocal.readings.validity import flag_column, flags_of, stated_flags
 from geocal.settings import FileOptions
 
 # Columns that only maps read. A model's own are named with `inputs`, and described with `roles`.

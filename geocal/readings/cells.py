@@ -1,18 +1,23 @@
 """Cells become text and numbers, however a spreadsheet or an agency wrote them."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from geocal.errors import InputError
+from geocal.readings.headers import FIRST_COLUMNS
 from geocal.settings import FileOptions
 
+Cells = TypeVar("Cells", pd.Series, pd.DataFrame)
+SAMPLE_ROWS = 250
 MISSING_MARKERS = (
     "", "-", "--", "---", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "nat", "nd", "n.d.",
     "nr", "null", "none", "nodata", "no data", "missing",
 )  # fmt: skip
-_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+|\d{1,3}(?:,\d{3})+\.\d+|\d{1,3},\d{3})(?:e[+-]?\d+)?"
 # 1,234 is a thousand in one country and one and a bit in the next.
 _TWO_READINGS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _WITH_DECIMALS = {
@@ -32,6 +37,29 @@ def as_text(cells: pd.Series) -> pd.Series:
     return cells.astype("str").fillna("").str.strip()
 
 
+def by_distinct(cells: pd.Series, convert: Callable[[pd.Series], Cells]) -> Cells:
+    """`convert(as_text(cells))`, worked out once for each distinct text."""
+    codes, distinct = pd.factorize(as_text(cells))
+    return convert(pd.Series(distinct, name=cells.name)).iloc[codes].set_axis(cells.index)
+
+
+def some_rows(table: Cells) -> Cells:
+    """The first rows of a table, and as many from all over the rest."""
+    rows = np.arange(len(table))
+    return table[(rows < SAMPLE_ROWS) | (rows % (len(table) // SAMPLE_ROWS + 1) == 0)]
+
+
+def holding(table: pd.DataFrame, test: Callable[[str], object], share: float = 0) -> list[str]:
+    """Those of the first columns in which over a `share` of some distinct cells pass a `test`."""
+    columns = some_rows(table.iloc[:, : 2 * FIRST_COLUMNS]).to_numpy(object).T
+    found = []
+    for header, cells in zip(table, columns, strict=False):
+        texts = {str(cell).strip() for cell in cells[pd.notna(cells)]} - {""}
+        if len(list(filter(test, texts))) > share * len(texts):
+            found.append(header)
+    return found
+
+
 def is_missing(cells: pd.Series, options: FileOptions) -> pd.Series:
     """Which cells are blank or hold a marker such as NA."""
     markers = [*MISSING_MARKERS, *(marker.strip().lower() for marker in options.missing)]
@@ -41,72 +69,83 @@ def is_missing(cells: pd.Series, options: FileOptions) -> pd.Series:
 def parse_numbers(
     table: pd.DataFrame, column: str, options: FileOptions | None = None
 ) -> pd.Series:
-    """One column of a `read_table` as floats, with NaN for markers and for marks such as 455#.
+    """One column of a table as numbers.
 
-    Where the column does not show its decimal mark, `options.decimal` or the rest of the table
-    does. Placeholders such as -999 stay numbers unless `options.missing` lists them.
+    Parameters
+    ----------
+    table
+        From `read_table`.
+    column
+        A header, exactly as the table has it.
+    options
+        Where the column does not show its decimal mark, `decimal` or the rest of the table does.
+        Placeholders such as -999 stay numbers unless `missing` lists them.
+
+    Returns
+    -------
+    pandas.Series
+        Floats, with NaN for markers such as NA and for text such as 455#.
+
+    Examples
+    --------
+    >>> parse_numbers(pd.DataFrame({"pm25": ["12,5", "1.234", "NA"]}), "pm25").tolist()
+    [12.5, 1234.0, nan]
     """
-    options = options or FileOptions()
-    return numbers(table[column], with_decimal_mark(options, table))
+    return numbers(table[column], with_decimal_mark(options or FileOptions(), table))
 
 
 def with_decimal_mark(options: FileOptions, table: pd.DataFrame) -> FileOptions:
     """`options`, with the decimal mark that the top of the table shows, if it has none."""
-    top = table.iloc[:200, :50].select_dtypes("str").to_numpy().ravel()
+    top = table.iloc[:SAMPLE_ROWS, :FIRST_COLUMNS].select_dtypes("str").to_numpy().ravel()
     shown = options.decimal or _decimal_mark(as_text(pd.Series(top, dtype="str")).str.lower())
     return options.model_copy(update={"decimal": shown})
 
 
 def numbers(cells: pd.Series, options: FileOptions, *, thousands: bool = True) -> pd.Series:
     """Cells as floats. Degrees have no `thousands`, so their mark is always a decimal one."""
-    found = _plain_numbers(cells, doubt_points=thousands and options.decimal == ",")
+    found = None
+    if cells.dtype.kind in "iuf" or not (thousands and options.decimal == ","):
+        found = _plain_numbers(cells)
     if found is None:
-        codes, distinct = pd.factorize(as_text(cells))
-        found = _written_numbers(pd.Series(distinct), cells, options, thousands)[codes]
+        found = by_distinct(cells, lambda text: _written_numbers(text, cells, options, thousands))
     markers = pd.to_numeric([each.replace(",", ".") for each in options.missing], errors="coerce")
-    usable = np.isfinite(found) & ~np.isin(found, markers)
-    return pd.Series(np.where(usable, found, np.nan), index=cells.index, name=cells.name)
+    return found.where(np.isfinite(found) & ~found.isin(markers))
 
 
-def _plain_numbers(cells: pd.Series, doubt_points: bool) -> np.ndarray | None:
+def _plain_numbers(cells: pd.Series) -> pd.Series | None:
     """The fast way, for columns that hold nothing but numbers and blanks."""
-    if cells.dtype.kind in "iu" or cells.dtype == np.float64:
-        return cells.to_numpy(dtype=float, na_value=np.nan)
-    if doubt_points and cells.dtype.kind != "f":
-        return None
     try:
+        array = pa.array(cells, from_pandas=True)
         # By way of text, a float32 12.3 stays 12.3.
-        text = pc.cast(pa.array(cells, from_pandas=True), pa.string())
-        return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+        if array.type != pa.float64():
+            array = array.cast(pa.string()).cast(pa.float64())
     except (pa.ArrowException, OverflowError):
         return None
+    return pd.Series(np.asarray(array), cells.index, name=cells.name)
 
 
 def _written_numbers(
     written: pd.Series, cells: pd.Series, options: FileOptions, thousands: bool
-) -> np.ndarray:
+) -> pd.Series:
     text = written.str.normalize("NFKC").str.lower().str.replace("−", "-")
     text = text.str.replace(_DECORATION, "", regex=True)
     text = text.str.replace(r"(\d)[ '’](\d{3})", r"\1\2", regex=True)
     unsure = text.str.fullmatch(_TWO_READINGS) & thousands
-    mark = (_decimal_mark(text) or options.decimal) if unsure.any() else None
-    if mark and options.decimal not in (None, mark):
+    mark = _decimal_mark(text) or options.decimal
+    if unsure.any() and options.decimal not in (None, mark):
         raise InputError(
             f"{cells.name!r} has numbers with the decimal mark {mark!r}, and not "
             f"{options.decimal!r}, so {written[unsure].iloc[0]!r} is in doubt. Check `decimal`."
         )
-    commas = written[unsure & text.str.contains(",")]
-    if mark is None and not commas.empty:
-        row = (as_text(cells) == commas.iloc[0]).idxmax()
-        raise InputError(
-            f"{commas.iloc[0]!r} in row {row} of {cells.name!r} may have a decimal comma or a "
-            'thousands separator. Give `decimal=","` or `decimal="."` to say which.'
-        )
-    comma = text.str.fullmatch(_WITH_DECIMALS[","]).where(~unsure, mark == ",")
-    grouped = unsure | text.str.fullmatch(_WITH_DECIMALS["."])
-    as_comma = text.str.replace(".", "").str.replace(",", ".")
-    text = text.mask(grouped, text.str.replace(",", "")).mask(comma, as_comma)
-    return text.where(text.str.fullmatch(_NUMBER)).astype(float).to_numpy()
+    if mark is None:
+        for cell in written[unsure & text.str.contains(",")]:
+            raise InputError(
+                f"{cell!r} in row {as_text(cells).eq(cell).idxmax()} of {cells.name!r} may have a "
+                'decimal comma or a thousands separator. Give `decimal=","` or `decimal="."`.'
+            )
+    is_comma = text.str.fullmatch(_WITH_DECIMALS[","]).where(~unsure, mark == ",")
+    text = text.mask(is_comma, text.str.replace(".", "").str.replace(",", "."))
+    return text.where(text.str.fullmatch(_NUMBER)).str.replace(",", "").astype(float)
 
 
 def _decimal_mark(text: pd.Series) -> str | None:

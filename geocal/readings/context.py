@@ -11,7 +11,7 @@ from geocal.errors import InputError
 from geocal.pollutants import Pollutant
 from geocal.provenance import Role
 from geocal.readings.containers import Container
-from geocal.readings.descriptions import mark_columns
+from geocal.readings.descriptions import find_descriptions
 from geocal.readings.error_context import naming_errors
 from geocal.readings.headers import best_named
 from geocal.readings.layout import Layout
@@ -55,8 +55,9 @@ class Context:
     @cached_property
     def describes_all(self) -> bool:
         """Whether the table of positions matters even to readings with positions of their own."""
-        is_named = self.options.columns.keys() & {"hidden", "indoor"}
-        has_marks = is_named or mark_columns(self.positions, FileOptions(), None)
+        layout = Layout(self.positions, FileOptions())
+        find_descriptions(layout.with_joined(self.positions), layout)
+        has_marks = layout.marks or self.options.columns.keys() & {"hidden", "indoor"}
         return bool(self.options.positions or (has_marks and self.role != "stations"))
 
     @property
@@ -71,9 +72,8 @@ class Context:
             # A table that is in doubt says so when it is read.
             with suppress(InputError), naming_errors(file):
                 for table in file.tables(self.options):
-                    layout = Layout.of(table, self.options)
-                    find_times(table, layout)
-                    if order := shown_date_order(layout.with_joined(table)[layout.times[0]]):
+                    layout = Layout(table, self.options)
+                    if order := shown_date_order(find_times(table, layout)[layout.times[0]]):
                         return order
         return None
 

@@ -6,16 +6,19 @@ is hidden, or indoors, unless its cell plainly says that it is not.
 """
 
 import re
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from geocal.flags import Flag
-from geocal.readings.cells import MISSING_MARKERS, as_text, is_missing, numbers
-from geocal.readings.headers import names_any, rank_of, recognise, sole
+from geocal.readings.cells import (
+    MISSING_MARKERS,
+    as_text,
+    by_distinct,
+    holding,
+    is_missing,
+    numbers,
+)
+from geocal.readings.layout import Layout
 from geocal.readings.lexicon import NAMES, plain
-from geocal.readings.validity import flags_of
 from geocal.readings.vocabulary import MARK_COLUMNS
 from geocal.settings import FileOptions
 from geocal.spreadsheet import unescaped
@@ -41,91 +44,67 @@ def is_indoor(cells: pd.Series) -> pd.Series:
 
 def ids_in(cells: pd.Series, options: FileOptions) -> pd.Series:
     """A column of ids as text."""
-    codes, distinct = pd.factorize(as_text(cells))
-    # A spreadsheet keeps zeros as ="007", and one blank cell makes pandas write 202 as 202.0.
-    ids = pd.Series(distinct).str.replace(r'^="(\d+)"$', r"\1", regex=True)
-    if ids[~is_missing(ids, options)].str.fullmatch(r"(?:0|[1-9]\d*)\.0").all():
-        ids = ids.str.removesuffix(".0")
-    return unescaped(ids).iloc[codes].set_axis(cells.index)
+
+    def as_ids(written: pd.Series) -> pd.Series:
+        # A spreadsheet keeps zeros as ="007", and one blank cell makes pandas write 202 as 202.0.
+        ids = written.str.replace(r'^="(\d+)"$', r"\1", regex=True)
+        if ids[~is_missing(ids, options)].str.fullmatch(r"(?:0|[1-9]\d*)\.0").all():
+            ids = ids.str.removesuffix(".0")
+        return unescaped(ids)
+
+    return by_distinct(cells, as_ids)
 
 
-def description_columns(
-    table: pd.DataFrame, options: FileOptions, role: str | None
-) -> dict[str, str]:
-    """The headers that describe instruments. Only a station's name is read: owners' are private."""
-    names = _IN_WORDS if role == "stations" else _IN_WORDS[:-1]
-    found = {name: sole(table, name, options) for name in names}
-    if "elevation" in options.columns:
-        found["elevation"] = recognise(table, "elevation", options)
+def find_descriptions(table: pd.DataFrame, layout: Layout) -> None:
+    """Add to `layout` the columns that describe instruments, and all that may mark them."""
+    is_stations = layout.role == "stations"
+    # Only a station's name is read: owners' are private.
+    for name in _IN_WORDS if is_stations else _IN_WORDS[:-1]:
+        layout.use(name, layout.sole(table, name))
+    if "elevation" in layout.named:
+        layout.use("elevation", layout.find(table, "elevation"))
     else:
-        found["elevation"] = next((h for h in table if _ELEVATION.fullmatch(plain(h))), None)
-    return {name: header for name, header in found.items() if header}
+        layout.use("elevation", next((h for h in table if _ELEVATION.fullmatch(plain(h))), None))
+
+    placements = holding(table, lambda cell: cell.lower() in _INDOORS + _OUTDOORS)
+    for header in table:
+        names = set() if header in layout.named.values() else set(layout.ranks(header))
+        if header in placements or names & {"outdoor", "placement"}:
+            names.add("indoor")
+        if is_stations:
+            # A private station is one that a company runs.
+            names -= {"id_is_name", "hidden"} if "private" in plain(header) else {"id_is_name"}
+        for name in names.intersection(MARK_COLUMNS).difference(layout.named):
+            layout.marks.setdefault(name, []).append(header)
+    for name in "indoor", "hidden":
+        if layout.named.get(name):
+            layout.marks[name] = [str(layout.find(table, name))]
 
 
-def mark_columns(
-    table: pd.DataFrame, options: FileOptions, role: str | None
-) -> dict[str, list[str]]:
-    """For each of `MARK_COLUMNS`, the header that the user named, or else all that could be it."""
-    free = [header for header in table if header not in options.columns.values()]
-    found = {name: [h for h in free if names_any(h, name)] for name in MARK_COLUMNS}
-    for header, cells in table.iloc[:100, :100].items():
-        is_said = not {str(cell).lower() for cell in cells.tolist()}.isdisjoint(
-            _INDOORS + _OUTDOORS
-        )
-        is_placement = is_said or plain(header) in ("locationtype", "outdoor", "isoutdoor")
-        if is_placement and header not in found["indoor"]:
-            found["indoor"].append(header)
-    if role == "stations":
-        # A private station is one that a company runs.
-        found["hidden"] = [header for header in found["hidden"] if "private" not in plain(header)]
-        del found["id_is_name"]
-    for name in options.columns.keys() & found.keys():
-        found[name] = list(filter(None, [recognise(table, name, options)]))
-    return {name: headers for name, headers in found.items() if headers}
+def read_descriptions(rows: pd.DataFrame, readings: pd.DataFrame, layout: Layout) -> None:
+    """Add to `readings` the cells of the columns that `find_descriptions` found."""
+    for name, header in layout.columns.items():
+        if name in _IN_WORDS:
+            readings[name] = unescaped(as_text(rows[header])).replace("", None)
+        elif name == "elevation":
+            metres = METRES_PER_FOOT if plain(header).endswith(("ft", "feet")) else 1
+            readings[name] = metres * numbers(rows[header], layout.options)
+    for name, headers in layout.marks.items():
+        readings[name] = sum(_is_set(rows[header], name, layout) for header in headers) > 0
+    # The worst rank of ids is that of names.
+    is_name = layout.ranks(layout.columns.get("id", "")).get("id") == len(NAMES["id"])
+    if is_name and layout.role != "stations" and "id" not in layout.named:
+        readings["id_is_name"] = True
 
 
-def descriptions(
-    table: pd.DataFrame,
-    columns: dict[str, str],
-    marks: dict[str, list[str]],
-    options: FileOptions,
-    role: str | None,
-) -> dict[str, Any]:
-    """The cells of `description_columns` and `mark_columns`. `columns` may have the `id` too."""
-    found: dict[str, Any] = {
-        name: unescaped(as_text(table[columns[name]])).replace("", None)
-        for name in _IN_WORDS
-        if name in columns
-    }
-    if header := columns.get("elevation"):
-        metres = METRES_PER_FOOT if plain(header).endswith(("ft", "feet")) else 1
-        found["elevation"] = metres * numbers(table[header], options)
-    for name, headers in marks.items():
-        found[name] = np.any([_is_set(table[h], name, options, role) for h in headers], axis=0)
-    is_name = rank_of(columns.get("id", ""), "id") == len(NAMES["id"])
-    if is_name and role != "stations" and "id" not in options.columns:
-        found["id_is_name"] = True
-    return found
-
-
-def stated_flags(table: pd.DataFrame, options: FileOptions) -> pd.Series:
-    """What is wrong with each whole row, or "ok", by geocal's own flags or those the user names."""
-    header = sole(table, "flag", options)
-    if header is None or "flag" in options.columns or options.valid is not None:
-        return flags_of(table, header, "", options)
-    marks = as_text(table[header]).str.lower()
-    ours = marks.isin([flag.value for flag in Flag]) & (plain(header) == "flag")
-    return marks.where(ours, Flag.OK.value)
-
-
-def _is_set(cells: pd.Series, name: str, options: FileOptions, role: str | None) -> pd.Series:
-    header = str(cells.name)
-    if name != "indoor" or "indoor" in options.columns or names_any(header, "indoor"):
+def _is_set(cells: pd.Series, name: str, layout: Layout) -> pd.Series:
+    ranks = layout.ranks(cells.name)
+    if name in ranks or name in layout.named:
         is_marked = is_indoor if name == "indoor" else is_hidden
-        return is_marked(cells) & ~is_missing(cells, options)
+        return is_marked(cells) & ~is_missing(cells, layout.options)
     words = as_text(cells).str.lower()
-    if plain(header).endswith("outdoor"):
+    if "outdoor" in ranks:
         return words.isin(_NO + _INDOORS)
     # PurpleAir's location_type is 1 indoors.
-    is_code = role != "stations" and words.isin(["", "0", "1"]).all()
-    return words.isin(_INDOORS) | ((words == "1") & is_code)
+    is_code = layout.role != "stations" and words.isin(["", "0", "1"]).all()
+    return words.isin(["1"] if is_code else _INDOORS)

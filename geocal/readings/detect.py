@@ -7,35 +7,27 @@ about shape that would compete with it.
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.readings.cells import as_text, numbers, with_decimal_mark
+from geocal.readings.cells import as_text, numbers
 from geocal.readings.context import Context
-from geocal.readings.descriptions import description_columns, mark_columns
+from geocal.readings.descriptions import find_descriptions
 from geocal.readings.error_context import MissingColumn
-from geocal.readings.headers import (
-    best_named,
-    has_column,
-    listed,
-    names_any,
-    no_column,
-    rank_of,
-    recognise,
-    sole,
-)
-from geocal.readings.layout import Layout, as_written
+from geocal.readings.headers import as_written, choice_of, listed, named_column, no_column, spelled
+from geocal.readings.layout import HOURS, IN_TITLES, Layout
 from geocal.readings.lexicon import unit_in
-from geocal.readings.positions import own_positions, position_columns
-from geocal.readings.providers import apply_provider, lends_weather
+from geocal.readings.positions import find_positions, positions_in
+from geocal.readings.providers import apply_provider
 from geocal.readings.quantities import find_marks, find_unit, find_values, find_weather
-from geocal.readings.read import for_each_reading, read_times
+from geocal.readings.read import read_times
 from geocal.readings.series import is_one_device
 from geocal.readings.shapes import stack_of_instruments
 from geocal.readings.time_columns import detect_clock
 from geocal.readings.titles import facts_in, id_in
 from geocal.readings.vocabulary import REQUIRED_COLUMNS
 
-# The ranks of headers such as `id` and `Serial`, unlike those of `site` and `name`.
-SURE_ID_RANKS = range(4)
+# The ranks of headers such as `Sensor ID`, and of those such as `site` that may hold other things.
+OWN_ID_RANK, UNSURE_ID_RANK = 2, 4
 WIDE_ROWS = 50
+BY_FILE_NAME = "by the file's name"
 
 
 def detect(sample: pd.DataFrame, context: Context, file_name: str | None = None) -> Layout:
@@ -63,22 +55,21 @@ def detect(sample: pd.DataFrame, context: Context, file_name: str | None = None)
     with asking():
         _find_ids(table, layout, context, file_name)
     # Each row of a wide table becomes many, so a few are enough.
-    is_wide = layout.stack and layout.stack.labels
+    is_wide = layout.stated.get("id") == "in the headers"
     rows = layout.as_rows(table.iloc[:: len(table) // WIDE_ROWS + 1] if is_wide else table)
-    steps = [find_values, find_marks, find_unit, find_weather, _find_descriptions]
-    for step in steps[3:] if lends_weather(layout.headers) else steps:
+    steps = [] if layout.lends_weather else [find_values, find_marks, find_unit]
+    for step in *steps, find_weather, find_descriptions, _find_periods:
         with asking():
             step(rows, layout)
     with asking():
-        layout.columns |= position_columns(rows, layout.options)
-        if "lon" not in layout.columns and context.places is None:
+        if not find_positions(rows, layout) and context.places is None:
             raise MissingColumn(
                 f"no column 'lon' or 'lat' among {listed(layout.headers)}. Give a table of them "
                 'with `positions`, or name them with `columns={"lon": HEADER, "lat": HEADER}`.'
             )
 
     used = {part for each in layout.used.values() for h in each for part in (h, *h.split(" + "))}
-    layout.ignored = [header for header in rows if as_written(header) and header not in used]
+    layout.ignored = [h for h in rows if as_written(h) and h not in {*used, HOURS}]
     for question in layout.questions:
         # A misspelt header is the likelier cause, if it was given for the missing column.
         if problem := layout.idle.get(f"columns.{getattr(question, 'name', '')}"):
@@ -88,130 +79,120 @@ def detect(sample: pd.DataFrame, context: Context, file_name: str | None = None)
 
 def _start(sample: pd.DataFrame, context: Context) -> Layout:
     """A layout with the user's options, as far as they are for this table, and its provider's."""
-    options = with_decimal_mark(context.options, sample)
-    layout = Layout.of(sample, options, context.pollutant, context.role)
-    columns = {}
+    options = context.options
+    layout = Layout(sample, options, context.pollutant, context.role)
+    named = {}
     for name, header in options.columns.items():
-        if not header or has_column(layout.headers, header):
-            columns[name] = header
-        elif not has_column(context.positions, header):
+        if not header or spelled(layout.headers, header):
+            named[name] = header
+        elif not spelled(context.positions, header):
             layout.idle[f"columns.{name}"] = (
-                f"no column {header!r} among {listed(layout.headers)}. "
-                f'Correct `columns={{"{name}": HEADER}}`.'
+                f"no column {header!r} among {listed(layout.headers)}. Correct {choice_of(name)}."
             )
-    layout.settle("columns", columns)
+    layout.settle("columns", named)
     apply_provider(layout)
 
     # geocal's own readings are in µg/m³, and their times are starts.
     is_typed = any(isinstance(kind, pd.DatetimeTZDtype) for kind in sample.dtypes)
-    is_tidy = set(REQUIRED_COLUMNS) <= set(sample) and (is_typed or "feed" in sample)
-    # Agencies publish gases in µg/m³, ppb and ppm alike.
-    is_gas = context.pollutant.per_ppb is not None
-    layout.needs_unit = context.role == "stations" and is_gas and not is_tidy
-    # In a table of several pollutants, a unit that only gases can have is meant for them.
-    has_gases = any(names_any(header, "no2", "o3") for header in layout.headers)
-    if has_gases and not is_gas and unit_in(options.unit or "") in ("ppb", "ppm"):
-        layout.settle("unit", None)
+    is_tidy = set(REQUIRED_COLUMNS) <= set(layout.headers) and (is_typed or "feed" in sample)
     layout.needs_stamp = not (is_typed or is_tidy)
+    has_gases = layout.best(layout.headers, "no2") or layout.best(layout.headers, "o3")
+    if context.pollutant.per_ppb:
+        # Agencies publish gases in µg/m³, ppb and ppm alike.
+        layout.needs_unit = context.role == "stations" and not is_tidy
+    elif has_gases and unit_in(options.unit or "") in ("ppb", "ppm"):
+        # In a table of several pollutants, a unit that only gases can have is meant for them.
+        layout.settle("unit", None)
 
+    names = ["site_type", "indoor"] + ([] if options.positions else ["lon", "lat"])
     for label, cells in facts_in(layout.titles).items():
-        names = "site_type", "indoor", *([] if options.positions else ["lon", "lat"])
-        lacking = [name for name in names if not best_named(layout.headers, name)]
-        if len(cells) == 1 and label not in sample and names_any(label, "hidden", *lacking):
+        ranks = layout.ranks(label)
+        is_new = any(name in ranks and not layout.best(sample, name) for name in names)
+        if len(cells) == 1 and label not in sample and (is_new or "hidden" in ranks):
             [layout.constants[label]] = cells.values()
     return layout
 
 
 def _find_ids(table: pd.DataFrame, layout: Layout, context: Context, file_name: str | None) -> None:
     """Take the ids from a column, the user, the headers, the titles or the file's name."""
-    options = layout.options
-    named = options.columns.get("id")
+    given, named = layout.options.id, layout.named.get("id")
 
     def take(text: str, where: str, header: str = "id") -> None:
         layout.constants[header] = text
         layout.columns["id"] = header
         layout.stated["id"] = where
 
-    header = recognise(table if named else table.drop(columns=layout.times), "id", options)
-    if header and options.id and not named and rank_of(header, "id") not in SURE_ID_RANKS:
-        # One `location` or `sensor` throughout is only a guess at the id.
-        cells = as_text(table[header])
-        header = header if cells.nunique() > 1 or cells.iloc[0] in context.ids else None
-    if header and (named or not _counts_rows(table, header, layout, context, file_name)):
+    header = layout.find(table if named else table.drop(columns=layout.times), "id")
+    if header and (named or _holds_ids(table, header, layout, context, file_name)):
         layout.columns["id"] = header
         layout.idle["id"] = (
             f"`id` has no effect, as the column {header!r} holds ids. To ignore that column, "
             'give `columns={"id": ""}` as well.'
         )
         return None
-    if options.id:
-        return take(options.id, "the name given")
+    if given:
+        return take(given, "the name given")
     ids = context.ids
     in_title = id_in(layout.titles, ids)
     if file_name and file_name in ids and not in_title:
-        return take(file_name, "by the file's name")
-    if not (layout.stack or "value" in options.columns) and stack_of_instruments(
-        table, layout, ids
-    ):
+        return take(file_name, BY_FILE_NAME)
+    if not (layout.stack or "value" in layout.named) and stack_of_instruments(table, layout, ids):
         return None
     if in_title:
-        return take(in_title, "in the titles")
+        return take(in_title, IN_TITLES)
     facts = facts_in(layout.titles)
-    for label in best_named(facts, "id") if named is None else []:
-        if len(facts[label]) == 1 and label not in table:
-            return take(max(facts[label].values()), "in the titles", label)
-    if file_name and (named == "" or _is_one_device(table, layout)):
+    for label in layout.best(facts, "id"):
+        if named is None and len(facts[label]) == 1 and label not in table:
+            return take(max(facts[label].values()), IN_TITLES, label)
+    if file_name and (named == "" or _is_one_device(layout.as_rows(table), layout)):
         # A file may be named after a person.
         layout.constants["id_is_name"] = "true"
-        return take(file_name, "by the file's name")
+        return take(file_name, BY_FILE_NAME)
     advice = "If each instrument has a column, give their positions with `positions`."
     if len(ids):
         advice = f"No header is an id from the table of positions, which has {listed(ids[:3])}."
-    raise MissingColumn(
-        f"{no_column(layout.headers, 'id')} If the rows are one instrument's, give `id=NAME`. "
-        + advice,
-        "id",
+    raise no_column(
+        layout.headers, "id", f" If the rows are one instrument's, give `id=NAME`. {advice}"
     )
 
 
-def _counts_rows(
+def _holds_ids(
     table: pd.DataFrame, header: str, layout: Layout, context: Context, file_name: str | None
 ) -> bool:
-    """Whether a column of ids only numbers the rows of one device's log."""
-    ids = as_text(table[header])
+    """Whether a column names instruments, and neither numbers one's rows nor describes it."""
+    given, ids = layout.options.id, as_text(table[header])
+    if given and layout.ranks(header)["id"] >= UNSURE_ID_RANK and ids.nunique() == 1:
+        return ids.iloc[0] in context.ids
     if not ids.is_unique:
-        return False
-    for rival in (each for each in table if each != header and rank_of(each, "id") == 2):
-        others = table[rival].dropna().astype("str")
-        if others.nunique() * 2 <= len(others) > 2:
-            raise InputError(
-                f"{header!r} differs in every row, while {rival!r} repeats. Say which names the "
-                'instruments, with `columns={"id": HEADER}`.'
-            )
+        return True
+    for rival in table.columns.drop(header):
+        if layout.ranks(rival).get("id") == OWN_ID_RANK:
+            others = table[rival].dropna().astype("str")
+            if others.nunique() * 2 <= len(others) > 2:
+                raise InputError(
+                    f"{header!r} differs in every row, while {rival!r} repeats. Say which names "
+                    f"the instruments, with {choice_of('id')}."
+                )
     if not ids.str.isdecimal().all():
-        return False
-    if (points := own_positions(table, layout.options)) is None:
-        is_placed = layout.options.id or file_name in context.ids
-        return bool(is_placed) and not ids.isin(context.ids).any()
+        return True
+    if not find_positions(table, layout):
+        return not (given or file_name in context.ids) or ids.isin(context.ids).any()
     is_log = len(table) > 2 and not table[layout.times].astype("str").duplicated().any()
-    is_fixed = len(points.round(3).drop_duplicates()) == 1
-    return is_log and bool(layout.options.id or (file_name and is_fixed))
+    is_fixed = len(positions_in(table, layout).round(3).drop_duplicates()) == 1
+    return not (is_log and (given or (file_name and is_fixed)))
 
 
-def _is_one_device(table: pd.DataFrame, layout: Layout) -> bool:
-    points = own_positions(layout.as_rows(table), layout.options)
-    if points is None or not layout.times:
+def _is_one_device(rows: pd.DataFrame, layout: Layout) -> bool:
+    if not (find_positions(rows, layout) and layout.times):
         return False
-    return is_one_device(points, for_each_reading(read_times(table, layout), layout)["clock"])
+    return is_one_device(positions_in(rows, layout), read_times(rows, layout)["clock"])
 
 
-def _find_descriptions(rows: pd.DataFrame, layout: Layout) -> None:
-    options = layout.options
-    layout.marks = mark_columns(rows, options, layout.role)
-    layout.columns |= description_columns(rows, options, layout.role)
-    layout.columns |= {n: h for n in ("duration", "observed_at") if (h := sole(rows, n, options))}
-    # Unasked, a column called coverage could as well be about clouds.
-    if "coverage" in options.columns and (header := recognise(rows, "coverage", options)):
-        layout.columns["coverage"] = header
-        is_percent = "%" in header or numbers(rows[header], options).max() > 1
-        layout.full_coverage = 100 if is_percent else 1
+def _find_periods(rows: pd.DataFrame, layout: Layout) -> None:
+    for name in "duration", "observed_at":
+        layout.use(name, layout.sole(rows, name))
+    # The lexicon has no name for it: unasked, a column called coverage could be about clouds.
+    if header := named_column(rows, "coverage", layout.options):
+        layout.use("coverage", header)
+        if "%" in header or numbers(rows[header], layout.options).max() > 1:
+            layout.full_coverage = 100

@@ -22,7 +22,6 @@ from geocal.readings.interpretation import Interpretation, check_options_used
 from geocal.readings.layout import Layout, Questions
 from geocal.readings.limits import CHUNK_ROWS
 from geocal.readings.positions import placed, with_plain_marks
-from geocal.readings.providers import lends_weather
 from geocal.readings.read import check_spacing, read
 from geocal.readings.series import check_repeats
 from geocal.readings.spans import Span, record_span
@@ -195,11 +194,11 @@ class _Reader:
             elif questions:
                 break
             else:
-                if not lends_weather(layout.headers):
+                if not layout.lends_weather:
                     self.found.note(layout, self.context.options)
                 yield self._placed(self._usable(readings, file), layout)
         with questions.asking():
-            layout.doubts += check_spacing(clock, layout, self.found.labels_starts)
+            check_spacing(clock, layout, self.found.labels_starts)
         if questions:
             raise self.found.refuse(layout, questions)
         for doubt in layout.doubts:
@@ -235,10 +234,8 @@ class _Reader:
         """The readings with their positions, and one spelling of each type of sensor."""
         context = self.context
         if ("lon" not in readings or context.describes_all) and context.places is not None:
-            # A column that the user named holds ids, whatever the table of positions calls them.
-            overruled = ["id_is_name"] if "id" in context.options.columns else []
-            readings = placed(readings, context.places.drop(columns=overruled, errors="ignore"))
-        if lends_weather(layout.headers):
+            readings = placed(readings, context.places)
+        if layout.lends_weather:
             return readings.assign(lends=True)
         if "sensor_type" not in readings:
             return readings

@@ -1,127 +1,93 @@
-"""Which of a table's headers is which of geocal's columns."""
+"""Finding a header by its usual names, or as a user spells it."""
 
 import re
-from collections.abc import Iterable
-from datetime import timedelta
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
 from geocal.errors import InputError
 from geocal.pollutants import POLLUTANTS
 from geocal.readings.error_context import MissingColumn
-from geocal.readings.lexicon import NAMES, QUANTITIES, bare_name, folded, name_and_unit, plain
-from geocal.readings.units import stated_unit, temperature_unit
+from geocal.readings.lexicon import name_and_unit, plain, ranks_of
 from geocal.settings import FileOptions
 
-# The rank of a usual name among other words, as in `current_humidity`.
-WORDY_RANK = 9
 # Messages cut names that are longer, and this much of a header is enough to name it.
 _LONG_NAME = re.compile(r"(?s)^(.{200}).+")
 SHORTEST_START = 40
-# Between a header and its translation. A slash between pollutants is a ratio.
-_TRANSLATED = re.compile(r"//|(?<![\d₀-₉]) [/|] ")
-_ESSENTIAL = ("id", "time", "date", "lon", "lat", "value", "parameter", *POLLUTANTS)
-_TELLING = {word for name in _ESSENTIAL for rank in NAMES[name] for word in rank}
+_COLUMN_NUMBER = re.compile(r"^\[\d+\] ?")
+TIME_NAMES = {"time", "date", "year"}
+_ESSENTIAL = {"id", "lon", "lat", "value", "parameter", *TIME_NAMES, *POLLUTANTS}
+# Only so many of a row's cells are looked at to learn what the row or their columns are.
+FIRST_COLUMNS = 50
 
 
-def familiarity(cells: Iterable[str]) -> int:
-    """How many of a row's cells are usual headers."""
-    return len({name_and_unit(part)[0] for c in cells for part in _TRANSLATED.split(c)} & _TELLING)
-
-
-@lru_cache(maxsize=1 << 16)
-def rank_of(header: str, name: str) -> int | None:
-    """How well `header` names our column: 0 is exactly, and None is not at all."""
-    if header == name:
-        return 0
-    word = name_and_unit(header)[0]
-    ranks = NAMES.get(name, [{plain(name)}])
-    found = next((n for n, rank in enumerate(ranks, 1) if word in rank), None)
-    if found is None and name in QUANTITIES and any(bare_name(header, name) in r for r in ranks):
-        return WORDY_RANK
-    if found is None and len(parts := _TRANSLATED.split(header)) == 2:
-        return rank_of(f"{parts[0]} ", name) or rank_of(f"{parts[1]} ", name)
-    return found
+def usual_names(cells: list[str]) -> set[str]:
+    """The essential columns that a row's cells name."""
+    words = (cell for cell in cells[:FIRST_COLUMNS] if not cell[:1].isdigit())
+    return _ESSENTIAL.intersection(name for word in words for name in ranks_of(word))
 
 
 def names_any(header: str, *names: str) -> bool:
     """Whether `header` is a usual one for any of our columns `names`."""
-    return any(rank_of(header, name) is not None for name in names)
+    return not ranks_of(header).keys().isdisjoint(names)
+
+
+def best_named(
+    headers: Iterable[str], name: str, ranks: Callable[[str], dict[str, int]] = ranks_of
+) -> list[str]:
+    """The headers that share the best rank for our column `name`."""
+    ranked = [(own[name], header) for header in headers if name in (own := ranks(header))]
+    best = min(ranked, default=[0])[0]
+    return [header for rank, header in ranked if rank == best]
 
 
 def find_column(headers: Iterable[str], wanted: str, flag: str = "`columns`") -> str:
     """The header that a user means by `wanted`: the exact one, or one spelled differently.
 
+    Parameters
+    ----------
+    headers
+        Those of a table.
+    wanted
+        In any case and punctuation, with or without its unit.
+    flag
+        The option to name in the `InputError`, if no header fits or several do.
+
+    Examples
+    --------
     >>> find_column(["Time", "Ref. NO2(ppb)"], "ref no2")
     'Ref. NO2(ppb)'
     """
     headers = list(headers)
-    if not (found := _spelled(headers, wanted)):
+    found = [header for header in headers if header == wanted] or spelled(headers, wanted)
+    if not found:
         raise InputError(f"no column {wanted!r} among {listed(headers)}. Correct {flag}.")
     return only(found, wanted, flag)
 
 
-def has_column(headers: Iterable[str], wanted: str) -> bool:
-    """Whether `find_column` has any candidate."""
-    return bool(_spelled(list(headers), wanted))
+def spelled(names: Iterable[str], wanted: str) -> list[str]:
+    """The headers, or labels of parameters, that a user may mean by `wanted`.
 
-
-def _spelled(headers: list[str], wanted: str) -> list[str]:
+    >>> spelled(["PM2.5 (24h)", "pm 2.5"], "PM25"), spelled(["08", "09"], "9")
+    (['pm 2.5'], ['09'])
+    """
     word, start = plain(wanted), wanted.removesuffix("…")
     is_cut = len(start) >= SHORTEST_START
-    return (
-        [header for header in headers if header == wanted]
-        or [header for header in headers if plain(header) == word]
-        or [h for h in headers if name_and_unit(h)[0] == word or (is_cut and h.startswith(start))]
-    )
+    return [name for name in names if plain(name).lstrip("0") == word.lstrip("0")] or [
+        name for name in names if name_and_unit(name)[0] == word or (is_cut and start in name)
+    ]
 
 
-def recognise(
-    table: pd.DataFrame, name: str, options: FileOptions, alias: str | None = None
-) -> str | None:
-    """The header of our column `name`, as the user mapped it or by its usual names.
-
-    `alias` is looked for instead of `name`, as `pm25` is for `value`. A column that the user
-    mapped to nothing is not looked for. Rivals are an error, unless it does not matter which is
-    read: they have the same cells, or are one quantity in different units.
-    """
-    flag = f'`columns={{"{name}": HEADER}}`'
-    if name in options.columns:
-        wanted = options.columns[name]
-        return find_column(table, wanted, flag) if wanted else None
-    taken = {header for column, header in options.columns.items() if column not in ("id", "name")}
-    found = best_named([header for header in table if header not in taken], alias or name)
-    if not found[1:]:
-        return next(iter(found), None)
-    unit_of = temperature_unit if name == "temperature" else stated_unit
-    by_unit = {unit_of(header): header for header in found}
-    if len(by_unit) == len(found) and all(by_unit):
-        return by_unit.get("°C") or by_unit.get("µg/m³") or found[0]
-    is_weather = name in ("rh", "temperature") and rank_of(found[0], name) == WORDY_RANK
-    if is_weather or all(table[found[0]].equals(table[header]) for header in found):
-        return found[0]
-    return only(found, alias or name, flag)
+def named_column(table: pd.DataFrame, name: str, options: FileOptions) -> str | None:
+    """The header that the user gave for our column `name`, if any."""
+    wanted = options.columns.get(name)  # type: ignore[call-overload]
+    return find_column(table, wanted, choice_of(name)) if wanted else None
 
 
-def sole(table: pd.DataFrame, name: str, options: FileOptions) -> str | None:
-    """`recognise` for a column that can be done without: of rivals, none is read."""
-    is_clear = name in options.columns or len(best_named(table.columns, name)) == 1
-    return recognise(table, name, options) if is_clear else None
-
-
-def is_called(label: str, asked: str) -> bool:
-    """Whether a header or a parameter's label is the one that the user `asked` for."""
-    if asked.isdecimal() and label.isdecimal():
-        return asked.lstrip("0") == label.lstrip("0")
-    return plain(asked) in (plain(label), name_and_unit(label)[0])
-
-
-def best_named(headers: Iterable[str], name: str) -> list[str]:
-    """The headers that share the best rank for `name`."""
-    ranked = [(rank_of(header, name), header) for header in headers]
-    best = min((rank for rank, _ in ranked if rank is not None), default=0)
-    return [header for rank, header in ranked if rank == best]
+def choice_of(name: str) -> str:
+    """The option that chooses our column `name`, for a message."""
+    return f'`columns={{"{name}": HEADER}}`'
 
 
 def only(found: list[str], meaning: str, flag: str) -> str:
@@ -131,16 +97,16 @@ def only(found: list[str], meaning: str, flag: str) -> str:
     return found[0]
 
 
-def no_column(headers: Iterable[str], name: str, alias: str | None = None) -> InputError:
-    """The error for a column that cannot be found."""
-    headers = list(headers)
-    garbled = re.search("[¡-ÿ]{3}", " ".join(headers))
-    advice = " If the headers look garbled, give `encoding`, such as big5." if garbled else ""
-    if name == "time":
-        advice += " If the headers are in another row, give its number with `header_row`."
+def no_column(
+    headers: Iterable[str], name: str, advice: str = "", alias: str | None = None
+) -> MissingColumn:
+    """The error for our column `name`, or the quantity `alias`, that cannot be found."""
+    shown = listed(headers)
+    if re.search("[¡-ÿ]{3}", shown):
+        advice += " If the headers look garbled, give `encoding`, such as big5."
     return MissingColumn(
-        f"no column {alias or name!r} among {listed(headers)}. "
-        f'Add one, or name it with `columns={{"{name}": HEADER}}`.{advice}',
+        f"no column {alias or name!r} among {shown}. "
+        f"Add one, or name it with {choice_of(name)}.{advice}",
         name,
     )
 
@@ -151,31 +117,32 @@ def listed(names: Iterable[object], most: int = 20) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
 
 
-def offset_in(header: str) -> timedelta | None:
-    """How far ahead of UTC a header says that its times are.
+def unique_headers(headers: list[str]) -> list[str]:
+    """Headers that each name one column.
 
-    >>> offset_in("Date GMT").seconds, offset_in("Time (UTC+5:30)").seconds, offset_in("Time")
-    (0, 19800, None)
+    A mark or a unit that follows each of several columns gets their names. Other repeats, and
+    blanks, get their column's number.
+
+    >>> unique_headers(["", "NO2 (ppb)", "Status", "O3", "Status", "O3"])
+    ['[1]', 'NO2 (ppb)', 'NO2 Status', '[4] O3', 'O3 Status', '[6] O3']
     """
-    if found := re.search(r"(?:utc|gmt) ?([+-])(\d\d?):?(\d\d)?", folded(header)):
-        span = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
-        return span if found[1] == "+" else -span
-    return timedelta(0) if name_and_unit(header)[1] in ("utc", "gmt") else None
+    # A DataFrame numbers the repeats of a header.
+    names = [re.sub(r"\.\d+$", "", header) for header in headers]
+    counts = Counter(names)
+    owned, owner = [], ""
+    for header, name in zip(headers, names, strict=True):
+        if counts[name] > 1 and owner and names_any(name, "flag", "unit"):
+            owned.append(f"{owner} {name}")
+        else:
+            owned.append(header)
+            owner = header.partition("(")[0].strip()
+    counts = Counter(map(as_written, owned))
+    return [
+        header if header and counts[as_written(header)] == 1 else f"[{number}] {header}".strip()
+        for number, header in enumerate(owned, 1)
+    ]
 
 
-def labels_end(header: str) -> bool:
-    """Whether a header says that its times are the ends of their periods.
-
-    >>> [labels_end(header) for header in ("Time (hour ending)", "datetimeTo", "Time (to UTC)")]
-    [True, True, False]
-    """
-    ends = r"\b((time|hour)?end(ing|time|date)?|ende|fin|bis|hasta)\b|^to\b|\bto$"
-    return bool(re.search(ends, _words(header))) and not labels_start(header)
-
-
-def labels_start(header: str) -> bool:
-    return bool(re.search(r"start|begin|\b(from|von|debut|inicio|desde)\b", _words(header)))
-
-
-def _words(header: str) -> str:
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header.replace("é", "e"))).lower()
+def as_written(header: str) -> str:
+    """One of `unique_headers` without its column's number."""
+    return _COLUMN_NUMBER.sub("", header)

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from itertools import product
 
 import pandas as pd
@@ -82,7 +83,8 @@ class Interpretation:
 
     def refuse(self, layout: Layout, questions: Questions) -> InputError:
         """Record a table that cannot be read, and give one error for all its questions."""
-        self.refused = replace(layout, questions=questions)
+        self.refused = copy(layout)
+        self.refused.questions = questions
         lines = [f"{len(questions)} things need settling."] if questions[1:] else []
         return InputError("\n- ".join([*lines, *map(str, questions)]))
 

@@ -1,23 +1,27 @@
 """A `Layout` says how one table is to be read. `detect` makes it, and `read` applies it."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings.cells import as_text
-from geocal.readings.clutter import Titles, titles_of
+from geocal.readings.cells import as_text, with_decimal_mark
+from geocal.readings.clutter import titles_of
 from geocal.readings.error_context import FileError
-from geocal.readings.headers import names_any
+from geocal.readings.headers import best_named, choice_of, named_column, only, unique_headers
+from geocal.readings.lexicon import WEATHER, WORDY_RANK, ranks_of
+from geocal.readings.units import stated_unit, temperature_unit
 from geocal.settings import FileOptions
 
-_COLUMN_NUMBER = re.compile(r"^\[\d+\] ?")
+IN_TITLES = "in the titles"
+# In a table of days, the column of each reading's hours after midnight. No file has this header.
+HOURS = "\0hours"
+Groups = dict[str, list[str | None]]
 
 
 class Questions(list[InputError]):
@@ -35,13 +39,6 @@ class Questions(list[InputError]):
                 self.append(question)
 
 
-class Joined(NamedTuple):
-    """Columns that make one, as year, month and day do. Each is padded with zeros to its width."""
-
-    widths: dict[str, int]
-    separator: str
-
-
 class Stack(NamedTuple):
     """Groups of columns, one for each hour or instrument, that each become a row.
 
@@ -49,23 +46,19 @@ class Stack(NamedTuple):
     ----------
     columns : dict
         By new header, its column in each group, or None where a group lacks it.
-    labels : dict
-        By new header, each group's own text, such as its id.
-    hours : list of int
-        How long after the row's time each group's is.
+    labels : DataFrame
+        A row for each group, with what is its own, such as its id.
     shared : list of str
         The columns that hold for all the groups.
     """
 
-    columns: dict[str, list[str | None]]
-    labels: dict[str, list[str | None]]
-    hours: list[int]
+    columns: Groups
+    labels: pd.DataFrame
     shared: list[str]
 
 
-@dataclass
 class Layout:
-    """How to read a table. The steps are applied in the order of the attributes.
+    """How to read a table. At first it knows only the headers, the titles and the decimal mark.
 
     Attributes
     ----------
@@ -75,31 +68,34 @@ class Layout:
         The table's headers, made unique.
     titles : list of list of str
         The rows of words around them.
+    ranks : callable
+        `ranks_of`, which is worked out once for each header.
     joined : dict
-        New columns, by their headers.
+        New columns that are made of others, as a date is of year, month and day: by header, the
+        separator and the width to which each part is padded with zeros.
+    stack : Stack or None
+    constants : dict
+        New columns that hold one text, from a title, the file's name or the user.
     times, other_end : list of str
         The header of the times, or those of a date and a time of day. Likewise for the other end
         of each period, if the table has it.
     is_standard_time : bool
         Whether the clock ignores its zone's daylight saving.
-    stack : Stack or None
-    constants : dict
-        New columns that hold one text, from a title, the file's name or the user.
     columns : dict
         The header of each of our columns.
     marks : dict
         For `indoor`, `hidden` and `id_is_name`, every header that may set it.
-    legend : dict
-        What the titles say that codes in the `flag` column mean.
     temperature_unit : str
-    full_coverage : float
+    full_coverage : int
         What the `coverage` column holds for a whole hour.
     needs_unit, needs_stamp : bool
         Whether to ask for a unit that is not stated, and for a stamp that the hours put in doubt.
+    lends_weather : bool
+        Whether this is a thermometer's file, whose weather goes to the sensors at its position.
     stated : dict
         By option, and for `id`: where the file states it.
     idle : dict
-        By option that the user gave: why it has no effect here.
+        By option: why it has no effect here, should the user have given it.
     ignored : list of str
         The headers that are not read.
     doubts : list of str
@@ -108,41 +104,40 @@ class Layout:
         What the user must settle before the table can be read.
     """
 
-    options: FileOptions
-    headers: list[str]
-    titles: Titles
-    pollutant: Pollutant
-    role: str | None
-    file: str = ""
-    joined: dict[str, Joined] = field(default_factory=dict)
-    times: list[str] = field(default_factory=list)
-    other_end: list[str] = field(default_factory=list)
-    is_standard_time: bool = False
+    file = temperature_unit = ""
+    is_standard_time = needs_unit = needs_stamp = lends_weather = False
+    full_coverage = 1
     stack: Stack | None = None
-    constants: dict[str, str] = field(default_factory=dict)
-    columns: dict[str, str] = field(default_factory=dict)
-    marks: dict[str, list[str]] = field(default_factory=dict)
-    legend: dict[str, str] = field(default_factory=dict)
-    temperature_unit: str = ""
-    full_coverage: float = 1
-    needs_unit: bool = False
-    needs_stamp: bool = False
-    stated: dict[str, str] = field(default_factory=dict)
-    idle: dict[str, str] = field(default_factory=dict)
-    ignored: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    questions: Questions = field(default_factory=Questions)
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         table: pd.DataFrame,
         options: FileOptions,
         pollutant: Pollutant = PM25,
         role: str | None = None,
-    ) -> "Layout":
-        """A layout that knows only the table's headers and titles."""
-        return cls(options, unique_headers(list(table)), titles_of(table), pollutant, role)
+    ) -> None:
+        self.options = with_decimal_mark(options, table)
+        self.pollutant = pollutant
+        self.role = role
+        self.headers = unique_headers(table.columns.tolist())
+        self.titles = titles_of(table)
+        self.ranks = cache(ranks_of)
+        self.joined: dict[str, tuple[str, dict[str, int]]] = {}
+        self.constants: dict[str, str] = {}
+        self.times: list[str] = []
+        self.other_end: list[str] = []
+        self.columns: dict[str, str] = {}
+        self.marks: dict[str, list[str]] = {}
+        self.stated: dict[str, str] = {}
+        self.idle: dict[str, str] = {}
+        self.ignored: list[str] = []
+        self.doubts: list[str] = []
+        self.questions = Questions()
+
+    @property
+    def named(self) -> dict[Any, str]:
+        """The headers that the user or the provider has named. A blank says that there is none."""
+        return self.options.columns
 
     @property
     def value(self) -> str:
@@ -155,58 +150,84 @@ class Layout:
         single = {name: [header] for name, header in self.columns.items()}
         return {"time": self.times} | single | self.marks
 
+    def best(self, headers: Iterable[str], name: str) -> list[str]:
+        """The headers that share the best rank for our column `name`."""
+        return best_named(headers, name, self.ranks)
+
+    def find(self, table: pd.DataFrame, name: str, alias: str | None = None) -> str | None:
+        """The header of our column `name`, as the user named it or by its usual names.
+
+        `alias` is looked for instead of `name`, as `pm25` is for `value`. Rivals are an error,
+        unless it does not matter which is read: they have the same cells, or are one quantity in
+        different units.
+        """
+        if name in self.named:
+            return named_column(table, name, self.options)
+        taken = [header for column, header in self.named.items() if column not in ("id", "name")]
+        found = self.best(table.columns.drop(taken, errors="ignore").tolist(), alias or name)
+        if not found[1:]:
+            return max(found, default=None)
+        by_unit = {temperature_unit(header) or stated_unit(header): header for header in found}
+        if len(by_unit) == len(found) and all(by_unit):
+            return by_unit.get("°C") or by_unit.get("µg/m³") or found[0]
+        is_weather = name in WEATHER and self.ranks(found[0])[name] == WORDY_RANK
+        if is_weather or all(table[found[0]].equals(table[header]) for header in found):
+            return found[0]
+        return only(found, alias or name, choice_of(name))
+
+    def sole(self, table: pd.DataFrame, name: str) -> str | None:
+        """`find` for a column that can be done without: of rivals, none is read."""
+        is_clear = name in self.named or len(self.best(table.columns.tolist(), name)) == 1
+        return self.find(table, name) if is_clear else None
+
+    def use(self, name: str, header: str | None) -> None:
+        """Read our column `name` from `header`, if there is one."""
+        if header:
+            self.columns[name] = header
+
+    def join(self, widths: dict[str, int], separator: str) -> str:
+        """Add to the `joined` columns, and give the new one's header."""
+        header = " + ".join(widths)
+        if len(widths) > 1:
+            self.joined[header] = separator, widths
+        return header
+
     def settle(self, option: str, value: object, where: str | None = None) -> None:
         """Set an option, noting `where` the file states it."""
         self.options = self.options.model_copy(update={option: value})
         if where:
             self.stated[option] = where
 
+    def state(self, option: str, value: str, where: str) -> None:
+        """`settle` an option for which the user may have given another value.
+
+        The user's may be meant for another table. But a title may be wrong, so that is a question.
+        """
+        given = getattr(self.options, option)
+        self.settle(option, value, where)
+        if given not in (None, value):
+            conflict = f"`{option}` is {given}, but the file states {value} {where}. Leave it out"
+            if where == IN_TITLES:
+                raise InputError(f"{conflict}, or pass over the titles with `header_row`.")
+            self.idle[option] = f"{conflict}."
+
     def with_joined(self, table: pd.DataFrame) -> pd.DataFrame:
         """A piece of the file under `headers`, with its `joined` columns."""
         table = table.set_axis(self.headers, axis="columns")
         table.attrs.pop("titles", None)
-        for header, (widths, separator) in self.joined.items():
+        for header, (separator, widths) in self.joined.items():
             first, *others = (as_text(table[h]).str.zfill(width) for h, width in widths.items())
             table[header] = first.str.cat(others, sep=separator)
         return table
 
     def as_rows(self, table: pd.DataFrame) -> pd.DataFrame:
-        """`with_joined`, with a row for each reading and with the `constants`."""
+        """A table `with_joined` as a row for each reading, with the `constants`."""
         if self.stack:
-            columns, labels, hours, shared = self.stack
-            rows = table[shared].iloc[np.repeat(np.arange(len(table)), len(hours))]
+            columns, labels, shared = self.stack
+            row, group = np.indices((len(table), len(labels))).reshape(2, -1)
+            rows = table[shared].iloc[row]
             for header, groups in columns.items():
                 cells = table.reindex(columns=groups).to_numpy().ravel()
                 rows[header] = as_text(pd.Series(cells)).array
-            for header, texts in labels.items():
-                rows[header] = pd.array(texts, "str")[np.tile(np.arange(len(hours)), len(table))]
-            table = rows
+            table = rows.assign(**labels.iloc[group].set_axis(rows.index))
         return table.assign(**self.constants)
-
-
-def unique_headers(headers: list[str]) -> list[str]:
-    """Headers that each name one column.
-
-    A mark or a unit that follows each of several columns gets their names. Other repeats, and
-    blanks, get their column's number.
-
-    >>> unique_headers(["", "NO2 (ppb)", "Status", "O3", "Status", "O3"])
-    ['[1]', 'NO2 (ppb)', 'NO2 Status', '[4] O3', 'O3 Status', '[6] O3']
-    """
-    # A DataFrame numbers the repeats of a header.
-    names = pd.Index([re.sub(r"\.\d+$", "", header) for header in headers])
-    owned, owner = [], ""
-    for header, name, is_repeat in zip(headers, names, names.duplicated(False), strict=True):
-        is_owned = is_repeat and owner and names_any(name, "flag", "unit")
-        owner = owner if is_owned else header.partition("(")[0].strip()
-        owned.append(f"{owner} {name}" if is_owned else header)
-    repeats = pd.Index(map(as_written, owned)).duplicated(keep=False)
-    return [
-        f"[{number}] {header}".strip() if is_repeat or not header else header
-        for number, (header, is_repeat) in enumerate(zip(owned, repeats, strict=True), 1)
-    ]
-
-
-def as_written(header: str) -> str:
-    """One of `unique_headers` without its column's number."""
-    return _COLUMN_NUMBER.sub("", header)

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
+from datetime import timedelta
 
 from geocal.pollutants import POLLUTANTS
 
 # For each column, ranks of names as `plain` writes them. Names in one rank are equally good.
-_NAMES = {
+NAMES = {
     "id": (
         "id",
         "sensorid deviceid sensorindex monitorid instrumentid nodeid",
@@ -66,8 +67,13 @@ _NAMES = {
                     "tempc temperaturec", "tempf temperaturef"),
     "name": ("name stationname sitename 測站",),
     "site_type": ("sitetype stationtype airqualitystationtype",),
+    "sensor_type": ("sensortype",),
+    "observed_at": ("observedat",),
     "feed": (),
+    "id_is_name": ("idisname",),
     "indoor": ("indoor indoors isindoor",),
+    "outdoor": ("outdoor isoutdoor",),
+    "placement": ("locationtype",),
     "hidden": ("hidden ishidden private isprivate",),
     # The first rank says whether a reading is good, the second whether it is flagged, and the
     # third may be about something else.
@@ -77,8 +83,16 @@ _NAMES = {
              " dataflag invalid isinvalid",
              "status datastatus quality dataquality validation estado statut stato"),
 }  # fmt: skip
-NAMES = {name: [set(rank.split()) for rank in ranks] for name, ranks in _NAMES.items()}
-QUANTITIES = (*POLLUTANTS, "rh", "temperature")
+# For each of those names, its rank from 1 for each column that it can name.
+RANKS = defaultdict[str, dict[str, int]](dict)
+for _column, _ranks in NAMES.items():
+    for _rank, _words in enumerate(_ranks, 1):
+        for _word in _words.split():
+            RANKS[_word][_column] = _rank
+# The rank of a usual name among other words, as in `current_humidity`.
+WORDY_RANK = 9
+WEATHER = ("rh", "temperature")
+QUANTITIES = (*POLLUTANTS, *WEATHER)
 # For headers that only mention a quantity. They are tried in order, so the particular
 # comes before the general.
 POLLUTANT_PATTERNS = {
@@ -122,6 +136,10 @@ _LONG_PERIOD = re.compile(
     r"|(?<![a-z])(?:daily|weekly|monthly|yearly|annual|rolling|running|moving|nowcast)(?![a-z])"
     r"|^(?:day|month|year)$"
 )
+# Between a header and its translation. A slash between pollutants is a ratio.
+_TRANSLATED = re.compile(r"//|(?<![\d₀-₉]) [/|] ")
+# Without its point PM1.0 would be PM10, so its zero goes too.
+_NOT_PLAIN = re.compile(r"(?:(?<=pm1)|(?<=pm[\s_]1))[._,]0|[\W_]")
 # A unit or a zone, in brackets or as a word of its own.
 _QUALIFIER = re.compile(
     r"[(\[](.*?)[)\]]"
@@ -137,12 +155,9 @@ def plain(text: str) -> str:
     >>> plain(" PM₂.₅ "), plain("µg/m³")
     ('pm25', 'ugm3')
     """
-    # Without its point, PM1.0 would be PM10.
-    text = re.sub(r"(pm[\s_]?1)[._,]0", r"\1", folded(text))
-    return re.sub(r"[\W_]", "", text.replace("μ", "u"))
+    return _NOT_PLAIN.sub("", folded(text).replace("μ", "u"))
 
 
-@lru_cache(maxsize=1 << 16)
 def name_and_unit(header: str) -> tuple[str, str]:
     """A header's name, and the unit or zone that goes with it.
 
@@ -154,15 +169,47 @@ def name_and_unit(header: str) -> tuple[str, str]:
     return plain(_QUALIFIER.sub("", text)), plain("".join(found[-1])) if found else ""
 
 
-@lru_cache(maxsize=1 << 16)
-def bare_name(header: str, quantity: str) -> str:
-    """A header's name without the words that add nothing to `quantity`.
+def ranks_of(header: str) -> dict[str, int]:
+    """Our columns that a header can name, and how well: 0 is exactly, and more is worse.
 
-    >>> bare_name("PM2.5 1h average [µg/m³]", "pm25"), bare_name("current_temp_f", "temperature")
-    ('pm25', 'tempf')
+    >>> ranks_of("time"), ranks_of("Name // Nom"), ranks_of("PM2.5 1h average [µg/m³]")
+    ({'time': 0}, {'id': 6, 'name': 1}, {'pm25': 9})
     """
-    text = _FILLERS.sub("", _QUALIFIER.sub("", folded(header).strip()))
-    return plain(text if quantity in POLLUTANTS else _WEATHER_FILLERS.sub("", text))
+    found: dict[str, int] = {}
+    for part in dict.fromkeys([header, *_TRANSLATED.split(header)]):
+        name = _QUALIFIER.sub("", folded(part).strip())
+        bare = _FILLERS.sub("", name)
+        pollutants = RANKS.get(plain(bare), {}).keys() & POLLUTANTS
+        weather = RANKS.get(plain(_WEATHER_FILLERS.sub("", bare)), {}).keys() & WEATHER
+        found = dict.fromkeys(pollutants | weather, WORDY_RANK) | RANKS.get(plain(name), {}) | found
+    return found | {header: 0} if header in NAMES else found
+
+
+def offset_in(header: str) -> timedelta | None:
+    """How far ahead of UTC a header says that its times are.
+
+    >>> offset_in("Date GMT").seconds, offset_in("Time (UTC+5:30)").seconds, offset_in("Time")
+    (0, 19800, None)
+    """
+    if found := re.search(r"(?:utc|gmt) ?([+-])(\d\d?):?(\d\d)?", folded(header)):
+        sign, hours, minutes = found.groups("0")
+        return timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
+    return timedelta(0) if name_and_unit(header)[1] in ("utc", "gmt") else None
+
+
+def end_labelled(header: str) -> str | None:
+    """Which end of their periods a header says that its times label: "start" or "end".
+
+    >>> [end_labelled(header) for header in ("Time (hour ending)", "dateFrom", "Time (to UTC)")]
+    ['end', 'start', None]
+    """
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header.replace("é", "e"))).lower()
+    if re.search(r"start|begin|\b(from|von|debut|inicio|desde)\b", words):
+        return "start"
+    is_end = re.search(
+        r"\b((time|hour)?end(ing|time|date)?|ende|fin|bis|hasta)\b|^to\b|\bto$", words
+    )
+    return "end" if is_end else None
 
 
 def long_period_in(text: str) -> str | None:
@@ -199,10 +246,9 @@ def unit_in(text: str) -> str | None:
 
 
 def _quantity_in(header: str, patterns: Mapping[str, str]) -> str | None:
-    word = name_and_unit(header)[0]
-    named = (name for name in patterns if any(word in rank for rank in NAMES.get(name, ())))
-    mentioned = (name for name, pattern in patterns.items() if re.search(pattern, folded(header)))
-    return next(named, None) or next(mentioned, None)
+    named = [name for name in ranks_of(header) if name in patterns]
+    mentioned = [name for name, pattern in patterns.items() if re.search(pattern, folded(header))]
+    return next(iter(named + mentioned), None)
 
 
 def folded(text: str) -> str:

@@ -1,22 +1,23 @@
 """Detecting tables that have a column for each hour, or for each instrument."""
 
 import re
+from itertools import chain, pairwise
 
 import pandas as pd
 
 from geocal.errors import InputError
 from geocal.readings.cells import numbers
-from geocal.readings.headers import best_named, names_any, sole
-from geocal.readings.layout import Layout, Stack, as_written
-from geocal.readings.lexicon import QUANTITIES, name_and_unit, plain
+from geocal.readings.headers import as_written, spelled
+from geocal.readings.layout import HOURS, Groups, Layout, Stack
+from geocal.readings.lexicon import QUANTITIES, name_and_unit
 from geocal.readings.quantities import parameter_column
 from geocal.readings.titles import facts_in
-from geocal.settings import FileOptions
 from geocal.spreadsheet import ROW_COLUMN
 
 # The same may follow in a second language.
 _HOUR_HEADER = re.compile(r"(?i)(?:h|hr|hour)?[\s_]*(\d\d?)(?::?00){0,2}\s*[h時]?(?:\s*/.*)?")
 _SEPARATOR = re.compile(r"[\s_.:/|-]+")
+_SHARED = ("unit", "flag", "site_type", "sensor_type", "indoor", "hidden")
 # By header, whose column it is and what it measures.
 Owners = dict[str, tuple[str, str]]
 
@@ -31,15 +32,14 @@ def stack_of_hours(table: pd.DataFrame, layout: Layout) -> None:
     """Set `layout.stack` if each row holds a day's 24 hours."""
     if not (hours := hour_columns(table)):
         return
-    columns: dict[str, list[str | None]] = {"value": list(hours)}
+    columns: Groups = {"value": list(hours)}
     # Each hour may be followed by its mark, as H01 is by V01.
-    after = dict(zip(table.columns, table.columns[1:], strict=False))
-    marks = [after[header] for header in hours if after.get(header, header) not in hours]
+    marks = [after for header, after in pairwise(table) if header in hours and after not in hours]
     if len(marks) == len(hours):
         columns["valid" if marks[0].lower().startswith("v") else "flag"] = marks
+    shared = table.columns.drop(list(chain(*columns.values()))).tolist()
     first = min(hours.values())
-    shared = table.columns.difference([h for each in columns.values() for h in each], sort=False)
-    layout.stack = Stack(columns, {}, [hour - first for hour in hours.values()], list(shared))
+    layout.stack = Stack(columns, pd.DataFrame({HOURS: hours.values()}) - first, shared)
     if first:
         layout.settle("stamp", "start", "by the columns 1 to 24, of which 1 starts at midnight")
 
@@ -49,46 +49,45 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
 
     The instruments are those `listed` in a table of positions, or those that the titles place.
     """
-    options, headers = layout.options, layout.headers
+    headers = layout.headers
     spread = {label: cells for label, cells in facts_in(layout.titles).items() if len(cells) > 1}
-    ids = set(listed)
-    if not ids and best_named(spread, "lat"):
-        rows = [spread.pop(label).values() for label in best_named(spread, "id")]
-        ids = {each for each in (rows[0] if rows else headers) if not names_any(each, *QUANTITIES)}
+    ids = set(listed.tolist())
+    if not ids and layout.best(spread, "lat"):
+        rows = [spread.pop(label).values() for label in layout.best(spread, "id")]
+        ids = {each for each in (rows[0] if rows else headers) if not _is_quantity(each, layout)}
     if not ids:
         return False
-    clock = {*layout.other_end, *layout.joined, *" + ".join(layout.times).split(" + ")}
-    parameter = parameter_column(table, options)
-    names = "unit", "flag", "site_type", "sensor_type", "indoor", "hidden"
-    shared = {*layout.times, parameter, *(sole(table, name, options) for name in names)}
-    free = [header for header in headers if header not in clock | shared]
+    found = parameter_column(table, layout), *(layout.sole(table, name) for name in _SHARED)
+    shared = list(dict.fromkeys(filter(None, [*layout.times, *layout.other_end, *found])))
+    taken = {*shared, *" + ".join(layout.times).split(" + ")}
+    free = [header for header in headers if header not in taken]
 
+    by_title = [_owners_in_row(title, free, ids, layout) for title in layout.titles]
     # A title that names another pollutant is asked about, unless the values name their own.
-    bare = "value" if parameter or layout.titles else layout.pollutant.label
-    by_title = [_owners_in_row(title, headers, free, ids) for title in layout.titles]
-    owners = max(by_title, key=len, default={})
-    owners = owners or _owners_in_headers(table[free], ids, bare, options)
+    bare = "value" if found[0] or layout.titles else layout.pollutant.label
+    owners = max(by_title, key=len, default={}) or _owners_in_headers(
+        table[free], ids, bare, layout
+    )
     if not owners:
         return False
 
     order = sorted({owner for owner, _ in owners.values()})
-    columns = _by_quantity(owners, order)
     # Ids that no table of positions lists may be people's names.
-    layout.columns["id"] = "id" if len(listed) else "name"
-    layout.stated["id"] = "in the headers"
-    labels: dict[str, list[str | None]] = {layout.columns["id"]: list(order)}
+    id_header = "id" if len(listed) else "name"
+    labels = {id_header: order}
     for label, cells in spread.items():
         said = {owners[h][0]: cells[n] for n, h in enumerate(headers) if n in cells and h in owners}
-        labels.setdefault(label, list(map(said.get, order)))
-    kept = [header for header in table if header in shared]
-    layout.stack = Stack(columns, labels, [0] * len(order), kept)
+        labels.setdefault(label, [said.get(owner, "") for owner in order])
+    layout.stack = Stack(_by_quantity(owners, order), pd.DataFrame(labels), shared)
+    layout.columns["id"] = id_header
+    layout.stated["id"] = "in the headers"
     return True
 
 
-def _by_quantity(owners: Owners, order: list[str]) -> dict[str, list[str | None]]:
+def _by_quantity(owners: Owners, order: list[str]) -> Groups:
     """For each quantity, however it is spelt, the header of each instrument in `order`."""
     found: dict[str, dict[str, str]] = {}
-    spellings: dict[tuple[str, str], str] = {}
+    spellings: dict[object, str] = {}
     for header, (owner, quantity) in owners.items():
         own = found.setdefault(spellings.setdefault(name_and_unit(quantity), quantity), {})
         if own.setdefault(owner, header) != header:
@@ -99,50 +98,52 @@ def _by_quantity(owners: Owners, order: list[str]) -> dict[str, list[str | None]
     return {quantity: list(map(own.get, order)) for quantity, own in found.items()}
 
 
-def _owners_in_row(title: list[str], headers: list[str], free: list[str], ids: set[str]) -> Owners:
+def _is_quantity(text: str, layout: Layout) -> bool:
+    return not layout.ranks(text).keys().isdisjoint(QUANTITIES)
+
+
+def _owners_in_row(title: list[str], free: list[str], ids: set[str], layout: Layout) -> Owners:
     """Where a title names the instruments and the header their quantities, or the reverse."""
-    above = dict(zip(headers, title, strict=False))
+    above = dict(zip(layout.headers, title, strict=False))
     owners, cell = {}, ""
     for header in free:
         # A merged cell holds for the columns after it.
         cell = above.get(header) or cell
         name, bracket, unit = as_written(header).partition(" (")
         if cell in ids:
-            owners[header] = cell, name + bracket + unit
-        elif name in ids and names_any(cell, *QUANTITIES):
+            owners[header] = cell, as_written(header)
+        elif name in ids and _is_quantity(cell, layout):
             owners[header] = name, cell + bracket + unit
-    measured = {owner for owner, name in owners.values() if names_any(name, "value", *QUANTITIES)}
+    measured = {
+        o for o, name in owners.values() if layout.ranks(name).keys() & {"value", *QUANTITIES}
+    }
     return owners if len(measured) > 1 else {}
 
 
-def _owners_in_headers(
-    table: pd.DataFrame, ids: set[str], bare: str, options: FileOptions
-) -> Owners:
+def _owners_in_headers(table: pd.DataFrame, ids: set[str], bare: str, layout: Layout) -> Owners:
     """Where a header is as in `3_pm25` or `Humidity 3`, or is an id alone and measures `bare`."""
-    named = [plain(name) for name in (options.parameter, *options.inputs) if name]
-    owners = {h: split for h in table if (split := _split(as_written(h), ids, named, bare))}
+    owners = {h: split for h in table if (split := _split(as_written(h), ids, bare, layout))}
     known = {quantity for owner, quantity in owners.values() if owner in ids}
-    # An instrument with no position is kept, but not a remark or the rows' numbers.
-    for header, (owner, quantity) in list(owners.items()):
-        if owner not in ids and (
-            owner in ("", ROW_COLUMN)
-            or quantity not in known
-            or numbers(table[header], options, thousands=False).isna().all()
-        ):
-            del owners[header]
-    return owners
+
+    def is_instrument(header: str, owner: str, quantity: str) -> bool:
+        """One with no position is kept, but not a remark or the rows' numbers."""
+        is_like_others = quantity in known and owner not in ("", ROW_COLUMN)
+        return is_like_others and numbers(table[header], layout.options, thousands=False).count()
+
+    return {h: split for h, split in owners.items() if split[0] in ids or is_instrument(h, *split)}
 
 
-def _split(header: str, ids: set[str], named: list[str], bare: str) -> tuple[str, str] | None:
+def _split(header: str, ids: set[str], bare: str, layout: Layout) -> tuple[str, str] | None:
     """A header as an id and a quantity."""
     if header in ids:
         return header, bare
     name, bracket, unit = header.replace("[", "(").replace("]", ")").partition("(")
     name, unit = name.strip(), bracket + unit
+    asked = list(filter(None, [layout.options.parameter, *layout.options.inputs]))
 
     def is_quantity(text: str) -> bool:
-        is_mark = names_any(_SEPARATOR.split(text)[-1], "flag", "unit")
-        return is_mark or names_any(text, *QUANTITIES) or name_and_unit(text)[0] in named
+        is_mark = layout.ranks(_SEPARATOR.split(text)[-1]).keys() & {"flag", "unit"}
+        return bool(is_mark or _is_quantity(text, layout) or spelled(asked, text))
 
     if name in ids:
         return name, unit.strip("()") if is_quantity(unit.strip("()")) else f"{bare} {unit}"

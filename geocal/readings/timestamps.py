@@ -1,7 +1,6 @@
 """Times as they are written become what the clock showed, and its offset where one is given."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
@@ -12,8 +11,8 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from geocal.errors import InputError
-from geocal.readings.cells import as_text
-from geocal.readings.headers import offset_in
+from geocal.readings.cells import as_text, by_distinct
+from geocal.readings.lexicon import offset_in
 
 EXCEL_DAYS_TO_1970 = 25_569
 SECONDS_IN_A_DAY = 86_400
@@ -39,6 +38,7 @@ _RESPELLINGS = {
     r"^((?:199|20\d)\d[01]\d[0-3]\d)(\d\d)$": r"\1 \2",
     r"^([0-3]?\d)([0-3]\d)((?:199|20\d)\d)($|[t ])": r"\1/\2/\3\4",
 }
+_ISO_ZONE = re.compile(r"(:\d\d[.\d]*)(Z|[+-][\d:]+)$")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)")
 CLOCK_ALONE = rf"(?i){_CLOCK}\s*{_ZONE}|0?[.,]\d+|\d{{3,4}}"
 
@@ -50,12 +50,13 @@ class UnknownDateOrder(InputError):
 def clock_times(table: pd.DataFrame, columns: list[str], date_order: str | None) -> pd.DataFrame:
     """For each row `clock`, NaT if it cannot be read, and `offset` from UTC, NaT if unknown."""
     cells = table[columns[0]]
-    times = _iso_times(cells)
-    if times is None:
-        times = _by_distinct(cells, lambda text: _written_times(text, date_order))
+    if cells.dtype.kind == "M":
+        times = _typed_times(cells)
+    else:
+        times = by_distinct(cells, lambda written: _moments(written, date_order))
     if columns[1:]:
         days = times["clock"].dt.normalize()
-        times = _by_distinct(table[columns[1]], _times_of_day)
+        times = by_distinct(table[columns[1]], _times_of_day)
         times["clock"] += days
     for offset in map(offset_in, columns):
         if offset is not None:
@@ -65,19 +66,19 @@ def clock_times(table: pd.DataFrame, columns: list[str], date_order: str | None)
 
 def shown_date_order(cells: pd.Series, is_year_last: bool = False) -> str | None:
     """The order of day and month that these dates show, if any does."""
-    dates = _parts(pd.Series(as_text(cells).unique()), _STAMP)["date"].drop_duplicates()
-    numbers = dates.str.extract(f"^{_YEAR_LAST.pattern}$").dropna().astype(int)
-    first, second, year = (numbers[place] for place in numbers)
+    dates = _parts(as_text(cells).drop_duplicates(), _STAMP)["date"].dropna().unique()
+    found = [m for m in map(_YEAR_LAST.fullmatch, dates) if m and min(int(m[1]), int(m[2])) <= 12]
+    first, second, year = ({int(match[place]): match[0] for match in found} for place in (1, 2, 3))
     # In 24-03-13, 24-03-14 the last number changes most, so it is hardly the year.
-    if year[year < 100].nunique() > max(first.nunique(), second.nunique()) and not is_year_last:
-        raise _year_in_doubt(dates[year.idxmin()])
-    day_first, month_first = (first > 12) & (second <= 12), (second > 12) & (first <= 12)
-    if day_first.any() and month_first.any():
+    if len(year) > max(len(first), len(second)) and max(year) < 100 and not is_year_last:
+        raise _year_in_doubt(found[0][0])
+    day_first, month_first = max(first, default=0) > 12, max(second, default=0) > 12
+    if day_first and month_first:
         raise InputError(
-            f"{dates[day_first.idxmax()]!r} has the day first, but {dates[month_first.idxmax()]!r} "
-            "the month. Write all dates one way, best as 2024-01-31."
+            f"{first[max(first)]!r} has the day first, but {second[max(second)]!r} the month. "
+            "Write all dates one way, best as 2024-01-31."
         )
-    return "dmy" if day_first.any() else "mdy" if month_first.any() else None
+    return "dmy" if day_first else "mdy" if month_first else None
 
 
 def _year_in_doubt(date: str) -> UnknownDateOrder:
@@ -87,28 +88,21 @@ def _year_in_doubt(date: str) -> UnknownDateOrder:
     )
 
 
-def _by_distinct(cells: pd.Series, parse: Callable[[pd.Series], pd.DataFrame]) -> pd.DataFrame:
-    codes, distinct = pd.factorize(as_text(cells))
-    return parse(pd.Series(distinct)).iloc[codes].set_axis(cells.index)
+def _moments(written: pd.Series, date_order: str | None) -> pd.DataFrame:
+    """Any written times. ISO ones take a far quicker way, if all have a zone or all lack one."""
+    with suppress(pa.ArrowInvalid):
+        if not _ISO_ZONE.search(str(written.max())):
+            return _typed_times(_cast(written, None))
+        times = _typed_times(_cast(written, "UTC"))
+        if not written.str.endswith("Z").all():
+            clock = _cast(written.str.replace(_ISO_ZONE.pattern, r"\1", regex=True), None)
+            times = times.assign(clock=clock, offset=clock - times["clock"])
+        return times
+    return _written_times(written, date_order)
 
 
-def _iso_times(cells: pd.Series) -> pd.DataFrame | None:
-    """The fast way, for columns of typed or ISO times that all have a zone or all lack one."""
-    if cells.dtype == "str":
-        # A cast that fails is slow for each cell, so only the distinct ones are tried.
-        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        for zone in "UTC", None:
-            with suppress(pa.ArrowInvalid):
-                times = _typed_times(_cast(distinct, zone))
-                if zone and not distinct[:1].str.endswith(("Z", "+00:00")).all():
-                    clock = _cast(distinct.str.replace(r"(Z|[+-][\d:]+)$", "", regex=True), None)
-                    times = pd.DataFrame({"clock": clock, "offset": clock - times["clock"]})
-                return times.take(codes).set_axis(cells.index)
-    return _typed_times(cells) if cells.dtype.kind == "M" else None
-
-
-def _cast(written: pd.Index, zone: str | None) -> pd.Series:
-    return pc.cast(pa.array(written), pa.timestamp("us", zone)).to_pandas()
+def _cast(written: pd.Series, zone: str | None) -> pd.Series:
+    return pa.array(written.replace("", None)).cast(pa.timestamp("us", zone)).to_pandas()
 
 
 def _typed_times(cells: pd.Series) -> pd.DataFrame:

@@ -11,8 +11,8 @@ from zoneinfo import available_timezones
 
 from geocal.pollutants import POLLUTANTS, Pollutant, conversion
 from geocal.readings.clutter import Titles
-from geocal.readings.headers import best_named, names_any, offset_in
-from geocal.readings.lexicon import POLLUTANT_PATTERNS, folded, unit_in
+from geocal.readings.headers import best_named, names_any
+from geocal.readings.lexicon import POLLUTANT_PATTERNS, folded, offset_in, unit_in
 
 # By label, the cells that follow it, by their column.
 Facts = dict[str, dict[int, str]]

@@ -1,6 +1,6 @@
 """Reading the measurements that a layout names, in geocal's units."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -8,42 +8,46 @@ import pandas as pd
 from geocal.errors import InputError, PollutantAbsent
 from geocal.flags import Flag
 from geocal.pollutants import POLLUTANTS
-from geocal.readings.cells import as_text, is_missing, numbers
-from geocal.readings.headers import best_named, is_called, listed, names_any
+from geocal.readings.cells import as_text, by_distinct, is_missing, numbers
+from geocal.readings.headers import listed, spelled
 from geocal.readings.hourly import SENTINELS
 from geocal.readings.layout import Layout
-from geocal.readings.lexicon import plain
+from geocal.readings.lexicon import WEATHER
 from geocal.readings.units import hourly_concentrations, stated_unit, to_celsius, to_micrograms
 from geocal.readings.vocabulary import INPUT_PREFIX
 
 NO_UNIT = "nothing plainly states the unit of its values. Give `unit`: ug/m3, ppb or ppm."
-WEATHER = ("rh", "temperature")
-_REASONS = pd.array([Flag.OK.value, Flag.MISSING.value, Flag.INVALID.value], "str")
+CHANNELS = ["value_a", "value_b"]
 
 
-def rows_of(table: pd.DataFrame, layout: Layout, name: str, asked: str | None = None) -> np.ndarray:
+def rows_of(table: pd.DataFrame, layout: Layout, name: str, asked: str | None = None) -> pd.Series:
     """Which rows hold the quantity `name`, or the parameter that the user `asked` for instead."""
-    if "parameter" not in layout.columns:
-        return np.ones(len(table), dtype=bool)
-    codes, labels = pd.factorize(as_text(table[layout.columns["parameter"]]))
-    if asked is None:
-        own = hourly_concentrations([label for label in labels if names_any(label, name)])
-    else:
-        own = [label for label in labels if plain(label) == plain(asked)]
-        own = own or [label for label in labels if is_called(label, asked)]
-    return labels.isin(own)[codes]
+
+    def is_own(labels: pd.Series) -> pd.Series:
+        if asked:
+            return labels.isin(spelled(labels, asked))
+        return labels.isin(hourly_concentrations([e for e in labels if name in layout.ranks(e)]))
+
+    return by_distinct(table[layout.columns["parameter"]], is_own)
+
+
+def other_pollutants(names: Iterable[str], layout: Layout) -> str:
+    """Advice, if some headers or labels name a pollutant other than the one to be read."""
+    for name in POLLUTANTS:
+        if name != layout.pollutant.name and layout.best(names, name):
+            return f' To map its {name}, give `pollutant="{name}"`.'
+    return ""
 
 
 def absence(table: pd.DataFrame, layout: Layout) -> PollutantAbsent:
     """The error for a table with a parameter column and no row of the pollutant."""
-    header, pollutant = layout.columns["parameter"], layout.pollutant
-    labels = list(as_text(table[header]).unique())
-    others = [name for name in POLLUTANTS if best_named(labels, name) and name != pollutant.name]
+    header = layout.columns["parameter"]
+    labels = as_text(table[header]).unique()
     return PollutantAbsent(
         f"the column {header!r} holds {listed(labels)}, but not "
-        f"{layout.options.parameter or pollutant.label}. Name the right one with `parameter`."
-        + (f' To map its {others[0]}, give `pollutant="{others[0]}"`.' if others else "")
-        + ("" if labels[1:] else ' To ignore it, give `columns={"parameter": ""}`.')
+        f"{layout.options.parameter or layout.pollutant.label}. Name the right one with "
+        f"`parameter`.{other_pollutants(labels, layout)}"
+        + (' To ignore it, give `columns={"parameter": ""}`.' if len(labels) == 1 else "")
     )
 
 
@@ -52,59 +56,51 @@ def row_units(rows: pd.DataFrame, header: str, layout: Layout) -> pd.Categorical
     unit, columns = stated_unit(header), layout.columns
     if not unit and "parameter" in columns:
         # A label such as NO2 (ppb) states the unit of its rows.
-        labels = pd.Categorical(as_text(rows[columns["parameter"]]))
-        if any(map(stated_unit, labels.categories)):
-            return pd.Categorical(labels.map(stated_unit, na_action=None))
+        units = by_distinct(rows[columns["parameter"]], lambda labels: labels.map(stated_unit))
+        if units.any():
+            return pd.Categorical(units)
     if not unit and "unit" in columns:
         cells = as_text(rows[columns["unit"]])
         return pd.Categorical(cells.mask(is_missing(cells, layout.options), ""))
     return pd.Categorical([unit]).repeat(len(rows))
 
 
-def concentrations(rows: pd.DataFrame, layout: Layout) -> dict[str, Any]:
-    """`value` and its channels in µg/m³, and a `flag` for cells that hold no number."""
-    found = {
-        name: _in_micrograms(rows, layout.columns[name], layout)
-        for name in ("value", "value_a", "value_b")
-        if name in layout.columns
-    }
+def read_values(rows: pd.DataFrame, readings: pd.DataFrame, layout: Layout) -> None:
+    """Add `value` and its channels in µg/m³, and flag the cells that hold no number."""
+    options, columns = layout.options, layout.columns
     # Even while the values cannot be found, it is plain that their unit will be needed.
-    is_unstated = not (layout.options.unit or layout.options.inputs or "unit" in layout.columns)
-    if layout.needs_unit and is_unstated and not (found and len(rows)):
+    is_unstated = not (options.unit or options.inputs or "unit" in columns)
+    if layout.needs_unit and is_unstated and not (layout.value and len(rows)):
         raise InputError(NO_UNIT)
-    reason = np.zeros(len(rows), dtype=int)
-    if "value" in found and (blank := np.isnan(found["value"])).any():
-        cells = rows[layout.columns["value"]][blank]
-        reason[blank] = np.where(is_missing(cells, layout.options), 1, 2)
-    elif list(found) == ["value_a", "value_b"]:
-        twins = pd.DataFrame(found)
+    for name in "value", *CHANNELS:
+        if name in columns:
+            readings[name] = _in_micrograms(rows, columns[name], layout)
+    if "value" in columns:
+        blank = readings["value"].isna() & (readings["flag"] == Flag.OK)
+        is_empty = is_missing(rows[columns["value"]][blank], options)
+        readings.loc[blank, "flag"] = np.where(is_empty, Flag.MISSING, Flag.INVALID)
+    elif columns.keys() >= set(CHANNELS):
+        twins = readings[CHANNELS]
         sound = twins.mask(twins.isin(SENTINELS)).mean(axis="columns")
-        found["value"] = sound.fillna(twins.max(axis="columns")).to_numpy()
-    return found | {"flag": _REASONS.take(reason)}
+        readings["value"] = sound.where(sound.notna(), twins.max(axis="columns"))
 
 
-def further_numbers(rows: pd.DataFrame, layout: Layout) -> dict[str, pd.Series]:
-    """The weather and the further inputs that have columns of their own."""
-    return {
-        name: _measured(rows[header], name, layout)
-        for name, header in layout.columns.items()
-        if name in WEATHER or name.startswith(INPUT_PREFIX)
-    }
+def read_further(rows: pd.DataFrame, readings: pd.DataFrame, layout: Layout) -> None:
+    """Add the weather and the further inputs that have columns of their own."""
+    for name, header in layout.columns.items():
+        if name in WEATHER or name.startswith(INPUT_PREFIX):
+            readings[name] = _measured(rows[header], name, layout)
 
 
-def further_parameters(
-    table: pd.DataFrame, keys: pd.DataFrame, is_good: np.ndarray, layout: Layout
-) -> dict[str, pd.Series]:
-    """For each row, the weather and the further inputs in the good rows with the same `keys`."""
-    wanted = {name: rows_of(table, layout, name) for name in WEATHER}
-    wanted |= {INPUT_PREFIX + n: rows_of(table, layout, n, n) for n in layout.options.inputs}
-    group = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
-    cells = table[layout.columns["value"]]
-    return {
-        name: _measured(cells.where(own & is_good), name, layout).groupby(group).transform("mean")
-        for name, own in wanted.items()
-        if (own & is_good).any()
-    }
+def read_parameters(rows: pd.DataFrame, readings: pd.DataFrame, layout: Layout) -> None:
+    """Add the weather and the further inputs that other good rows give for an id and a time."""
+    group = readings.groupby(["id", "clock", "offset"], dropna=False).ngroup().to_numpy()
+    wanted = dict.fromkeys(WEATHER) | {INPUT_PREFIX + each: each for each in layout.options.inputs}
+    for name, asked in wanted.items():
+        own = rows_of(rows, layout, name, asked) & (readings["flag"] == Flag.OK)
+        if own.any():
+            measured = _measured(rows[layout.value].where(own), name, layout)
+            readings[name] = measured.groupby(group).transform("mean")
 
 
 def _measured(cells: pd.Series, name: str, layout: Layout) -> pd.Series:
@@ -112,22 +108,17 @@ def _measured(cells: pd.Series, name: str, layout: Layout) -> pd.Series:
     return to_celsius(found, f"({layout.temperature_unit})") if name == "temperature" else found
 
 
-def _in_micrograms(rows: pd.DataFrame, header: str, layout: Layout) -> np.ndarray:
+def _in_micrograms(rows: pd.DataFrame, header: str, layout: Layout) -> pd.Series:
     """Rows with no unit are in the user's, or else in the one that the other rows share."""
     pollutant, default = layout.pollutant, layout.options.unit
-    value = numbers(rows[header], layout.options).to_numpy()
+    value = numbers(rows[header], layout.options)
     units = row_units(rows, header, layout)
-    present = units[~np.isnan(value)].unique()
+    present = units[value.notna()].unique()
     factors = {unit: to_micrograms(unit, pollutant) for unit in present if unit}
     if "" in present:
         shared = {to_micrograms(default, pollutant)} if default else set(factors.values())
-        if len(shared) > 1:
-            raise InputError(
-                "some rows have no unit, and the others differ. Give theirs with `unit`."
-            )
-        if layout.needs_unit and not shared:
+        if len(shared) > 1 or (layout.needs_unit and not shared):
             raise InputError(NO_UNIT)
         factors[""] = max(shared, default=1)
-    factor = np.array([factors.get(unit, 1) for unit in units.categories])[units.codes]
     # A placeholder must stay recognisable.
-    return np.where(np.isin(value, SENTINELS), value, value * factor)
+    return value.where(value.isin(SENTINELS), value * units.map(factors).astype(float))

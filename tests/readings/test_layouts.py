@@ -251,7 +251,7 @@ ADVISED = {
     "--timezone is UTC, but its title says .* Asia/Tokyo": (
         "Time zone,Asia/Tokyo / id,time,pm25,a,b / A,~17,1 / A,~18,3", UTC, {"timezone": "Asia/Tokyo"}, ONE,
     ),
-    "--stamp is start, but its title.*--header-row": (
+    "--stamp is start, but the file states end in the titles.*--header-row": (
         "Hour ending / id,time,pm25 / A,@8,1 / A,@9,3", {"stamp": "start"}, {"header_row": 2}, ONE,
     ),
     "title has the words 'hour ending'.*--stamp end": (
@@ -263,13 +263,13 @@ ADVISED = {
     "nothing plainly states the unit.*--unit": (
         "Dust at the quarry (mg/m3) / id,time,pm25 / A,@8,0.001 / A,@9,0.003", {}, {"unit": "mg/m3"}, ONE,
     ),
-    "--date-order is mdy, but its dates show dmy": (
+    "--date-order is mdy, but the file states dmy by its dates": (
         "id,time,pm25 / A,13/03/2025 08:00Z,1 / A,13/03/2025 09:00Z,3", {"date_order": "mdy"}, {"date_order": None}, ONE,
     ),
     "--id has no effect, as the column 'serial'.*--columns id=": (
         "serial,time,pm25 / X7,@8,1 / X7,@9,3", {"id": "A"}, {"columns": {"id": ""}}, ONE,
     ),
-    "--stamp is end, but 'From' is the start": (
+    "--stamp is end, but the file states start in the header": (
         "id,From,To,pm25 / A,@8,@9,1 / A,@9,@10,3", {"stamp": "end"}, {"stamp": None}, ONE,
     ),
     r"'.3. pm25', '.4. pm25' could each be.*--columns value=": (

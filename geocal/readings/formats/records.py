@@ -9,7 +9,7 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.readings.formats.vector import point_table, read_features
-from geocal.readings.headers import familiarity
+from geocal.readings.headers import usual_names
 from geocal.readings.limits import check_json, check_records
 
 LONGEST_KEY = 200
@@ -30,7 +30,7 @@ def read_records(content: bytes, file_size: int) -> pd.DataFrame:
         if top.get("type") in ("FeatureCollection", "Feature"):
             return point_table(*read_features(content))
         lists = list(filter(_is_records, top.values()))
-        if not lists and familiarity(top) > 1:
+        if not lists and len(usual_names(list(top))) > 1:
             top = [top]
         elif lists and sum(map(bool, lists)) < 2:
             top = max(lists, key=len)

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from geocal.errors import InputError
 from geocal.readings.clutter import TOP_ROWS, with_titles
-from geocal.readings.headers import familiarity, names_any
+from geocal.readings.headers import FIRST_COLUMNS, TIME_NAMES, usual_names
 from geocal.readings.limits import (
     CHUNK_ROWS,
     MOST_CELLS,
@@ -115,17 +115,18 @@ def _header_place(rows: list[list[str]], options: FileOptions) -> int:
     usual = sorted(filled)[len(filled) * 3 // 4]
     full = [place for place, count in enumerate(filled) if count > usual / 2]
     # Rows of data can hold usual names too, such as NO2, but they come with a date.
-    undated = [place for place in full if not any(map(_DATE.match, rows[place][:50]))]
+    undated = [place for place in full if not any(map(_DATE.match, rows[place][:FIRST_COLUMNS]))]
 
     def merit(place: int) -> float:
-        cells = rows[place][:50]
+        cells = rows[place][:FIRST_COLUMNS]
         # A title may list the pollutants as well, but not beside the time.
         is_whole = filled[place] >= usual
-        is_timed = is_whole and any(names_any(cell, "time", "date", "year") for cell in cells)
+        names = usual_names(cells)
+        is_timed = is_whole and not names.isdisjoint(TIME_NAMES)
         named = is_whole * len(set(filter(None, options.columns.values())).intersection(cells))
         # A row of data may name its pollutant, but then it has numbers too.
         is_data = not is_timed and any(map(str.isdecimal, cells))
-        return (not is_data) * familiarity(cells) + 2.5 * (is_timed + named)
+        return (not is_data) * len(names) + 2.5 * (is_timed + named)
 
     return max(undated or full[:1], key=merit, default=0)
 
@@ -133,7 +134,7 @@ def _header_place(rows: list[list[str]], options: FileOptions) -> int:
 def _fitness(rows: list[list[str]], options: FileOptions) -> tuple[bool, int, int]:
     """How much like a table some rows are."""
     header = rows[_header_place(rows, options)]
-    return len(header) > 1, familiarity(header[:50]), sum(len(row) == len(header) for row in rows)
+    return len(header) > 1, len(usual_names(header)), sum(len(row) == len(header) for row in rows)
 
 
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:

@@ -15,7 +15,7 @@ from xml.parsers import expat
 
 from geocal.errors import InputError
 from geocal.readings.clutter import TOP_ROWS
-from geocal.readings.headers import familiarity, listed
+from geocal.readings.headers import listed, usual_names
 from geocal.readings.limits import check_cells, check_size, check_unpacked, check_zip
 
 _REFERENCE = re.compile(r"([A-Za-z]{1,8})(\d{1,10})")
@@ -35,7 +35,7 @@ def sheet_as_text(content: bytes, file_size: int, sheet: str | None) -> io.Strin
         raise InputError(f"this is not a workbook that can be read ({error}).") from None
     check_cells(sum(each.total_height * each.total_width for each in sheets), file_size)
     scores = {
-        each: max(familiarity(map(str, row)) for row in top)
+        each: max(len(usual_names(list(map(str, row)))) for row in top)
         for each in sheets
         if (top := each.to_python(nrows=TOP_ROWS))
     }
