@@ -210,7 +210,7 @@ def _sound_rows(
             notes.append(f"{markers} in {name} is taken as missing: {found.sum():,} in all.")
         table[name] = values.mask(found)
         if table[name].isna().all():
-            raise InputError(f"The column {name!r} holds no readings. Name another.")
+            raise InputError(f"The column {name!r} holds no readings. Mend it, or name another.")
     return distinct(shifted(table, utc_offset))
 
 

@@ -95,6 +95,8 @@ def without_faults(campaign: Campaign) -> Campaign:
     standing = {each: _standing(table[each]) for each in watched if table[each].nunique() > 1}
     extreme, is_code = _off_scale(campaign)
     suspect = np.any([extreme, *(found["long"] for found in standing.values())], axis=0)
+    if not suspect.any():
+        return campaign
     error = _line_errors(campaign, suspect)
     squared = pd.Series(error**2)
     too_much = DISAGREEMENT**2 * squared[~suspect].mean()

@@ -46,7 +46,7 @@ def time_series(comparison: Comparison) -> Figure:
     device = trial.table.groupby(level="device").size().idxmax()
     rows = trial.table.xs(device)
     # Means over regular periods keep the lines legible, and break them at gaps.
-    step = trial.tested.step
+    step = trial.tested.step or trial.campaign.step
     rows = rows.resample(step * (np.ptp(rows.index) // step // MOST_STEPS + 1)).mean()
     figure, [axes] = panels([literal(f"Held-out rows {device}")], {}, width=2 * HALF)
     axes.plot(rows["reference"], ".-", color=INK, lw=1, ms=2, label="reference")

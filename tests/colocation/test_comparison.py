@@ -89,6 +89,11 @@ def test_testing_on_another_campaign_trains_on_all_of_the_first(table):
     assert comparison.table.bias[0] == pytest.approx(-5)
 
 
+def test_a_test_of_one_row_still_has_a_page(table):
+    comparison = compare(campaign_of(table[:100]), ["linear"], test=campaign_of(table[200:201]))
+    assert "on 1 held-out" in report(comparison)
+
+
 def test_studies_score_the_test_campaign(table):
     other = simulate_colocation(20, seed=1).assign(no2_ppb=lambda rows: rows.no2_ppb + 20)
     comparison = compare(campaign_of(table), ["ratingen-2"], test=campaign_of(other)).with_studies()

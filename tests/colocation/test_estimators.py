@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
+from scipy.spatial import KDTree
 from sklearn import base, ensemble, kernel_ridge, linear_model, neighbors, preprocessing
 from sklearn.model_selection import cross_val_score
 
@@ -75,6 +76,13 @@ def test_lasso_neighbours_and_kernel_ridge_agree_with_scikit_learn():
     ):
         expected = theirs(ours.fit(X, Y)).fit(SCALER.transform(X), Y).predict(SCALER.transform(NEW))
         assert_allclose(ours.predict(NEW), expected, rtol=1e-5)
+
+
+def test_neighbours_break_ties_as_released_models_did():
+    coarse, new = X[:, :1].round(), NEW[:, :1].round()
+    model = es.Neighbours().fit(coarse, Y)
+    _, nearest = KDTree(model.rows_).query((new - model.mean_) / model.scale_, model.count_)
+    assert_allclose(model.predict(new), Y[nearest].mean(axis=1))
 
 
 def test_stored_trees_predict_as_scikit_learns_forest():

@@ -6,20 +6,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
+from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 from sklearn import kernel_approximation, kernel_ridge
 from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.neighbors import KNeighborsRegressor
 
 from geocal.colocation.estimators.base import (
     COUNTS,
     PENALTIES,
-    TUNING_SHARE,
     Regressor,
     sample,
-    tuned,
     tuning_rows,
 )
 
@@ -129,6 +127,19 @@ def loss(flat: np.ndarray, X: np.ndarray, y: np.ndarray) -> tuple[float, np.ndar
     return float(error @ error), 4 * (flat.reshape(scatter.shape) @ scatter).ravel()
 
 
+def neighbour_means(
+    rows: np.ndarray, values: np.ndarray, queries: np.ndarray, most: int, weighted: bool = False
+) -> np.ndarray:
+    """For each query, the mean value of its 1, 2, ... `most` nearest rows, shaped (most, queries).
+
+    If `weighted`, rows count by 1/distance.
+    """
+    # scikit-learn's search breaks ties another way, which would change what stored models give.
+    distance, nearest = KDTree(rows).query(queries, range(1, min(most, len(rows)) + 1))
+    weights = 1 / np.maximum(distance, 1e-12) if weighted else np.ones_like(distance)
+    return np.cumsum(weights * values[nearest], axis=1).T / np.cumsum(weights, axis=1).T
+
+
 @dataclass(eq=False)
 class Neighbours(Regressor):
     """Sahu's KNN family, with the number of neighbours tuned.
@@ -144,19 +155,19 @@ class Neighbours(Regressor):
     weighted: bool = False
     learnt: bool = False
 
-    def _regressor(self) -> KNeighborsRegressor:
-        return KNeighborsRegressor(weights="distance" if self.weighted else "uniform")
-
     def _fit(self, X: np.ndarray, y: np.ndarray) -> None:
         self.metric_ = learn_metric(X, y) if self.learnt else np.eye(X.shape[1])
         self.rows_ = X @ self.metric_.T
         self.values_ = y
-        counts = np.minimum(COUNTS, int(TUNING_SHARE * len(y)))
-        self.count_ = tuned(self._regressor(), self.rows_, y, n_neighbors=counts).n_neighbors
+        fitted, held = tuning_rows(len(y))
+        rows = self.rows_
+        means = neighbour_means(rows[fitted], y[fitted], rows[held], max(COUNTS), self.weighted)
+        errors = abs(means - y[held]).mean(axis=1)
+        self.count_ = min(COUNTS, key=lambda count: errors[:count][-1])
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        nearest = self._regressor().set_params(n_neighbors=min(self.count_, len(self.rows_)))
-        return nearest.fit(self.rows_, self.values_).predict(X @ self.metric_.T)
+        queries = X @ self.metric_.T
+        return neighbour_means(self.rows_, self.values_, queries, self.count_, self.weighted)[-1]
 
 
 class Clusters(Regressor):
@@ -173,5 +184,4 @@ class Clusters(Regressor):
         self.values_ = means.to_numpy()
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        nearest = KNeighborsRegressor(min(NEAREST_CLUSTERS, len(self.rows_)))
-        return nearest.fit(self.rows_, self.values_).predict(X)
+        return neighbour_means(self.rows_, self.values_, X, NEAREST_CLUSTERS)[-1]
