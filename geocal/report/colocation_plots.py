@@ -64,7 +64,8 @@ def scatters(comparison: Comparison) -> Figure:
     figure, all_axes = panels(names, {})
     for name, axes in zip(names, all_axes, strict=True):
         pairs = comparison.trials[name].table
-        draw_agreement(axes, *pairs.to_numpy().T, colours[name], _unit(comparison))
+        reference, estimate = pairs.to_numpy().T
+        draw_agreement(axes, reference, estimate, colours[name], _unit(comparison))
         if line := Orthogonal.of(pairs):
             label = f"{line.slope:.2f} x {line.intercept:+.3g}"
             axes.axline((0, line.intercept), slope=line.slope, label=label, **GUIDE)
