@@ -48,29 +48,26 @@ class Layer:
 
     def sample(self, xy: np.ndarray, crs: str, fill: bool = True) -> np.ndarray:
         """Bilinear values. A place in a hole, or off the edge, has a value only with `fill`."""
-        x, y = xy.T if crs == self.crs else transformer(crs, self.crs).transform(*xy.T)
-        if transformer(crs, self.crs).target_crs.is_geographic:  # type: ignore[union-attr]
+        from scipy.ndimage import map_coordinates
+
+        to_layer = transformer(crs, self.crs)
+        x, y = to_layer.transform(*xy.T)
+        if to_layer.target_crs.is_geographic:  # type: ignore[union-attr]
             middle = (self.transform * (self.values.shape[1] / 2, 0))[0]
             x = (x - middle + 180) % 360 + middle - 180
         column, row = np.nan_to_num(~self.transform * (x, y), nan=-9, posinf=-9, neginf=-9) - 0.5
-        total, weight = np.zeros((2, len(xy)))
-        height, width = self.values.shape
-        for r in np.floor(row), np.floor(row) + 1:
-            for c in np.floor(column), np.floor(column) + 1:
-                rows, columns = r.clip(0, height - 1), c.clip(0, width - 1)
-                corner = self.values[rows.astype(int), columns.astype(int)]
-                known = np.isfinite(corner) & (r == rows) & (c == columns)
-                share = np.where(known, (1 - abs(row - r)) * (1 - abs(column - c)), 0)
-                total += share * np.nan_to_num(corner)
-                weight += share
+        total, weight = (
+            map_coordinates(each, [row, column], float, order=1, mode="grid-constant")
+            for each in self._weighted
+        )
         found = total / np.where(weight > 0, weight, np.nan)
-        if fill and (holes := np.isnan(found)).any():
+        holes = np.isnan(found)
+        if fill and holes.any():
             tree, values = self._known
             pixels, index = nearest(tree, np.column_stack([row, column])[holes])
-            fading = (
-                np.exp(-((np.maximum(pixels - 1, 0) / FADING_PIXELS) ** 2)) if self.fades else 1
-            )
-            found[holes] = (values[index] * fading)[:, 0]
+            found[holes] = values[index[:, 0]]
+            if self.fades:
+                found[holes] *= np.exp(-((np.maximum(pixels[:, 0] - 1, 0) / FADING_PIXELS) ** 2))
         return found
 
     def cell_means(self, xy: np.ndarray, crs: str, cell_m: float) -> np.ndarray:
@@ -101,6 +98,11 @@ class Layer:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @cached_property
+    def _weighted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values with zero in the holes, and which pixels are known."""
+        return np.nan_to_num(self.values), np.isfinite(self.values)
 
     @cached_property
     def _known(self) -> tuple[KDTree, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -13,7 +13,6 @@ from geocal.mapping.layers import Layer, layer_values
 from geocal.mapping.qc.readings import instruments_in
 from geocal.pollutants import PM25, Pollutant
 from geocal.provenance import FEWEST_TO_CONCEAL, Provenance, Role
-from geocal.times import HOUR
 
 # What a method has worked out of each hour, for one grid and one method. It changes only the speed.
 Cache: TypeAlias = dict[Hashable, Any]
@@ -74,20 +73,6 @@ class Window:
     def keys(self) -> Sequence[Hashable]:
         """What a cache knows each hour by."""
         return self.hours.digests if isinstance(self.hours, DeferredHours) else self.hours
-
-    @classmethod
-    def of(
-        cls,
-        sensors: pd.DataFrame,
-        stations: pd.DataFrame,
-        start: pd.Timestamp,
-        history_hours: int = 72,
-        pollutant: Pollutant = PM25,
-    ) -> Self:
-        """From two tables of `hourly_means`."""
-        times = (start - age * HOUR for age in range(history_hours + 1))
-        hours = ([t[t["time"] == time] for t in (sensors, stations)] for time in times)
-        return cls(start, tuple(HourReadings(*tables) for tables in hours), pollutant)
 
 
 class ObservedWindow:

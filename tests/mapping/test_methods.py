@@ -22,7 +22,7 @@ from geocal.mapping.hour import map_hour
 from geocal.mapping.instruments import Instruments
 from geocal.mapping.qc.faults import Checks
 from geocal.mapping.stations_only import StationMethod
-from geocal.mapping.window import Window
+from geocal.mapping.window import HourReadings, Window
 from tests.towns import BOX, START, error_against, flags, mapped, town
 
 
@@ -46,7 +46,9 @@ def test_cross_validation_shows_a_fit_no_hidden_or_flagged_station():
 
 def test_an_hour_needs_no_file_system(monkeypatch):
     tables = [geocal.hourly_means(geocal.read_readings(table)) for table in town(hours=3)]
-    window = Window.of(*tables, tables[0].time.max())
+    times = sorted(set(tables[0].time), reverse=True)
+    hours = [HourReadings(*(table[table.time == time] for table in tables)) for time in times]
+    window = Window(times[0], hours)
     grid = geocal.Grid(geocal.Area.within(geocal.read_boundary(BOX)))
     with monkeypatch.context() as patch:
         for module, name in (builtins, "open"), (io, "open"), (os, "open"), (os, "stat"):

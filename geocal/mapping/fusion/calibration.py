@@ -20,7 +20,7 @@ from geocal.mapping.fusion.station_rows import Loadings, StationRecord, StationR
 from geocal.mapping.instruments import Sites
 from geocal.mapping.intervals import NORMAL_QUANTILE
 from geocal.mapping.method import Estimate
-from geocal.mapping.spatial.covariance import EVERYWHERE, Kernel, Places, Term
+from geocal.mapping.spatial.covariance import EVERYWHERE, Kernel, Places, Term, side_by_side
 from geocal.mapping.spatial.gaussian_process import GaussianProcess, Posterior
 from geocal.mapping.spatial.learning import Evidence, Prior, learn, slope_posterior
 from geocal.mapping.spatial.patches import Patches
@@ -36,6 +36,8 @@ SAME_SITE = Kernel(30)
 MOST_DEPARTURE = 0.7
 # A station that differs from what the others predict by this factor is in conflict with them.
 CONFLICT_FACTOR = 2.5
+# The loading on a field that lasts.
+ALWAYS = np.ones((1, 1))
 
 
 class Calibration:
@@ -78,9 +80,9 @@ class Calibration:
         self._patches = Patches(self.rows.points.position[:, :2], MOST_ROWS)
         self._offsets = offset_priors(self.rows, self.model)
         self._learn(layer_priors)
-        held_out = self._choose_bandwidth()
+        places, held_out = self._choose_bandwidth()
         self._scale = IntervalScale(self.rows, held_out, parameters)
-        self._weigh_readings(held_out)
+        self._weigh_readings(places, held_out)
 
     def predict(self, sites: Sites, field: FieldValues, cell_m: float = 0) -> Estimate:
         """The map at some points, or in cells of that width [m], given the sensors' field there."""
@@ -109,9 +111,10 @@ class Calibration:
         when = np.array([[persistence, 0, np.sqrt(1 - persistence**2)]])
         regressors = self._regressors(sites, field)
         points = Loadings(self.air.position(sites, cell_m), when, field.sd, np.ones(1), regressors)
-        residual, variance = self._process.predict(self._places(points, self.bandwidth_m, True))
+        places = self._places(points).plus(self._local_slope(points, self.bandwidth_m))
+        residual, variance = self._process.predict(places.plus(self._source_terms(points)))
         # The mean of a log-normal reading lies above its median by half its own variance.
-        lasting, hourly = np.split(self.variances, 2)
+        lasting, hourly = self.variances.reshape(2, -1)
         lift = (lasting[-1] + hourly[-1]) / 2
         return Posterior(field.mean + regressors @ self._slopes + residual[:, 0] + lift, variance)
 
@@ -159,28 +162,29 @@ class Calibration:
         self._residuals = sample.values - sample.regressors @ self._slopes
         self._noise = self.variances[-1] * sample.noise * learnt.inflation
 
-    def _choose_bandwidth(self) -> Posterior:
-        """By the errors at each station when it is left out. Returns those of the best."""
-        rows, errors, self.cv_curve = self.rows, {}, {}
+    def _choose_bandwidth(self) -> tuple[Places, Posterior]:
+        """By the errors at each station when it is left out. Gives the best's places and errors."""
+        rows, tried, self.cv_curve = self.rows, {}, {}
         enough = rows.is_new.sum() >= FEWEST_FOR_LOCAL_SLOPE and rows.points.regressors[:, 0].any()
+        shared = self._places(rows.points).by_kernel()
         for bandwidth in self.model.bandwidths_m if enough else (None,):
-            places = self._places(rows.points, bandwidth)
+            places = shared.plus(self._local_slope(rows.points, bandwidth))
             process = GaussianProcess(places, self._residuals, self._noise, self._patches)
-            errors[bandwidth] = process.leave_one_out(rows.partner)
+            errors = process.leave_one_out(rows.partner)
+            tried[bandwidth] = places, errors
             if bandwidth:
-                missed = self._missed(errors[bandwidth].mean[:, 0])
+                missed = self._missed(errors.mean[:, 0])
                 self.cv_curve[float(bandwidth)] = float(np.sqrt(np.mean(missed**2)))
         self.bandwidth_m = min(self.cv_curve, key=self.cv_curve.__getitem__, default=None)
-        return errors[self.bandwidth_m]
+        return tried[self.bandwidth_m]
 
-    def _weigh_readings(self, held_out: Posterior) -> None:
+    def _weigh_readings(self, places: Places, held_out: Posterior) -> None:
         """Give a surprising reading more noise, and put part of a high one down to a source."""
         rows, values = self.rows, self._residuals[:, :1]
         is_new, doubted = rows.is_new, ~self.record.keep[rows.station]
         # A mean is judged without its station's new reading, which may be the one at fault.
         error, variance = held_out.mean[:, 0].copy(), held_out.variance.copy()
         excess = sum(self.air.doubt(error * doubted * ~is_new, variance, self._noise))
-        places = self._places(rows.points, self.bandwidth_m)
         found = GaussianProcess(places, values, self._noise + excess, self._patches).leave_one_out()
         error[is_new], variance[is_new] = found.mean[is_new, 0], found.variance[is_new]
         self._errors = error
@@ -190,16 +194,16 @@ class Calibration:
         share = self.model.source_share * unseen * gross / (gross + self._noise)
         local = np.where(is_new & (error > 0), share * (mild + gross), 0)
         self._sources = Sources(rows.points.position, local, self.air.source_range_m)
-        places = self._places(rows.points, self.bandwidth_m, sources=True)
+        places = places.plus(self._source_terms(rows.points))
         noise = self._noise + mild + gross - local
         self._process = GaussianProcess(places, values, noise, self._patches)
 
     def _fields(self, points: Loadings, variances: np.ndarray, slope: float) -> list[Term]:
         """The lasting and the hourly field, then what the sensors' field has not resolved."""
         kernels = [Kernel(range_m) for range_m in self.air.ranges_m]
-        lasting, hourly = np.split(np.sqrt(variances), 2)
+        lasting, hourly = np.sqrt(variances).reshape(2, -1)
         # Half of what is unresolved lasts, and half changes by the hour.
-        halves = np.sqrt(self.model.unresolved_share / 2) * np.insert(points.when, 0, 1, axis=1)
+        halves = np.sqrt(self.model.unresolved_share / 2) * side_by_side([ALWAYS, points.when])
         unresolved = slope * points.field_sd[:, None] * halves
         return [
             *(Term.of(kernel, sd) for kernel, sd in zip(kernels, lasting, strict=False)),
@@ -208,14 +212,19 @@ class Calibration:
             *(Term(kernel, unresolved) for kernel in kernels),
         ]
 
-    def _places(self, points: Loadings, bandwidth_m: float | None, sources: bool = False) -> Places:
-        terms = self._fields(points, self.variances, 1 + self._slopes[0])
+    def _places(self, points: Loadings) -> Places:
+        """With the fields, the common offsets and the global slopes."""
+        fields = self._fields(points, self.variances, 1 + self._slopes[0])
         offsets = self._offsets.lasting, np.array(self._offsets[1:]) * points.when
-        terms.append(Term.of(EVERYWHERE, *offsets, self._slope_sd * points.regressors))
-        if bandwidth_m:
-            local_slope = self.model.local_slope_sd * points.regressors[:, 0]
-            terms.append(Term.of(Kernel(bandwidth_m, power=2), local_slope))
-        if sources and self._sources.variances.any():
-            kernel, sd = self._sources.term(points.position)
-            terms.append(Term(kernel, sd * points.when))
-        return Places(points.position, terms)
+        common = Term.of(EVERYWHERE, *offsets, self._slope_sd * points.regressors)
+        return Places(points.position, [*fields, common])
+
+    def _local_slope(self, points: Loadings, bandwidth_m: float | None) -> list[Term]:
+        sd = self.model.local_slope_sd * points.regressors[:, :1]
+        return [Term(Kernel(bandwidth_m, power=2), sd)] if bandwidth_m else []
+
+    def _source_terms(self, points: Loadings) -> list[Term]:
+        if not self._sources.variances.any():
+            return []
+        kernel, sd = self._sources.term(points.position)
+        return [Term(kernel, sd * points.when)]

@@ -84,6 +84,9 @@ class Places:
         terms = [Term(k, each if len(each) == 1 else each[which]) for k, each in self.terms]
         return type(self)(self.position[which], terms)
 
+    def plus(self, terms: Sequence[Term]) -> Self:
+        return type(self)(self.position, [*self.terms, *terms])
+
     def by_kernel(self) -> Self:
         """The same covariance with one term for each kernel, which is quicker to evaluate."""
         blocks: dict[Kernel, list[np.ndarray]] = {}

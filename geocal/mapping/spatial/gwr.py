@@ -130,12 +130,6 @@ class GaussianGWR(Estimator):
         size = self._design.shape[1]
         sums = gaussian_weights(squared_distance, bandwidth_m) @ self._moments
         sums = (sums / sums[:, :1]).reshape(-1, size, size + 1)
-        if size == 2:
-            # The usual case has a closed form, many times faster than solving each system.
-            x, y, xx, xy = sums[:, 0, 1], sums[:, 0, 2], sums[:, 1, 1], sums[:, 1, 2]
-            variance = xx - x * x
-            slope = (xy - x * y) / np.where(variance > SINGULAR, variance, np.nan)
-            return np.column_stack([y - slope * x, slope])
         solvable = np.linalg.det(sums[:, :, :size]) > SINGULAR
         fits = np.full((len(sums), size), np.nan)
         good = sums[solvable]

@@ -4,6 +4,7 @@ A patch sees the readings inside it one by one, and those around it averaged in 
 with distance. So neighbouring patches nearly agree, and blending them leaves no seam.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,25 +47,16 @@ class Patch:
         """The sum over each block or single reading, from `values` shaped (readings, columns)."""
         return np.add.reduceat(values.take(self.rows, axis=0), self.starts)
 
-    def share(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Its say at some places: 1 well inside its core, falling smoothly to 0 at its edge."""
-        share = np.ones(len(x))
-        for axis, centre, half_width in zip((x, y), self.centre, self.half_width, strict=True):
-            margin = 2 * MARGIN * half_width
-            depth = ((half_width + margin - abs(axis - centre)) / (2 * margin)).clip(0, 1)
-            share *= depth**2 * (3 - 2 * depth)
-        return share
+    @property
+    def reach(self) -> np.ndarray:
+        """Half its width, margins included. [m]"""
+        return self.half_width * (1 + 2 * MARGIN)
 
-
-@dataclass(frozen=True)
-class Split:
-    """Two halves of a rectangle: below and above `middle` along an `axis`."""
-
-    axis: int
-    middle: float
-    overlap: float
-    below: "Split | Patch"
-    above: "Split | Patch"
+    def share(self, xy: np.ndarray) -> np.ndarray:
+        """Its say at places within its reach: 1 well inside its core, and 0 at its edge."""
+        depth = np.minimum((self.reach - abs(xy - self.centre)) / (4 * MARGIN * self.half_width), 1)
+        across, up = (depth**2 * (3 - 2 * depth)).T
+        return across * up
 
 
 class Patches:
@@ -84,30 +76,24 @@ class Patches:
         # Twice as wide as the readings, so that patches far from them are large.
         self._half_width = np.full(2, max((highest - lowest).max(), LEAST_WIDTH_M))
         everything = np.arange(len(xy))
-        self._root = self._divide(self._centre, self._half_width, everything, everything)
+        self._divide(self._centre, self._half_width, everything, everything)
 
-    def shares(self, xy: np.ndarray) -> list[tuple[Patch, np.ndarray, np.ndarray]]:
+    def shares(self, xy: np.ndarray) -> Iterator[tuple[Patch, np.ndarray, np.ndarray]]:
         """Each patch that covers some of the targets, with those targets and its say at each."""
-        reach = self._half_width * (1 - 2 * MARGIN)
-        axes = np.ascontiguousarray(xy.clip(self._centre - reach, self._centre + reach).T)
-        found, waiting = [], [(self._root, np.arange(len(xy)))]
-        while waiting:
-            part, rows = waiting.pop()
-            if not len(rows):
-                continue
-            if isinstance(part, Patch):
-                share = part.share(*axes.take(rows, axis=1))
-                covered = share > 0
-                found.append((part, rows[covered], share[covered]))
-                continue
-            offset = axes[part.axis].take(rows) - part.middle
-            waiting.append((part.below, rows[offset < part.overlap]))
-            waiting.append((part.above, rows[offset > -part.overlap]))
-        return found
+        limit = self._half_width * (1 - 2 * MARGIN)
+        xy = xy.clip(self._centre - limit, self._centre + limit)
+        order = xy[:, 1].argsort(kind="stable")
+        x, y = xy[order].T.copy()
+        for patch in self.all:
+            (west, south), (east, north) = patch.centre - patch.reach, patch.centre + patch.reach
+            strip = slice(y.searchsorted(south, "right"), y.searchsorted(north))
+            rows = order[strip][(x[strip] > west) & (x[strip] < east)]
+            if len(rows):
+                yield patch, rows, patch.share(xy.take(rows, axis=0))
 
     def _divide(
         self, centre: np.ndarray, half_width: np.ndarray, seen: np.ndarray, own: np.ndarray
-    ) -> Split | Patch:
+    ) -> None:
         reach = half_width * (1 + 2 * MARGIN)
         east, north = ((self._axes[k].take(seen) - centre[k]) / reach[k] for k in (0, 1))
         # 1 at the patch's edge.
@@ -119,9 +105,9 @@ class Patches:
             axis = int(half_width.argmax())
             step = np.where(np.arange(2) == axis, half_width / 2, 0)
             lower = self._axes[axis].take(own) < centre[axis]
-            below = self._divide(centre - step, half_width - step, seen, own[lower])
-            above = self._divide(centre + step, half_width - step, seen, own[~lower])
-            return Split(axis, centre[axis], 2 * MARGIN * step[axis], below, above)
+            self._divide(centre - step, half_width - step, seen, own[lower])
+            self._divide(centre + step, half_width - step, seen, own[~lower])
+            return
 
         inside &= inside.cumsum() <= self._most
         alone, around = seen[inside], ~inside
@@ -134,7 +120,6 @@ class Patches:
         starts = np.flatnonzero(np.diff(block[order], prepend=-1))
         starts = np.concatenate([starts, np.arange(len(block), len(rows))])
         self.all.append(Patch(centre, half_width, rows, starts, rows[len(rows) - is_own.sum() :]))
-        return self.all[-1]
 
 
 def _blocks(distance: np.ndarray, bearing: np.ndarray, room: int) -> np.ndarray:
