@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import feather
@@ -54,7 +55,8 @@ class HourSorter:
 
 
 def _between(path: Path, first: pd.Timestamp, last: pd.Timestamp) -> pa.Table:
-    """A sorted file's rows of some hours. It is mapped, so no other rows are read."""
+    """A copy of a sorted file's rows of some hours. The file is mapped, so no others are read."""
     table = feather.read_table(path, memory_map=True)
     hours = table["hour"].to_numpy()
-    return table[hours.searchsorted(first.asm8) : hours.searchsorted(last.asm8, "right")]
+    rows = np.arange(hours.searchsorted(first.asm8), hours.searchsorted(last.asm8, "right"))
+    return table.take(rows)
