@@ -19,6 +19,7 @@ class Clock:
     stopped = False
 
     def now(self) -> pd.Timestamp:
+        """The time, in UTC."""
         return pd.Timestamp.now("UTC")
 
     def sleep(self, seconds: float) -> None:

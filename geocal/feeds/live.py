@@ -46,9 +46,11 @@ class LiveFeed:
     Parameters
     ----------
     settings : FeedSettings
+        Which feed, and how to reach it.
     box : (west, south, east, north)
         Instruments outside it are left out, so include any margin. [degrees]
     pollutant : Pollutant
+        One of `geocal.pollutants.POLLUTANTS`. PM2.5 by default.
     cache : Path or None
         A private folder for station lists and for the count of requests against rate limits.
         Sources should share one. Without it these last as long as this object.
@@ -63,6 +65,14 @@ class LiveFeed:
     ------
     InputError
         If there is no such feed, or it lacks the pollutant.
+
+    Examples
+    --------
+    No request is made before `latest` or `history`.
+
+    >>> stations = LiveFeed(FeedSettings(feed="luchtmeetnet"), box=(4.5, 52.2, 5.3, 52.6))
+    >>> stations.feed.title
+    'Luchtmeetnet'
     """
 
     def __init__(
@@ -111,7 +121,12 @@ class LiveFeed:
             return self.feed.poll_price(query)
 
     def latest(self) -> Batch:
-        """A snapshot of now, or the newest hourly means.
+        """Fetch a snapshot of now, or the newest hourly means.
+
+        Returns
+        -------
+        Batch
+            The readings inside the box, in µg/m³.
 
         Raises
         ------
@@ -129,11 +144,25 @@ class LiveFeed:
     def history(
         self, start: pd.Timestamp, end: pd.Timestamp, held: Held = nothing_held
     ) -> Iterator[Batch]:
-        """The readings with `start` <= time < `end`, in parts of bounded size and no set order.
+        """Fetch the readings with `start` <= time < `end`.
 
-        A `FeedError` can follow parts that are good: keep them, and ask again for the range.
-        `held(start, end)` gives the ids that the caller has for all of a span. History that takes
-        a request for each instrument leaves those out.
+        Parameters
+        ----------
+        start, end : Timestamp
+            With a time zone.
+        held : callable
+            Takes a start and an end, and gives the ids that the caller has for all of that span.
+            History that takes a request for each instrument leaves those out.
+
+        Yields
+        ------
+        Batch
+            About a minute's downloads at a time, in µg/m³ and in no set order.
+
+        Raises
+        ------
+        FeedError
+            Perhaps after parts that are good: keep them, and ask again for the range.
         """
         if self.feed.history is None:
             raise FeedError(f"{self.feed.title} keeps no history. It can only be polled.")

@@ -17,14 +17,31 @@ from geocal.times import HOUR
 
 
 def all_feeds() -> dict[str, Feed]:
-    """Every feed, by name."""
+    """Every feed, by name.
+
+    Examples
+    --------
+    >>> all_feeds()["airbox"].role
+    'sensors'
+    """
     modules = pkgutil.iter_modules(services.__path__, f"{services.__name__}.")
     feeds = (feed for module in modules for feed in importlib.import_module(module.name).FEEDS)
     return {feed.name: feed for feed in sorted(feeds, key=lambda feed: feed.name)}
 
 
 def feed_named(name: str, pollutant: str | None = None, role: str | None = None) -> Feed:
-    """The feed of that name. It must have `pollutant` and `role`, where they are given."""
+    """The feed that region files call `name`.
+
+    Raises
+    ------
+    InputError
+        If there is none, or it lacks the `pollutant` or the `role` that is given.
+
+    Examples
+    --------
+    >>> feed_named("moenv", "no2", "stations").key_env
+    'MOENV_API_KEY'
+    """
     feeds = all_feeds()
     if name not in feeds:
         raise InputError(f"There is no feed {name!r}. Choose from {', '.join(feeds)}.")

@@ -44,6 +44,22 @@ def read_saved_reply(
     JSON is read by its service's module. A reply that is or was made into a table goes through
     `read_readings`, as does one for which `options` names columns.
 
+    Parameters
+    ----------
+    path : str or Path
+        One file, which may be compressed.
+    pollutant : Pollutant
+        One of `geocal.pollutants.POLLUTANTS`. PM2.5 by default.
+    role : {"sensors", "stations"} or None
+        What its instruments must be.
+    options : FileOptions or None
+        Such as a table of `positions`, for a reply that has none.
+
+    Returns
+    -------
+    Batch or None
+        The feed that was recognised, and its readings in µg/m³.
+
     Raises
     ------
     InputError

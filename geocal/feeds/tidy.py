@@ -25,7 +25,13 @@ MOMENT = pd.Timedelta(minutes=10)
 
 
 class Records:
-    """A reply's rows, from JSON objects or a table. Names match in any case."""
+    """A reply's rows, from JSON objects or a table. Names match in any case.
+
+    Examples
+    --------
+    >>> Records([{"Code": "A1"}, {"Code": "A2"}]).need("code").tolist()
+    ['A1', 'A2']
+    """
 
     def __init__(self, rows: list[dict[str, Any]] | pd.DataFrame) -> None:
         if not isinstance(rows, pd.DataFrame):
@@ -68,7 +74,20 @@ def words(cells: pd.Series) -> pd.Series:
 
 
 def times(cells: pd.Series, zone: str = "UTC", form: str = "ISO8601") -> pd.Series:
-    """Written times in UTC, with NaT for any that cannot be read. `zone` is a fixed offset's."""
+    """Written times in UTC, with NaT for any that cannot be read.
+
+    Parameters
+    ----------
+    zone : str
+        That of the times which state no offset. It must have no daylight saving.
+    form : str
+        Their format, as `pandas.to_datetime` takes it.
+
+    Examples
+    --------
+    >>> times(pd.Series(["2025/06/01 18:00"]), "Etc/GMT-8")[0].isoformat()
+    '2025-06-01T10:00:00+00:00'
+    """
     text = words(cells)
     found = pd.to_datetime(text, format=form, errors="coerce", utc=True)
     if zone != "UTC":
@@ -116,14 +135,31 @@ def tidy(
 
     Parameters
     ----------
+    id : Series or str
+        The instruments' ids.
     time : Series
         In UTC. Rows with no time or no id cannot be placed, and are dropped.
+    lon, lat : Series, float or None
+        Positions. [degrees]
+    value : Series
+        The cells as the service gives them. One that is no reading gets a flag.
     scale : float or Series
         µg/m³ in one unit of `value`.
     invalid : bool or Series
         Where the provider says that the value is wrong.
     **columns
         Optional columns of tidy readings, passed on as they are.
+
+    Returns
+    -------
+    DataFrame
+        `id`, `time`, `lon`, `lat`, `value` in µg/m³, the `columns` and `flag`.
+
+    Examples
+    --------
+    >>> hours = times(pd.Series(["2025-06-01T09:00Z", "2025-06-01T10:00Z"]))
+    >>> tidy(id="A1", time=hours, lon=5, lat=52, value=pd.Series(["12", ""]))["flag"].tolist()
+    ['ok', 'missing']
     """
     table = pd.DataFrame({"id": id, "time": time, "lon": lon, "lat": lat, **columns})
     number = numbers(value)

@@ -46,7 +46,13 @@ def start_region(
 ) -> NewRegion:
     """Write a region file, and its outline, elevation and places. Nothing is overwritten.
 
-    With `boundary`, `place` is only the title. With `offline`, no service is asked.
+    The arguments are those of `geocal init`. With `boundary`, `place` is only the title. With
+    `offline`, no service is asked.
+
+    Returns
+    -------
+    NewRegion
+        What was chosen, and the files that were written.
     """
     out = Path(out).expanduser()
     clock = clock or Clock()

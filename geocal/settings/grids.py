@@ -14,8 +14,13 @@ class GridFile(Settings):
 
     Attributes
     ----------
-    variable, unit : str or None
-        Needed only where the files leave them in doubt.
+    files : str
+        The file's path.
+    variable : str or None
+        The NetCDF variable, the GRIB species, or a GeoTIFF band's description. Needed only where
+        the file leaves it in doubt.
+    unit : str or None
+        Overrules the file's, such as "km" or "ug m-3".
     attribution : str
         The credit to publish with the maps.
     """

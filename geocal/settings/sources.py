@@ -23,10 +23,17 @@ RULINGS = ("exclude", "keep")
 
 
 class Ruling(Settings):
-    """An instrument that the operator rules out or vouches for, from `start` up to `end`.
+    """An instrument that the operator leaves out, or that screening may not leave out.
 
-    Times are ISO 8601, in the region's zone unless they have an offset. `reason` is a note for
-    the operator, and is not published.
+    Attributes
+    ----------
+    id : str
+        The instrument's id, as its source gives it.
+    start, end : str or None
+        The first time that is covered, and the first that is not. They are ISO 8601, in the
+        region's zone unless they have an offset. Either may be left out.
+    reason : str
+        A note for the operator, which is not published.
     """
 
     id: str = Field(min_length=1)
@@ -126,13 +133,25 @@ class SourceSettings(Settings):
 
 
 class FileSource(SourceSettings, FileOptions):
-    """Local tables or saved replies. `files` holds paths, folders or patterns."""
+    """Local tables or saved replies.
+
+    Attributes
+    ----------
+    files : tuple of str
+        Paths, folders or patterns.
+    """
 
     files: Words = Field(min_length=1)
 
 
 class FeedSource(SourceSettings, FeedSettings):
-    """An outside service. `poll_minutes` replaces its usual interval."""
+    """An outside service.
+
+    Attributes
+    ----------
+    poll_minutes : float or None
+        How often it is polled, from 1 to 60, in place of the feed's usual interval. [minutes]
+    """
 
     poll_minutes: float | None = Field(default=None, ge=1, le=60)
 

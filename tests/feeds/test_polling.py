@@ -264,3 +264,15 @@ def test_waiting_and_staleness_follow_the_slowest_feed(site, settings, wait, sta
     region = allowing_for_delays(site.region(**settings))
     assert (region.operation.wait_hours, region.map.stale_after_hours) == (wait, stale)
     assert allowing_for_delays(region) == region
+
+
+def test_a_purchase_counts_for_24_hours_and_a_refund_leaves_with_it(site):
+    budget = site.sensors().live.poll_price().budget
+    bought = site.clock.now().timestamp()
+    budget.charge(500, bought)
+    site.clock.sleep(60)
+    budget.charge(-200, bought)
+    site.clock.sleep(24 * 3600 - 61)
+    assert budget.spent() == 300
+    site.clock.sleep(2)
+    assert budget.spent() == 0

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import geocal
+from geocal.grids.reading import Reader
 from tests.grids.made import model, write_raster
 from tests.runner import town
 
@@ -78,3 +79,24 @@ def test_an_earlier_background_is_kept_and_survives_a_move(run, tmp_path, tmp_pa
     assert run(background=hourly(tmp_path / "new", slope)) != before
     moved = shutil.copytree(tmp_path, tmp_path_factory.mktemp("moved") / "home")
     assert run(home=moved, background=str(moved / "old/*")) == before
+
+
+def test_a_file_that_is_still_downloading_is_passed_over(run, tmp_path, caplog):
+    background = hourly(tmp_path / "model", ripples)
+    before = run(background=background)
+    (tmp_path / "model/20250115_01.tif").write_text("half")
+    assert run(background=background) == before
+    assert "20250115_01.tif cannot be read" in caplog.text
+
+
+def test_grids_that_have_not_changed_are_not_opened_again(run, tmp_path, monkeypatch):
+    grids = {
+        "background": hourly(tmp_path / "model", ripples),
+        "elevation": write_raster(tmp_path / "heights.tif", slope, BOUNDS),
+        "covariates": {"roads": tmp_path / "heights.tif"},
+    }
+    before = run(**grids)
+    kept = town.contents(tmp_path / "maps.private/archive/pm25/grids")
+    monkeypatch.setattr(Reader, "open", lambda *_: pytest.fail("opened"))
+    assert run(**grids) == before
+    assert town.contents(tmp_path / "maps.private/archive/pm25/grids") == kept

@@ -275,3 +275,30 @@ def test_an_export_of_the_last_24_hours_passes_through_midnight(home, caplog):
     for folder in "ends", "new":
         with pytest.raises(InputError, match="01:00 to the next 00:00"):
             run(folder, 22)
+
+
+@given(st.lists(st.lists(st.integers(0, 9), max_size=12), min_size=1, max_size=6))
+def test_the_sort_on_disk_keeps_hours_whole_and_rows_in_order(tmp_path_factory, pieces):
+    sorter, scratch, count = sorting.HourSorter(), tmp_path_factory.mktemp("sort"), 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorting, "ROWS_IN_MEMORY", 7)
+        for piece in pieces:
+            hour = pd.Series(hours(*piece), dtype="datetime64[us, UTC]")
+            sorter.add(pd.DataFrame({"hour": hour, "n": hour.index + count}), scratch)
+            count += len(piece)
+        groups = list(sorter.whole_hours())
+    rows = pd.concat(groups)
+    assert sorted(rows["n"]) == list(range(count))
+    assert sum(group["hour"].nunique() for group in groups) == rows["hour"].nunique()
+    assert rows.groupby("hour")["n"].is_monotonic_increasing.all()
+    assert not list(scratch.iterdir())
+
+
+@given(st.lists(st.tuples(st.integers(0, 18), st.integers(1, 8)), max_size=5))
+def test_files_cover_an_hour_if_together_they_cover_each_part_of_it(spans):
+    step = 10 * MINUTE
+    cover = ingest._Cover([(START + at * step, START + (at + n) * step) for at, n in spans])
+    parts = {at + part for at, n in spans for part in range(n)}
+    for hour in range(4):
+        assert cover.hour(START + hour * HOUR) == (parts >= set(range(6 * hour, 6 * hour + 6)))
+    assert {part for part in range(30) if cover.time(START + part * step)} == parts
