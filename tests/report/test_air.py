@@ -67,7 +67,8 @@ def test_the_page_opens_with_the_air_that_people_breathed(folder):
     assert "US standard 35 1 1 to 2 1 3 chosen limit 19 2 2 to 3 2 3" in text
     assert "35 µg/m³: US standard for a day 4,000 4,000 100% 1.5" in text
     assert (
-        "US standard of 35 µg/m³ on at least one day. On the worst day, 2025-02-01, 4,000" in text
+        "US standard of 35 µg/m³ on at least one day. "
+        "The most on any one day were 4,000, on 2025-02-01." in text
     )
     assert "The worst place on the map was " in text and "with a mean of 93 µg/m³" in text
     assert "東區 had the highest mean, and was clearly above all the others" in text
