@@ -169,8 +169,8 @@ def _read(maps: HourlyMaps) -> _Record:
 
     def levels(totals: pd.DataFrame) -> pd.DataFrame:
         """A column for each instrument. Where it has no reading, it has its usual level."""
-        table = np.log(totals["value"] / totals["median"]).reindex(daily.index).T
-        return table.fillna(table.mean())
+        table = np.log(totals["value"] / totals["median"]).reindex(daily.index)
+        return table.mask(table.isna(), table.mean(axis=1), axis=0).T
 
     by_clock = levels(clock).reindex(range(24)).to_numpy()
     network = daily["median"].mean().fillna(0).to_numpy()

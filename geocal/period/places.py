@@ -16,7 +16,6 @@ from geocal.mapping.surface import Surface
 from geocal.neighbours import nearest, positions
 from geocal.period.maps import HourlyMaps
 from geocal.publish.summary import footprint
-from geocal.readings import read_points
 from geocal.settings import FileOptions
 from geocal.towns import towns_in
 
@@ -76,6 +75,8 @@ class Places:
 
 def points_on(maps: HourlyMaps, source: Any, options: FileOptions | None = None) -> Places:
     """The points of a file or table, each once: a file of readings serves too."""
+    from geocal.readings import read_points
+
     points = read_points(source, options)[["id", "lon", "lat"]].drop_duplicates(ignore_index=True)
     on_grid, cell = maps.cells_at(*project(points["lon"], points["lat"], maps.crs).T)
     places = Places(points, np.flatnonzero(on_grid), cell, [np.ones(len(cell))])

@@ -20,7 +20,6 @@ from geocal.errors import InputError
 from geocal.neighbours import chunks
 from geocal.period.maps import HourlyMaps
 from geocal.period.places import Places, districts_on, true_areas
-from geocal.readings import read_polygons
 
 # How a source's name, unit or description says what it holds. "Per km²" settles it first.
 UNITS = {
@@ -87,6 +86,8 @@ def lay_out(
     features = pd.DataFrame()
     places = None
     if districts is not None:
+        from geocal.readings import read_polygons
+
         features = read_polygons(districts, layer).reset_index(drop=True)
         places = districts_on(maps, features, name_column)
     if population is None:

@@ -70,10 +70,10 @@ def write_animation(
     def drawn(values: np.ndarray, caption: str) -> Image.Image:
         axes.images[0].set_data(values)
         axes.set_title(caption, loc="left", size=10, color=QUIET)
-        pixels, size = canvas.print_to_buffer()
-        # The layout of the first frame serves for all.
-        figure.set_layout_engine("none")
-        return Image.frombytes("RGBA", size, pixels).convert("RGB").quantize()
+        canvas.restore_region(background)
+        figure.draw_artist(axes)
+        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        return pixels.quantize(method=Image.Quantize.FASTOCTREE)
 
     first = next(frames(), None)
     if first is None:
@@ -85,6 +85,10 @@ def write_animation(
     figure.set_dpi(SCREEN_DPI)
     axes = figure.axes[0]
     canvas = FigureCanvasAgg(figure)
+    # The headings and the key are drawn once. An animated artist is left out of that.
+    axes.set_animated(True)
+    canvas.draw()
+    background = canvas.copy_from_bbox(figure.bbox)
     images = (drawn(*frame) for frame in frames())
     with replacing(path) as scratch:
         duration = HOUR_MS if by_hour else DAY_MS
