@@ -168,7 +168,9 @@ def refresh_site(
     if newest := newest_summary(folder):
         region = region_of(newest, region)
     with opened(folder, region):
-        refresh(folder, region, written)
+        for hour in written:
+            folder.mark_changed(hour)
+        refresh(folder, region)
 
 
 def _restrictions_in(region: Region, result: HourResult) -> Iterator[Provenance]:

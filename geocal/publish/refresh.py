@@ -19,20 +19,14 @@ from geocal.settings import Region
 log = logging.getLogger(__name__)
 
 
-def refresh(
-    folder: OutputFolder,
-    region: Region,
-    changed: Iterable[pd.Timestamp] = (),
-    verified: Iterable[pd.Timestamp] = (),
-) -> None:
+def refresh(folder: OutputFolder, region: Region, verified: Iterable[pd.Timestamp] = ()) -> None:
     """Bring `latest/`, `now/`, the catalogue and `index.html` up to date.
 
-    Hours that geocal wrote or removed are known, even if a run was killed before it got here;
-    `changed` names any others. The catalogue's entries for `verified` hours are mended if need be.
+    The hours that were written or removed are marked, even if a run was killed before it got
+    here. The catalogue's entries for `verified` hours are mended if need be.
     """
     marks = folder.changed()
-    changed = {*changed, *marks}
-    newest = newest_summary(folder, changed)
+    newest = newest_summary(folder)
     if newest:
         with unless_in_use(folder.public / "latest"):
             _refresh_latest(folder, newest)
@@ -40,11 +34,11 @@ def refresh(
         if provisional and provisional["start"] <= newest["start"]:
             remove_provisional(folder)
         if "catalog" in region.products or has_catalog(folder):
-            update_catalog(folder, changed, verified, newest)
+            update_catalog(folder, marks, verified, newest)
     if "map" in region.products:
         from geocal.publish.web import write_index
 
-        write_index(folder, region, newest, changed)
+        write_index(folder, region, newest, marks)
     # While `latest/` lags, the newest hour's mark is how the next run finds that hour.
     if newest and summary_if_any(folder.public / "latest") != newest:
         marks.pop(pd.Timestamp(newest["start"]), None)

@@ -1,7 +1,6 @@
 """Read published hours back, under the names that an `HourResult` uses."""
 
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, cast
 
@@ -151,14 +150,12 @@ def summary_if_any(path: Path) -> StoredSummary | None:
     return cast(StoredSummary, read_record(path / "summary.json", replaceable=True)) or None
 
 
-def newest_summary(
-    folder: OutputFolder, changed: Iterable[pd.Timestamp] = ()
-) -> StoredSummary | None:
+def newest_summary(folder: OutputFolder) -> StoredSummary | None:
     """The summary of the newest hour. While `latest/` is sound, `hours/` need not be listed."""
     latest, limit = summary_if_any(folder.public / "latest"), latest_credible()
     shown = pd.Timestamp(latest["start"]) if latest else None
     if shown and shown <= limit and summary_if_any(folder.hour(shown)):
-        hours = sorted(hour for hour in {shown, *changed, *folder.changed()} if hour <= limit)
+        hours = sorted(hour for hour in {shown, *folder.changed()} if hour <= limit)
     else:
         hours = folder.hours()
     return next(filter(None, (summary_if_any(folder.hour(hour)) for hour in hours[::-1])), None)

@@ -20,7 +20,6 @@ from geocal.publish import OutputFolder
 from geocal.publish.writer import Writer
 from geocal.runner.outcome import Done
 from geocal.runner.statistics import StatisticsCache
-from geocal.runner.workers import WORKER_DIED
 from geocal.sources.dataset import Dataset
 from geocal.storage import write_text
 from geocal.times import HOUR, iso
@@ -88,11 +87,6 @@ def map_block(block: Block, checkpoint: Checkpoint) -> Iterator[Done]:
             yield _failure(hour, error, block.writer.folder)
         else:
             yield Done(hour, "mapped", summary=result.summary)
-
-
-def fail_block(block: Block) -> list[Done]:
-    """The outcomes of a block whose worker died."""
-    return [Done(hour, "failed", reason=WORKER_DIED, detail=WORKER_DIED) for hour in block.hours]
 
 
 def _failure(hour: pd.Timestamp, error: Exception, folder: OutputFolder) -> Done:

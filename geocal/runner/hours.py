@@ -18,13 +18,13 @@ from geocal.publish.opening import prepare
 from geocal.publish.refresh import refresh, remove_provisional
 from geocal.publish.retention import drop_maps
 from geocal.publish.stored import summary_if_any
-from geocal.runner.blocks import Block, fail_block, map_block
+from geocal.runner.blocks import Block, map_block
 from geocal.runner.job import Job
 from geocal.runner.outcome import Done, Outcome
 from geocal.runner.silence import keep_silent_listed
 from geocal.runner.statistics import StatisticsCache
 from geocal.runner.status import GapLog
-from geocal.runner.workers import spread, with_helper
+from geocal.runner.workers import WorkerDied, spread, with_helper
 from geocal.sources.dataset import Dataset
 from geocal.sources.snapshots import hour_of
 from geocal.times import DAY, HOUR
@@ -75,14 +75,13 @@ def publish_hours(
                     done = replace(done, reason=done.reason.removesuffix(KEPT) + KEPT)
                 gaps.enter(done)
                 outcome.add(done)
-    except Stopped:
+    except (Stopped, WorkerDied):
         gaps.save()
         if not job.scheduler:  # whose workers may still be writing an hour
             keep_silent_listed(writer, dataset, sorted(outcome.mapped + outcome.unchanged))
             refresh(folder, region)
         raise
     gaps.save()
-    outcome.mapped.sort()
     keep_silent_listed(writer, dataset, sorted(outcome.mapped + outcome.unchanged))
     if open_ended:
         _map_provisional(block, now, outcome)
@@ -97,7 +96,7 @@ def _mapping(job: Job, block: Block, scratch: Path) -> Generator[Done, None, Non
     if not (job.workers or job.scheduler) and block.grid.inside.size <= MOST_SHARED_CELLS:
         return with_helper(map_block, block, checkpoint)
     workers = job.workers or 1
-    return spread(map_block, block, workers, job.scheduler, scratch, checkpoint, fail_block)
+    return spread(map_block, block, workers, job.scheduler, scratch, checkpoint)
 
 
 def _settled(

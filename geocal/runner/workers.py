@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor, wait
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,6 @@ from importlib.util import find_spec
 from itertools import islice
 from multiprocessing import get_context, parent_process
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol, Self, TypeVar
 
@@ -34,14 +34,18 @@ LONGEST_BLOCK_HOURS = 480
 # How long to wait for a scheduler, and then for a worker to join it. [s]
 CONNECT_S = 20
 WORKERLESS_S = 300
-TICK_S = 0.2
+TICK_S = 0.05
 # The most processes that Python can wait for on Windows.
 WINDOWS_WORKERS = 61
 # For fewer hours than this, a second process would hardly have started when they are done.
 FEWEST_SHARED_HOURS = 24
-WORKER_DIED = "A worker died, perhaps for want of memory."
+WORKER_DIED = "A worker died, perhaps for want of memory. Run again, or try fewer `workers`."
 # Prepared outlines and the limit on BLAS threads are shared by all the threads of a process.
 _ONE_BLOCK_AT_A_TIME = threading.Lock()
+
+
+class WorkerDied(GeocalError):
+    """A process that was working through some hours was killed."""
 
 
 class Divisible(Protocol):
@@ -56,15 +60,31 @@ class Divisible(Protocol):
 
 Task = TypeVar("Task", bound=Divisible)
 Result = TypeVar("Result")
+# A module's function, which gives a result for each hour and calls the checkpoint before each.
+Work = Callable[[Task, Checkpoint], Iterable[Result]]
 
 
 @dataclass(frozen=True)
 class _Pool:
-    """Workers: how to hand them a call, how many there are now, and what their death raises."""
+    """Workers: how to hand them a call, and how many there are now."""
 
-    submit: Callable[[Callable[[], Any]], Any]
+    submit: Callable[..., Any]
     size: Callable[[], int]
-    death: type[Exception]
+
+    def result(self, future: Future[Result], checkpoint: Checkpoint) -> Result:
+        """Wait for a call, unless a cluster stays without workers."""
+        workerless_s = 0.0
+        while not future.done():
+            checkpoint()
+            time.sleep(TICK_S)
+            workerless_s = 0 if self.size() else workerless_s + TICK_S
+            if workerless_s == TICK_S:
+                log.warning("The cluster has no workers. Waiting %d s for one.", WORKERLESS_S)
+            if workerless_s > WORKERLESS_S:
+                raise GeocalError(
+                    "The cluster has no workers. Start `dask worker ADDRESS`, then run again."
+                )
+        return future.result()
 
 
 def check_workers(workers: int, scheduler: str | None = None) -> None:
@@ -78,28 +98,23 @@ def check_workers(workers: int, scheduler: str | None = None) -> None:
 
 
 def spread(
-    work: Callable[[Task, Checkpoint], Iterable[Result]],
+    work: Work[Task, Result],
     task: Task,
     workers: int = 1,
     scheduler: str | None = None,
     scratch: Path | None = None,
     checkpoint: Checkpoint = lambda: None,
-    on_death: Callable[[Task], Iterable[Result]] | None = None,
 ) -> Generator[Result, None, None]:
-    """Yield the results of `work` on a task. With workers, its parts finish in any order.
+    """Yield the results of `work` on a task's hours, in order.
 
     Parameters
     ----------
-    work : callable
-        A module's function. It calls the checkpoint that it is given before each hour.
     workers, scheduler
         How many local processes to use, or the address of a Dask scheduler.
     scratch : Path, optional
         A folder that every worker can see. Only a cluster needs one.
     checkpoint : callable
         Called in this process, between hours and while waiting.
-    on_death : callable, optional
-        Gives the results of a part whose worker died. Without it, that is an error.
     """
     hours = task.hours
     workers = min(workers, len(hours), WINDOWS_WORKERS if sys.platform == "win32" else workers)
@@ -107,8 +122,6 @@ def spread(
         yield from _on_one_thread(work, task, checkpoint)
         return
 
-    finished: SimpleQueue[Future] = SimpleQueue()
-    pending: dict[Future, Task] = {}
     # Workers stop when the lease goes. It goes first, since a closing pool waits for them.
     with (
         _cluster(scheduler) if scheduler else _processes(workers) as pool,
@@ -117,24 +130,14 @@ def spread(
         size = max(pool.size(), 1)
         count = size * math.ceil(len(hours) / size / LONGEST_BLOCK_HOURS)
         length = math.ceil(len(hours) / count)
-        for first in range(0, len(hours), length):
-            part = task.part(hours[first : first + length])
-            future = pool.submit(partial(_in_worker, work, part, Path(lease), __version__))
-            pending[future] = part
-            future.add_done_callback(finished.put)
-        while pending:
-            future = _next_finished(finished, pool, checkpoint)
-            part = pending.pop(future)
-            try:
-                yield from future.result()
-            except pool.death:
-                if on_death is None:
-                    raise GeocalError(f"{WORKER_DIED} Try fewer `workers`.") from None
-                yield from on_death(part)
+        parts = (task.part(hours[first : first + length]) for first in range(0, len(hours), length))
+        futures = [pool.submit(_in_worker, work, part, lease, __version__) for part in parts]
+        while futures:
+            yield from pool.result(futures.pop(0), checkpoint)
 
 
 def with_helper(
-    work: Callable[[Task, Checkpoint], Iterable[Result]], task: Task, checkpoint: Checkpoint
+    work: Work[Task, Result], task: Task, checkpoint: Checkpoint
 ) -> Generator[Result, None, None]:
     """Yield the result of `work` for each hour, in order, using two cores if there are many hours.
 
@@ -144,18 +147,16 @@ def with_helper(
     own = _on_one_thread(work, task, checkpoint)
     left = len(task.hours)
     if left >= FEWEST_SHARED_HOURS and _cores() > 1:
-        with suppress(BrokenExecutor), _processes(1) as pool, TemporaryDirectory() as lease:
+        with suppress(WorkerDied), _processes(1) as pool, TemporaryDirectory() as lease:
             # To unpickle the function, the helper has to import its libraries.
-            started = pool.submit(partial(callable, work))
+            started = pool.submit(callable, work)
             while left > 2 and not started.done():
                 yield next(own)
                 left -= 1
             part = task.part(task.hours[-(left // 2) :])
-            helped = pool.submit(partial(_in_worker, work, part, Path(lease), __version__))
+            helped = pool.submit(_in_worker, work, part, lease, __version__)
             yield from islice(own, left - len(part.hours))
-            while wait([helped], TICK_S).not_done:
-                checkpoint()
-            yield from helped.result()
+            yield from pool.result(helped, checkpoint)
             return
     yield from own
 
@@ -165,18 +166,16 @@ def _cores() -> int:
 
 
 def _on_one_thread(
-    work: Callable[[Task, Checkpoint], Iterable[Result]], task: Task, checkpoint: Checkpoint
+    work: Work[Task, Result], task: Task, checkpoint: Checkpoint
 ) -> Iterator[Result]:
     """Threads change the order of sums, and so the last digits. One is the same everywhere."""
     with threadpool_limits(1):
         yield from work(task, checkpoint)
 
 
-def _in_worker(
-    work: Callable[[Task, Checkpoint], Iterable[Result]], part: Task, lease: Path, version: str
-) -> list[Result]:
+def _in_worker(work: Work[Task, Result], part: Task, lease: str, version: str) -> list[Result]:
     def check_lease() -> None:
-        if not lease.exists():
+        if not Path(lease).exists():
             raise InputError(
                 f"A worker cannot see {lease}. Unless the run was stopped, give every machine the "
                 "output folder and the private folder under the same paths."
@@ -188,24 +187,14 @@ def _in_worker(
         return list(_on_one_thread(work, part, check_lease))
 
 
-def _next_finished(finished: SimpleQueue[Future], pool: _Pool, checkpoint: Checkpoint) -> Future:
-    workerless_s = 0.0
-    while workerless_s < WORKERLESS_S:
-        checkpoint()
-        try:
-            return finished.get(timeout=TICK_S)
-        except Empty:
-            workerless_s = 0 if pool.size() else workerless_s + TICK_S
-            if workerless_s == TICK_S:
-                log.warning("The cluster has no workers. Waiting %d s for one.", WORKERLESS_S)
-    raise GeocalError("The cluster has no workers. Start `dask worker ADDRESS`, then run again.")
-
-
 @contextmanager
 def _processes(count: int) -> Iterator[_Pool]:
     # A fork would inherit the lock, and the threads of Arrow and GDAL in an unknown state.
     with ProcessPoolExecutor(count, get_context("spawn"), _follow_parent) as executor:
-        yield _Pool(executor.submit, lambda: count, BrokenExecutor)
+        try:
+            yield _Pool(executor.submit, lambda: count)
+        except BrokenExecutor:
+            raise WorkerDied(WORKER_DIED) from None
 
 
 def _follow_parent() -> None:
@@ -244,7 +233,9 @@ def _cluster(address: str) -> Iterator[_Pool]:
 
     with client:
         try:
-            yield _Pool(partial(client.submit, pure=False), size, KilledWorker)
+            yield _Pool(partial(client.submit, pure=False), size)
+        except KilledWorker:
+            raise WorkerDied(WORKER_DIED) from None
         except CancelledError:
             raise GeocalError(f"The scheduler at {address} went away. Run again.") from None
         except (RuntimeError, ImportError) as error:

@@ -36,13 +36,15 @@ def test_local_workers_give_the_same_rasters(serial, monkeypatch):
     assert town.read_json(home / "local/latest/summary.json")["start"] == "2025-01-15T23:00:00Z"
 
 
-def test_a_dead_local_worker_fails_its_hours_and_the_next_run_maps_them(serial):
+def test_a_dead_local_worker_fails_the_run_and_the_next_run_maps_its_hours(serial):
     home, expected = serial
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(town.run, home, "died", {"workers": 2}, method=METHOD)
         wait_until(lambda: len(multiprocessing.active_children()) == 2 or running.done())
         multiprocessing.active_children()[0].kill()
-        assert "worker died" in next(iter(running.result().failed.values()))
+        with pytest.raises(GeocalError, match="worker died"):
+            running.result()
+    assert not town.read_json(home / "died/status.json")["ok"]
     assert town.run(home, "died", method=METHOD).problem is None
     assert town.rasters(home / "died") == expected
 
@@ -60,8 +62,8 @@ def test_a_helper_shares_a_long_backfill_and_its_death_costs_no_hour(serial, mon
             multiprocessing.active_children()[0].kill()
         return hour.map_hour(window, *others)
 
-    def submit(pool, call):
-        submitted.append(real_submit(pool, call))
+    def submit(pool, *call):
+        submitted.append(real_submit(pool, *call))
         return submitted[-1]
 
     submitted, real_submit = [], ProcessPoolExecutor.submit
