@@ -182,7 +182,7 @@ def calibrate_files(
 
 def _zoned(files: list[DeviceFile]) -> bool:
     """Whether the times of one side's files have a zone. They must agree."""
-    kinds = {file.times.dt.tz is not None: file.origin for file in files}
+    kinds = {file.zoned: file.origin for file in files}
     if len(kinds) > 1:
         raise InputError(
             f"The times in {kinds[False]} have no zone, while those in {kinds[True]} have one. "

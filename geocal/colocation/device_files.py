@@ -52,7 +52,9 @@ class DeviceFile:
     Attributes
     ----------
     times : Series
-        In UTC, or with no zone.
+        In UTC. Times that have no zone are taken as they stand.
+    zoned : bool
+        Whether they had one.
     ids : Series or None
         None if no column names the devices.
     effects : set
@@ -91,10 +93,13 @@ class DeviceFile:
             is_long = best_named(cells.columns, "parameter") or "parameter" in options.columns
             wide = side_by_side(cells, options, time) if is_long or hour_columns(cells) else None
             self.effects = set(_effects(origin, cells, options, wide is not None))
-            if wide is None:
-                self.times = _times(cells, options, time, timed)
-            else:
-                cells, self.times, id, options = wide, wide["time"], "id", FileOptions()
+            times = _times(cells, options, time, timed) if wide is None else wide["time"]
+        if wide is not None:
+            cells = wide
+            id = "id"
+            options = FileOptions()
+        self.zoned = times.dt.tz is not None
+        self.times = pd.to_datetime(times, utc=True)
         # A column called id may as well number the rows, so it counts only if its values recur.
         id = id or next((h for h in best_named(cells.columns, "id") if _recurs(cells[h])), None)
         self.ids = ids_in(cells[id], options) if id else None

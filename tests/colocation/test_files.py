@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from geocal.colocation import cleaning, read_campaign, simulate_colocation
+from geocal.colocation import calibrate_files, cleaning, read_campaign, simulate_colocation
 from geocal.colocation.alignment import duration, period_means
 from geocal.colocation.campaign import refuse_idle_options
 from geocal.colocation.rows import indexed, placeholders
@@ -144,6 +144,11 @@ def test_a_missing_zone_is_made_up_for_where_the_readings_leave_no_doubt(offset)
 def test_one_sides_files_must_all_have_a_zone_or_none():
     with refusal("have no zone, while those in"):
         read([FINE[:500], in_utc(FINE[500:])])
+
+
+def test_a_model_is_applied_to_files_with_and_without_a_zone(auto):
+    found = calibrate_files(auto, [FINE[:50], in_utc(FINE[50:100])])
+    assert_allclose(found.calibrated, auto.apply(FINE[:100]).calibrated)
 
 
 def test_readings_that_the_provider_marks_as_bad_are_left_out():
