@@ -1,12 +1,13 @@
 """What each feature beyond the hourly job costs, on a small input and on one ten times as large.
 
-    python benchmarks/features.py                  every part; about eight minutes
+    python benchmarks/features.py                  every part; about seven minutes
     python benchmarks/features.py means report     only these
 
 All inputs are simulated. Each row grows one thing; the rest is as in `Size` or the feature's own
-`small`. Times are seconds of CPU on one thread. "Command" is the whole process, and "Python" is the
-call alone. So is "By hand", an analyst's script for the bare figures: it has no intervals, checks,
-styles or pages, and validates one method where geocal does five.
+`small`. Times are by the clock, so run it on an idle machine. "Command" is the whole process, and
+"Python" is the call alone. So is "By hand", an analyst's script for the bare figures: it has no
+intervals, checks, styles or pages, and validates one method where geocal does five. Alerts go to a
+server that this script runs on the loopback address.
 """
 
 import argparse
@@ -16,10 +17,12 @@ import logging
 import os
 import shutil
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Callable
 from functools import cache
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,8 +45,10 @@ from threadpoolctl import threadpool_limits
 import geocal
 from geocal import aggregate, colocation, report
 from geocal.aggregate import HourlyMaps
+from geocal.alerts import send_alerts
 from geocal.provenance import ROLES
 from geocal.publish import OutputFolder
+from geocal.settings import Region
 from geocal.sync import restore_site, sync_site
 from geocal.times import HOUR, iso, stamp
 
@@ -51,6 +56,9 @@ START = pd.Timestamp("2023-12-31T16:00Z")
 # Only so many hours are mapped. They recur, to fill a folder.
 MAPPED_HOURS = 4
 TOWN = (121.3, 24.9, 121.7, 25.2)
+# The table's figures, with their decimals.
+COLUMNS = {"Command, s": 1, "Its CPU, s": 1, "Its MB": 0, "Python, s": 2, "By hand, s": 2}
+NOTIFY_ENV = "GEOCAL_BENCHMARK_NOTIFY"
 INPUTS = ["no2_mv", "o3_mv", "temperature", "rh"]
 
 
@@ -65,6 +73,7 @@ class Size(NamedTuple):
     points: int = 300
     pixels: int = 1_000_000
     rows: int = 2000
+    alerts: int = 20
 
     @property
     def resolution(self):
@@ -72,6 +81,7 @@ class Size(NamedTuple):
 
 
 WEEK, TWO_DAYS, FEW_HOURS = Size(), Size(hours=48), Size(hours=3, sensors=1000, stations=30)
+CITY = Size(hours=96, sensors=300)
 
 
 def scratch(name=""):
@@ -205,6 +215,51 @@ def model_skops(path, size):
     colocation.save_model(colocation.fit(campaign(size)), path)
 
 
+def alerts(size):
+    """Places across the town, which are all above their level."""
+    lon, lat = np.linspace(TOWN[:2], TOWN[2:], size.alerts + 40)[20:-20].T
+    return [
+        {"name": f"School {n}", "lon": x, "lat": y, "above": 1, "notify_env": NOTIFY_ENV}
+        for n, (x, y) in enumerate(zip(lon.tolist(), lat.tolist(), strict=True))
+    ]
+
+
+@made("alerts")
+def watched(path, size):
+    """A town whose last hour is mapped, so that a run has only its alerts to send."""
+    last = pd.Timestamp.now("UTC").floor("h") - HOUR
+    lines = ['out = "maps"', "resolution = 500"]
+    for alert in alerts(size):
+        lines += ["[[alerts]]", *(f"{key} = {json.dumps(value)}" for key, value in alert.items())]
+    geocal.run_region(
+        write_region(path, geocal.simulate(200, 8, 1, last, shapely.box(*TOWN)), *lines)
+    )
+
+
+def unwarned(size):
+    """That town's folder, once it has forgotten what it sent."""
+    folder = OutputFolder(watched(size) / "maps")
+    (folder.private / "alerts.json").unlink()
+    return folder
+
+
+def warn_all(size):
+    folder = unwarned(size)
+    before = Inbox.messages
+    send_alerts(folder, Region(alerts=alerts(size)), pd.Timestamp.now("UTC"))
+    assert Inbox.messages == before + size.alerts
+
+
+class Inbox(BaseHTTPRequestHandler):
+    messages = 0
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        Inbox.messages += 1
+        self.send_response_only(200)
+        self.end_headers()
+
+
 def campaign(size):
     return colocation.read_campaign(campaign_csv(size), reference="no2_ppb", inputs=INPUTS)
 
@@ -239,10 +294,6 @@ def daily_by_hand(size):
 
 def hours_above_by_hand(size):
     return sum(read(path) > 35 for path in tiffs(size))
-
-
-def days_above_by_hand(size):
-    return sum(day > 15 for day in daily_by_hand(size))
 
 
 def districts_by_hand(size):
@@ -379,14 +430,11 @@ def period_flags(size):
 PARTS = {
     "means": [
         aggregating("--mean", "hours cells", aggregate.period_mean, mean_by_hand),
-        aggregating(
-            "--days-above 15", "hours", lambda m: aggregate.days_above(m, 15), days_above_by_hand
-        ),
         aggregating("--daily", "hours", lambda m: [*aggregate.daily_means(m)], daily_by_hand),
         aggregating(
             "--above 35", "hours", lambda m: aggregate.hours_above(m, 35), hours_above_by_hand
         ),
-        aggregating("--nowcast", "hours cells", aggregate.nowcast),
+        aggregating("--nowcast", "hours", aggregate.nowcast),
         aggregating("--qgis", "hours", small=TWO_DAYS),
     ],
     "places": [
@@ -400,16 +448,36 @@ PARTS = {
         aggregating("--points", "hours points", aggregate.point_series, points_by_hand, points_csv),
     ],
     "population": [aggregating("--population", "pixels cells", None, exposure_by_hand, counts_tif)],
-    "sensors": [aggregating("--sensors", "hours sensors", None, sensors_by_hand, small=TWO_DAYS)],
+    "sensors": [aggregating("--sensors", "hours", None, sensors_by_hand, small=TWO_DAYS)],
+    "hotspots": [
+        aggregating("--hotspots", "hours sensors", aggregate.find_hotspots, small=CITY),
+    ],
+    "pages": [
+        Feature(
+            "`report --sensors`",
+            "hours sensors",
+            lambda size: ("report", maps(size), "--sensors"),
+            lambda size: report.write_sensor_pages(maps(size)),
+            small=Size(hours=48, sensors=100),
+        )
+    ],
+    "alerts": [
+        Feature(
+            "`run`, with every alert due",
+            "alerts",
+            lambda size: ("run", unwarned(size).public.with_name("region.toml")),
+            warn_all,
+        )
+    ],
     "pictures": [
         aggregating("--picture", "cells", None, picture_by_hand),
-        aggregating("--animation", "hours cells", None, animation_by_hand, small=Size(hours=16)),
+        aggregating("--animation", "hours", None, animation_by_hand, small=Size(hours=16)),
     ],
     "cubes": [
-        aggregating("--netcdf", "hours cells", None, netcdf_by_hand, small=TWO_DAYS),
+        aggregating("--netcdf", "hours", None, netcdf_by_hand, small=TWO_DAYS),
         Feature(
             "`open_maps`, then a mean",
-            "hours cells",
+            "hours",
             None,
             lambda size: geocal.open_maps(maps(size)).pm25.mean("time"),
             lambda size: stack_by_hand(size).mean("time"),
@@ -419,14 +487,14 @@ PARTS = {
     "report": [
         Feature(
             "`report --hour`",
-            "sensors cells",
+            "cells",
             lambda size: ("report", maps(size), "--hour", iso(START)),
             lambda size: report.write_hour_report(maps(size), START),
             small=TWO_DAYS,
         ),
         Feature(
             "`report --districts --population`",
-            "hours sensors districts",
+            "hours districts",
             lambda size: ("report", maps(size), *period_flags(size)),
             lambda size: report.write_period_report(
                 maps(size), districts=districts_gpkg(size), population="people"
@@ -437,7 +505,7 @@ PARTS = {
     "validate": [
         Feature(
             "`validate`",
-            "hours sensors stations",
+            "hours stations",
             lambda size: ("validate", region(size) / "region.toml", "--out", scratch()),
             lambda size: geocal.validate(region(size) / "region.toml", out=scratch()),
             validation_by_hand,
@@ -445,8 +513,8 @@ PARTS = {
         )
     ],
     "grids": [
-        running("elevation", "hours cells pixels", field_tif, FEW_HOURS),
-        running("background", "hours cells pixels", model_nc, FEW_HOURS._replace(pixels=10_000)),
+        running("elevation", "cells pixels", field_tif, FEW_HOURS),
+        running("background", "cells pixels", model_nc, FEW_HOURS._replace(pixels=10_000)),
     ],
     "sync": [
         Feature(
@@ -497,12 +565,13 @@ PARTS = {
 
 
 def measure(feature, size):
-    """The command's seconds and megabytes, and the seconds of the call and of the work by hand."""
-    found = [None, None]
+    """A figure for each of `COLUMNS`, or None."""
+    found = [None, None, None]
     if feature.command:
-        words, before = feature.command(size), sum(os.times()[2:4])
-        megabytes = cost("-m", "geocal", *words).megabytes
-        found = [sum(os.times()[2:4]) - before, megabytes]
+        words = feature.command(size)
+        before = sum(os.times()[2:4])
+        spent = cost("-m", "geocal", *words)
+        found = [spent.seconds, sum(os.times()[2:4]) - before, spent.megabytes]
     else:
         maps(size)
     for work in feature.python, feature.by_hand:
@@ -513,10 +582,10 @@ def measure(feature, size):
 def seconds(work, size):
     """A short call is timed again, since the first may have imported something."""
     times = []
-    while len(times) < 2 and sum(times) < 2.5:
-        began = time.process_time()
+    while len(times) < 2 and sum(times) < 1.5:
+        began = time.perf_counter()
         work(size)
-        times.append(time.process_time() - began)
+        times.append(time.perf_counter() - began)
     return min(times)
 
 
@@ -528,7 +597,7 @@ def rows(feature):
         what = "2 km cells" if axis == "cells" else f"{usual:,} {axis}"
         figures = (
             "" if a is None else f"{a:.{digits}f} → {b:.{digits}f}"
-            for a, b, digits in zip(small, large, (1, 0, 2, 2), strict=True)
+            for a, b, digits in zip(small, large, COLUMNS.values(), strict=True)
         )
         yield feature.title, what, *figures
 
@@ -544,8 +613,11 @@ def main():
     compileall.compile_dir(Path(geocal.__file__).parent, quiet=1)
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    print("| Feature | Small → ten times | Command, s | Command, MB | Python, s | By hand, s |")
-    print("|---" * 6 + "|")
+    inbox = HTTPServer(("127.0.0.1", 0), Inbox)
+    threading.Thread(target=inbox.serve_forever, daemon=True).start()
+    os.environ[NOTIFY_ENV] = f"json://127.0.0.1:{inbox.server_port}"
+    print("| Feature | Small → ten times |", " | ".join(COLUMNS), "|")
+    print("|---" * (2 + len(COLUMNS)) + "|")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         tempfile.tempdir = folder
         for feature in (feature for name in given.parts or PARTS for feature in PARTS[name]):
