@@ -2,13 +2,12 @@
 
     catalog.json > catalog/collection.json > year > month > day > hours/<hour>/item.json
 
-An hour's item is written with the hour. Listing it rewrites one day, month and year, so the
-upkeep is the same however many hours there are.
+An hour's item is written with the hour. Listing it rewrites one day, month and year, however
+many hours there are.
 """
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +30,9 @@ JSON = "application/json"
 GEOJSON = "application/geo+json"
 # Every time zone's hours start on a quarter of an hour in UTC.
 CLOCK_TIMES = [f"{hour:02}{minute:02}" for hour in range(24) for minute in (0, 15, 30, 45)]
+# A day's branch is named as 2025/01/15. Those of its year and month are this long.
+YEAR = 4
+MONTH = 7
 Link = dict[str, str]
 
 
@@ -103,35 +105,32 @@ def update_catalog(
     leads to a file that is yet to come.
     """
     top = folder.public / "catalog"
-    days = {start.date() for start in changed}
-    for day in {start.date() for start in verified} - days:
-        branches = (top / day.strftime(depth) for depth in ("%Y", "%Y/%m", "%Y/%m/%d"))
-        if not all(read_json(branch / "catalog.json") for branch in branches):
+    days = _days(changed)
+    for day in _days(verified) - days:
+        if not all(read_json(top / day[:end] / "catalog.json") for end in (YEAR, MONTH, None)):
             days.add(day)
-    if read_json(folder.public / "catalog.json") and (
-        previous := read_json(top / "collection.json")
-    ):
-        if not days:
-            return
-        providers = previous["providers"]
-    else:
-        providers = []
-        days |= {start.date() for start in folder.hours()}
-        days |= {date(*map(int, path.parts[-3:])) for path in top.glob("*/*/[0-3][0-9]")}
+    previous = read_json(folder.public / "catalog.json") and read_json(top / "collection.json")
+    if not previous:
+        days |= _days(folder.hours()).union(_listed_days(top))
+    elif not days:
+        return
 
     unfetched = folder.unfetched_hours()
-    days -= {start.date() for start in unfetched}
+    days -= _days(unfetched)
+    providers = previous.get("providers", [])
     for day in days:
         items = _items(folder, day)
         links = [_link("item", f"../../../../hours/{i.parent.name}/{ITEM}", GEOJSON) for i in items]
-        _write_branch(top, f"{day:%Y/%m/%d}", links)
+        _write_branch(top, day, links)
         for item in filter(None, map(read_json, items)):
             providers += [new for new in item["properties"]["providers"] if new not in providers]
-    for pattern in "%Y/%m", "%Y":
-        for branch in {day.strftime(pattern) for day in days}:
+    for end in MONTH, YEAR:
+        for branch in {day[:end] for day in days}:
             _write_branch(top, branch, _child_links(top / branch))
 
-    first, last = _end_properties(folder, 0), _end_properties(folder, -1)
+    listed = _listed_days(top)
+    ends = [item for day in listed[:1] + listed[-1:] for item in _items(folder, day)]
+    first, last = (read_json(ends[side]).get("properties", {}) if ends else {} for side in (0, -1))
     start = iso(unfetched[0]) if unfetched else first.get("start_datetime")
     heading = title(summary)
     about = (
@@ -178,11 +177,18 @@ def _write(path: Path, links: list[Link], **fields: Any) -> None:
     update_text(path, to_json(catalog))
 
 
-def _items(folder: OutputFolder, day: date) -> list[Path]:
+def _days(hours: Iterable[pd.Timestamp]) -> set[str]:
+    return {f"{start:%Y/%m/%d}" for start in hours}
+
+
+def _listed_days(top: Path) -> list[str]:
+    return sorted("/".join(path.parts[-4:-1]) for path in top.glob("*/*/[0-3][0-9]/catalog.json"))
+
+
+def _items(folder: OutputFolder, day: str) -> list[Path]:
     """A UTC day's items, found without listing `hours/`."""
-    hours, prefix = folder.public / "hours", f"{day:%Y%m%d}"
-    candidates = (hours / f"{prefix}T{clock}Z/{ITEM}" for clock in CLOCK_TIMES)
-    return [path for path in candidates if path.exists()]
+    hours = (f"hours/{day.replace('/', '')}T{clock}Z" for clock in CLOCK_TIMES)
+    return [path for hour in hours if (path := folder.public / hour / ITEM).exists()]
 
 
 def _write_branch(top: Path, branch: str, below: list[Link]) -> None:
@@ -199,23 +205,9 @@ def _write_branch(top: Path, branch: str, below: list[Link]) -> None:
     _write(path, above + below, id=name, description=f"The hours that start in {name}, UTC.")
 
 
-def _children(branch: Path) -> list[Path]:
-    return sorted(path.parent for path in branch.glob("[0-9]*/catalog.json"))
-
-
 def _child_links(branch: Path) -> list[Link]:
-    return [_link("child", f"./{child.name}/catalog.json") for child in _children(branch)]
-
-
-def _end_properties(folder: OutputFolder, side: int) -> dict[str, Any]:
-    """The properties of the first listed hour (`side` 0) or of the last (-1)."""
-    branch = folder.public / "catalog"
-    for _ in "year", "month", "day":
-        if not (children := _children(branch)):
-            return {}
-        branch = children[side]
-    items = _items(folder, date(*map(int, branch.parts[-3:])))
-    return read_json(items[side]).get("properties", {}) if items else {}
+    children = sorted(branch.glob("[0-9]*/catalog.json"))
+    return [_link("child", f"./{path.parent.name}/catalog.json") for path in children]
 
 
 def _licence(licence: str) -> dict[str, str]:

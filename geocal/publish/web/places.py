@@ -135,5 +135,5 @@ def _inside(places: pd.DataFrame, outline: Outline) -> np.ndarray:
     region = shapely.union_all(rings).buffer(SHORE)
     shapely.prepare(region)
     lat, lon = places[["lat", "lon"]].to_numpy(dtype=float).T
-    turns = (-360, 0, 360)
-    return np.any([shapely.contains_xy(region, lat, lon + turn) for turn in turns], axis=0)
+    # Across the antimeridian, the outline's longitudes run past 180 or -180.
+    return shapely.contains_xy(region, lat, [lon - 360, lon, lon + 360]).any(axis=0)
