@@ -3,7 +3,6 @@
 An outline that crosses the antimeridian comes back in one piece, with longitudes past 180.
 """
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,13 @@ import shapely
 
 from geocal.errors import InputError
 from geocal.readings.error_context import FileError, naming_errors
-from geocal.readings.formats.vector import VectorLayer, frame_features, read_features, to_degrees
+from geocal.readings.formats.vector import (
+    VectorLayer,
+    frame_features,
+    geojson_features,
+    read_features,
+    to_degrees,
+)
 
 _BOX = re.compile(r"[\s\[(]*" + r"[\s,]+".join([r"([+-]?\d+\.?\d*)"] * 4) + r"[\s\])]*")
 
@@ -27,6 +32,16 @@ def read_boundary(boundary: Any) -> shapely.Geometry:
     boundary
         A vector file in any CRS, a GeoDataFrame, a shapely geometry in degrees, or a box in
         degrees as "west,south,east,north" or as four numbers.
+
+    Returns
+    -------
+    shapely.Geometry
+        A polygon or several, in degrees of longitude and latitude.
+
+    Examples
+    --------
+    >>> read_boundary("177,-19,-179,-16").bounds
+    (177.0, -19.0, 181.0, -16.0)
     """
     with naming_errors(_origin(boundary)):
         outline = shapely.union_all(_areas(_features(boundary, None)))
@@ -41,7 +56,20 @@ def read_boundary(boundary: Any) -> shapely.Geometry:
 
 
 def read_polygons(source: Any, layer: str | None = None) -> Any:
-    """A GeoDataFrame in EPSG:4326 with a valid polygon, empty if it has none, for each feature."""
+    """Zones, such as districts, with their attributes.
+
+    Parameters
+    ----------
+    source
+        As for `read_boundary`.
+    layer
+        Needed if a file has several layers of polygons.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        In EPSG:4326, with a valid polygon for each feature, which is empty if it has none.
+    """
     import geopandas
 
     with naming_errors(_origin(source)):
@@ -67,9 +95,9 @@ def _features(source: Any, layer: str | None) -> VectorLayer:
             )
     if isinstance(source, shapely.Geometry):
         return VectorLayer(pd.DataFrame(index=[0]), np.array([source]), None)
-    if isinstance(source, dict):
-        return read_features(json.dumps(source).encode(), None, "Polygon")
-    return frame_features(source)
+    return (
+        geojson_features(source, "Polygon") if isinstance(source, dict) else frame_features(source)
+    )
 
 
 def _box(west: float, south: float, east: float, north: float) -> shapely.Geometry:
@@ -83,16 +111,16 @@ def _box(west: float, south: float, east: float, north: float) -> shapely.Geomet
 
 def _areas(features: VectorLayer) -> np.ndarray:
     shapes = shapely.force_2d(features.geometries)
-    if len(shapely.get_coordinates(shapes)) == 0:
+    points = shapely.get_coordinates(shapes)
+    if not len(points):
         raise InputError("it is empty. Give a file with a polygon.")
-    if not np.isfinite(shapely.get_coordinates(shapes)).all():
-        raise InputError("some of its coordinates are not numbers. Save it again from a GIS.")
-    west, south, east, north = shapely.total_bounds(shapes)
+    if not np.isfinite(points).all():
+        raise InputError("one of its coordinates is not a number. Save it again from a GIS.")
     if features.crs is not None:
-        if max(abs(west), abs(east), abs(south), abs(north)) > 360:
+        if abs(points).max() > 360:
             # A straight edge in metres is a curve in degrees.
-            shapes = shapely.segmentize(shapes, max(east - west, north - south, 1) / 200)
-        shapes = shapely.transform(shapes, lambda xy: to_degrees(xy[:, 0], xy[:, 1], features.crs))
+            shapes = shapely.segmentize(shapes, max(*np.ptp(points, axis=0), 1) / 200)
+        shapes = shapely.transform(shapes, lambda xy: to_degrees(*xy.T, crs=features.crs))
     widest, highest = abs(shapely.get_coordinates(shapes)).max(axis=0)
     if widest <= 90 < highest <= 180:
         raise InputError("its latitudes pass 90, so longitude and latitude look swapped.")
@@ -123,8 +151,8 @@ def _area(shape: shapely.Geometry | None) -> shapely.Geometry:
 
 def _unwrapped(points: np.ndarray) -> np.ndarray:
     """A polygon's points, without the leap that an edge over the antimeridian makes."""
-    lon, lat = points.T
+    lon = points[:, 0]
     leaps = abs(np.diff(lon))
     if ((leaps > 180) & (leaps < 360)).any():
-        return np.column_stack([np.where(lon < 0, lon + 360, lon), lat])
+        lon[lon < 0] += 360
     return points

@@ -19,12 +19,14 @@ import pyarrow as pa
 from geocal.errors import InputError
 from geocal.readings import limits
 from geocal.readings.clutter import without_clutter
-from geocal.readings.error_context import WORKBOOKS, FileError, naming_errors
-from geocal.readings.formats.records import read_records
+from geocal.readings.error_context import PARQUET, WORKBOOKS, FileError, naming_errors
+from geocal.readings.formats.records import load_json, record_table
 from geocal.readings.formats.text import open_text, read_delimited
 from geocal.readings.formats.vector import (
     VECTOR_SUFFIXES,
     frame_features,
+    geojson_features,
+    is_geojson,
     point_table,
     read_features,
 )
@@ -39,7 +41,6 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: pa.input_stream(path, compression="zstd"),
 }
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
-PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 KNOWN_SUFFIXES = (*TEXT, *WORKBOOKS, *PARQUET, *JSON, *VECTOR_SUFFIXES, ".zip")
 _NOT_DATA = re.compile(r"(?i)(^|/)(\.|~\$|__MACOSX|readme|licen[cs]e)")
@@ -89,7 +90,8 @@ class Container:
         elif suffix in PARQUET:
             yield from self._parquet_tables(chunk_rows)
         elif suffix in (*JSON, ".geojson"):
-            yield read_records(self._bytes(), self.size)
+            top = load_json(self._bytes(), self.size)
+            yield point_table(*geojson_features(top)) if is_geojson(top) else record_table(top)
         elif whole:
             yield point_table(*read_features(self.content, options.sheet))
         else:
@@ -111,24 +113,35 @@ class Container:
         return content
 
     def _parquet_tables(self, chunk_rows: int) -> Iterator[pd.DataFrame]:
-        from geocal.readings.formats.parquet import parquet_batches
+        from geocal.readings.formats.parquet import is_geoparquet, parquet_batches
 
         with self.open() as stream:
             file, first_row = stream if stream.seekable() else io.BytesIO(self._bytes()), 1
             for batch in parquet_batches(file, self.size, chunk_rows):
-                if b"geo" in (batch.schema.metadata or {}):
+                if is_geoparquet(batch.schema):
                     yield point_table(*read_features(Path(str(self))))
                     return
-                table = _flat(batch.to_pandas())
-                yield table.set_axis(pd.RangeIndex(first_row, first_row + len(table)))
-                first_row += len(table)
+                yield _flat(batch.to_pandas()).set_axis(range(first_row, first_row + len(batch)))
+                first_row += len(batch)
 
 
 Source: TypeAlias = str | Path | pd.DataFrame | Container | Sequence[Any]
 
 
 def containers(source: Source) -> list[Container]:
-    """Every table that a path, folder, glob, DataFrame or list of them stands for."""
+    """Every table that a source stands for, unread.
+
+    Parameters
+    ----------
+    source
+        A file, zip file, folder, glob or DataFrame, or a list of them. In a folder, hidden files,
+        those of other kinds, and those such as README are passed over.
+
+    Returns
+    -------
+    list of Container
+        In the order given, with a folder's files sorted by name.
+    """
     if isinstance(source, pd.DataFrame):
         return [Container(source)]
     if isinstance(source, Container):

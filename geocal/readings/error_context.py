@@ -14,6 +14,7 @@ from geocal.errors import InputError
 from geocal.settings import FileOptions
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 _DAMAGE = (
     OSError,
     EOFError,

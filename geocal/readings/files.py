@@ -17,7 +17,7 @@ from geocal.readings.detect import detect
 from geocal.readings.error_context import WORKBOOKS, FileError, naming_errors, role_hint
 from geocal.readings.formats.vector import VECTOR_SUFFIXES
 from geocal.readings.headers import listed
-from geocal.readings.hourly import PLAUSIBLE
+from geocal.readings.hourly import plausible
 from geocal.readings.interpretation import Interpretation, check_options_used
 from geocal.readings.layout import Layout, Questions
 from geocal.readings.limits import CHUNK_ROWS
@@ -250,9 +250,8 @@ def _with_lent_weather(readings: pd.DataFrame) -> pd.DataFrame:
         return readings
     lends = readings.pop("lends").notna()
     kit = [readings["lon"], readings["lat"], readings["time"].dt.floor("h")]
-    for name in readings.columns.intersection(list(PLAUSIBLE)):
-        sound = readings[name].where(lends & readings[name].between(*PLAUSIBLE[name]))
-        readings[name] = readings[name].fillna(sound.groupby(kit).transform("mean"))
+    for name, sound in plausible(readings).items():
+        readings[name] = readings[name].fillna(sound.where(lends).groupby(kit).transform("mean"))
     return readings[~lends]
 
 

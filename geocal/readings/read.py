@@ -2,7 +2,6 @@
 
 from datetime import time
 
-import numpy as np
 import pandas as pd
 
 from geocal.errors import InputError
@@ -137,7 +136,7 @@ def _read_periods(rows: pd.DataFrame, readings: pd.DataFrame, layout: Layout) ->
     hours = gap / (-HOUR if "end" in map(end_labelled, layout.times) else HOUR)
     # On a local clock, one hour of the year seems to last two.
     is_long = hours > (1.1 if hours.dropna().quantile() > 1.1 else 2)
-    readings["duration"] = np.where(is_long, f"{hours[is_long].quantile():.0f} hours", None)
+    readings["duration"] = is_long.map({True: f"{hours[is_long].quantile():.0f} hours"})
 
 
 def _check_hours(rows: pd.DataFrame, clock: pd.Series, layout: Layout) -> None:

@@ -124,7 +124,9 @@ def _candidates(sample: pd.DataFrame, layout: Layout, name: str) -> dict[str, fl
         return {layout.join(dict.fromkeys(own, 2), _SEPARATORS[name]): 0}
     if name in layout.named:
         return dict.fromkeys(filter(None, [layout.find(sample, name)]), 0)
-    ranks = {h: layout.ranks(h)[name] for h in layout.headers if name in layout.ranks(h)}
+    ranks: dict[str, float] = {
+        h: layout.ranks(h)[name] for h in layout.headers if name in layout.ranks(h)
+    }
     # A column called day may hold whole dates.
     if lacking or (name == "date" and as_text(sample[own[-1]]).str.len().median() > 2):
         return ranks

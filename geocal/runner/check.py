@@ -18,11 +18,7 @@ from geocal.mapping.instruments import check_station_count
 from geocal.mapping.layers import BACKGROUND, ELEVATION
 from geocal.pollutants import POLLUTANTS
 from geocal.provenance import ROLES, Role
-from geocal.readings import (
-    check_options_used,
-    containers,
-    hourly_means,
-)
+from geocal.readings import check_options_used, containers
 from geocal.readings.containers import is_data
 from geocal.readings.hourly import with_flags
 from geocal.readings.vocabulary import as_pollutant
@@ -177,7 +173,6 @@ class _Tally(Survey):
 
     times: list[pd.Timestamp] = field(default_factory=list)
     flags: Counter[str] = field(default_factory=Counter)
-    indoors: set[str] = field(default_factory=set)
     first: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def pieces(self) -> Iterator[tuple[pd.DataFrame, Batch | None]]:
@@ -186,14 +181,13 @@ class _Tally(Survey):
     def add(self, readings: pd.DataFrame, hours: pd.Series) -> None:
         self.hours.update(hours.unique())
         self.columns.update(readings.columns)
-        self.places = pd.concat([self.places, readings[["id", "lon", "lat"]]]).drop_duplicates()
-        self.times += [readings["time"].min(), readings["time"].max()]
+        places = readings.reindex(columns=["id", "lon", "lat", "indoor"])
+        self.places = pd.concat([self.places, places]).drop_duplicates()
+        self.times += list(readings["time"].agg(["min", "max"]))
+        flagged = with_flags(readings.assign(hour=hours), self.pollutant).drop(columns="hour")
+        self.flags.update(flagged["flag"].value_counts().to_dict())
         if self.first.empty:
-            self.first = with_flags(readings, self.pollutant).head(FIRST_ROWS)
-        if "indoor" in readings:
-            self.indoors.update(readings["id"][readings["indoor"].eq(True)].unique())
-        if "value" in readings:
-            self.flags.update(hourly_means(readings, self.pollutant)["flag"])
+            self.first = flagged.head(FIRST_ROWS)
 
     def in_words(self, boundary: shapely.Geometry | None = None) -> str:
         ids = self.places["id"]
@@ -203,8 +197,8 @@ class _Tally(Survey):
             found.append(f"{ids[inside].nunique():,} inside the boundary")
         if unplaced := ids.nunique() - ids[self.places["lon"].notna()].nunique():
             found.append(f"{unplaced:,} with no position")
-        if self.indoors:
-            found.append(f"{len(self.indoors):,} indoors")
+        if indoors := ids[self.places["indoor"].eq(True)].nunique():
+            found.append(f"{indoors:,} indoors")
         found.append(f"readings from {iso(min(self.times))} to {iso(max(self.times))}")
         found += [f"{n:,} {flag}" for flag, n in self.flags.most_common() if flag != Flag.OK]
         return ", ".join(found)

@@ -68,7 +68,7 @@ def test_the_antimeridian(outline):
         (shapely.box(2e5, 25e5, 3e5, 26e5), "not degrees"),
         (shapely.Point(120, 23), "no polygon"),
         ({"type": "FeatureCollection", "features": []}, "empty"),
-        ({"type": "Polygon"}, "Invalid Polygon"),
+        ({"type": "Polygon"}, "geometry of feature 1 cannot be read"),
     ],
 )
 def test_mistakes_are_named(outline, message):

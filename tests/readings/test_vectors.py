@@ -24,21 +24,26 @@ def districts(folder, right="", wrong=""):
     return read_polygons(folder / "d.geojson")
 
 
-def test_sound_features_are_read_whatever_their_ids(tmp_path):
-    assert sorted(districts(tmp_path).geometry.map(shapely.area)) == pytest.approx([0, 1, 4.96])
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("", ""), ('"Feature"', '"FEATURE"'), ("7.0, 8.0", "7.0, 8.0, null, 1"), ("7.0", '"7.0"')],
+)
+def test_features_whose_shapes_are_plain_are_all_read(tmp_path, right, wrong):
+    found = districts(tmp_path, right, wrong)
+    assert found["id"].tolist() == [9, 8, 7]
+    assert found.geometry.map(shapely.area).tolist() == pytest.approx([1, 4.96, 0])
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ('"Feature"', '"FEATURE"', "feature 2 cannot be read. Its type is 'FEATURE'"),
-        ('"Feature"', '"Feature "', "feature 2 cannot be read. Its type is 'Feature '"),
+        ('"geometry"', '"geometri"', "geometry of feature 2"),
         ("MultiPolygon", "MultiPolygon.", "geometry of feature 2"),
         ("120.4", '"n/a"', "geometry of feature 2"),
         ("7.0", "null", "geometry of feature 2"),
         ("7.0", "07.0", "not valid JSON"),
-        ("7.0", "NaN", "not a number"),
+        ("7.0", "NaN", "feature 2.*is a number"),
     ],
 )
 def test_a_mangled_value_is_named(tmp_path, right, wrong, message):

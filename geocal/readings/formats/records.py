@@ -1,4 +1,4 @@
-"""JSON records: a list, one on each line, the only list in an object, or GeoJSON."""
+"""JSON records: a list, one on each line, or the only list in an object."""
 
 import json
 import re
@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.readings.formats.vector import point_table, read_features
 from geocal.readings.headers import usual_names
 from geocal.readings.limits import check_json, check_records
 
@@ -16,19 +15,20 @@ LONGEST_KEY = 200
 _ONE_ON_EACH_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{.*\}[ \r]*\n\s*\{")
 
 
-def read_records(content: bytes, file_size: int) -> pd.DataFrame:
-    """A row for each record, numbered from 1."""
+def load_json(content: bytes, file_size: int) -> Any:
+    """The value of a JSON file, or a list of those on its lines."""
     check_json(content, file_size)
     try:
         if _ONE_ON_EACH_LINE.match(content):
-            top = list(map(json.loads, re.findall(rb"\S[^\r\n]*", content)))
-        else:
-            top = json.loads(content.strip(b" \r\n") or "[]")
+            return list(map(json.loads, re.findall(rb"\S[^\r\n]*", content)))
+        return json.loads(content.strip(b" \r\n") or "[]")
     except (ValueError, RecursionError) as error:
         raise InputError(f"this is not valid JSON ({error}).") from None
+
+
+def record_table(top: Any) -> pd.DataFrame:
+    """A row for each record of a JSON value, numbered from 1."""
     if isinstance(top, dict):
-        if top.get("type") in ("FeatureCollection", "Feature"):
-            return point_table(*read_features(content))
         lists = list(filter(_is_records, top.values()))
         if not lists and len(usual_names(list(top))) > 1:
             top = [top]

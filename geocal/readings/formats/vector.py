@@ -1,7 +1,8 @@
 """Vector files become attributes and geometries."""
 
-import json
+import re
 import zipfile
+from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,15 @@ from pyproj.exceptions import ProjError
 
 from geocal.area import transformer
 from geocal.errors import InputError
+from geocal.readings.error_context import PARQUET
+from geocal.readings.formats.records import load_json, record_table
 from geocal.readings.headers import best_named, listed
 from geocal.readings.limits import CHUNK_ROWS, check_cells, check_size, check_zip
 
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml")
+_GEOJSON_KEYS = {"features", "geometry", "geometries", "coordinates"}
+_DEFAULT_CRS = re.compile(r"(\b4326|CRS84)$")
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError)
 
 
 class VectorLayer(NamedTuple):
@@ -47,103 +53,88 @@ def point_table(attributes: pd.DataFrame, geometries: np.ndarray, crs: Any) -> p
     return table
 
 
-def _check_limits(path: Path) -> None:
-    check_size(size := path.stat().st_size)
-    if path.suffix.lower() in (".parquet", ".pq"):
-        from geocal.readings.formats.parquet import parquet_batches
-
-        with path.open("rb") as file:
-            cells = 0
-            for batch in parquet_batches(file, size, CHUNK_ROWS):
-                check_cells(cells := cells + batch.num_rows * batch.num_columns, size)
-    elif zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            check_size(check_zip(archive, size))
-
-
-def read_features(
-    source: Path | bytes, layer: str | None = None, kind: str = "Point"
-) -> VectorLayer:
-    """The features of a vector file, or of the bytes of GeoJSON.
+def read_features(path: Path, layer: str | None = None, kind: str = "Point") -> VectorLayer:
+    """The features of a vector file.
 
     Unless `layer` is named, it is the file's only one, or its only one of this `kind`.
     """
+    size, suffix = path.stat().st_size, path.suffix.lower()
+    check_size(size)
+    if suffix in (".geojson", ".json") and is_geojson(top := load_json(path.read_bytes(), size)):
+        return geojson_features(top, kind)
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            check_size(check_zip(archive, size))
+
     import geopandas
     import pyogrio
 
-    size = len(source) if isinstance(source, bytes) else source.stat().st_size
-    suffix = ".geojson" if isinstance(source, bytes) else source.suffix.lower()
-    if isinstance(source, Path):
-        _check_limits(source)
     try:
-        if suffix in (".parquet", ".pq"):
-            return frame_features(geopandas.read_parquet(source))
-        layers = {name: shape for name, shape in pyogrio.list_layers(source) if shape}
+        if suffix in PARQUET:
+            from geocal.readings.formats.parquet import parquet_batches
+
+            # Going through it in pieces first shows whether it is within the limits.
+            deque(parquet_batches(path, size, CHUNK_ROWS), maxlen=0)
+            return frame_features(geopandas.read_parquet(path))
+        layers = {name: shape for name, shape in pyogrio.list_layers(path) if shape}
         fitting = [name for name, shape in layers.items() if kind in shape] or list(layers)
-        if (layer is None and len(fitting) > 1) or layer not in (None, *layers):
+        if not layers:
+            raise InputError("it holds no geometry. Use a vector file, such as GeoJSON.")
+        if layer not in layers and (layer or fitting[1:]):
             choose = "name one with `sheet`" if kind == "Point" else "for districts give `layer`"
             raise InputError(f"it has the layers {listed(layers)}. Save one alone, or {choose}.")
-        is_json = suffix in (".geojson", ".json")
-        options = {"DATE_AS_STRING": "YES"} if is_json else {}
-        chosen = None if is_json and len(layers) < 2 else layer or next(iter(fitting), None)
-        about = pyogrio.read_info(source, layer=chosen)
-        check_cells(about["features"] * len(about["fields"]), 0 if is_json else size)
-        frame = pyogrio.read_dataframe(source, layer=chosen, fid_as_index=is_json, **options)
-    except (pyogrio.errors.DataLayerError, pyogrio.errors.DataSourceError, ValueError) as error:
+        layer = layer or fitting[0]
+        about = pyogrio.read_info(path, layer=layer)
+        check_cells(about["features"] * len(about["fields"]), size)
+        return frame_features(pyogrio.read_dataframe(path, layer=layer))
+    except (RuntimeError, *_MALFORMED) as error:
         raise InputError(f"this is not a vector file that can be read ({error}).") from None
-    except shapely.errors.GEOSException:
-        raise InputError(
-            "an outline does not end where it starts, or a coordinate is not a number. Correct it, "
-            "or save the file again from a GIS."
-        ) from None
-    if not isinstance(frame, geopandas.GeoDataFrame):
-        raise InputError("it holds no geometry. Use a vector file, such as GeoJSON.")
-    if is_json:
-        content = source if isinstance(source, bytes) else source.read_bytes()
-        _check_whole(content, frame.geometry.to_numpy(), kind)
-    # GDAL takes features' whole-number ids for its own, and numbers them from 0 if they have none.
-    if not (best_named(frame.columns, "id") or frame.index.equals(pd.RangeIndex(len(frame)))):
-        frame["id"] = frame.index
-    features = frame_features(frame)
-    # It also assumes degrees for GeoJSON that names no CRS, which may be in metres.
-    return features._replace(crs=None) if is_json and frame.crs == "EPSG:4326" else features
 
 
-def _check_whole(content: bytes, shapes: np.ndarray, kind: str) -> None:
-    """GDAL silently drops a GeoJSON feature, part or hole that it does not understand."""
-    try:
-        listed = json.loads(content)["features"]
-    except ValueError as error:
-        if b"FeatureCollection" not in content:
-            return  # one of GDAL's other dialects, such as a feature on each line
-        raise InputError(f"this is not valid JSON ({error}). Correct it.") from None
-    except (KeyError, TypeError):
-        return  # a lone feature
-    if len(listed) > len(shapes):
-        types = [each.get("type") if isinstance(each, dict) else each for each in listed]
-        place = next((n for n, word in enumerate(types) if word != "Feature"), len(shapes))
-        raise InputError(
-            f"feature {place + 1} cannot be read. Its type is {types[place]!r:.40}; check that it "
-            "is an object whose type is exactly 'Feature'."
-        )
-    # An instrument with no usable position is flagged later, and costs only itself.
-    if kind == "Point":
-        return
-    given, read = [*map(_positions, listed)], shapely.get_num_coordinates(shapes)
-    if sum(given) > read.sum():
-        raise InputError(
-            f"the geometry of feature {np.argmax(given > read) + 1} cannot be read in full. Check "
-            "that its type is one of GeoJSON's, and that each coordinate is a number, unquoted."
-        )
+def is_geojson(top: Any) -> bool:
+    """Whether a JSON value is a geometry, a feature or a collection of features."""
+    return isinstance(top, dict) and "type" in top and bool(top.keys() & _GEOJSON_KEYS)
 
 
-def _positions(part: Any) -> int:
-    """How many positions a GeoJSON feature, or a part of one, lists."""
+def geojson_features(top: dict[str, Any], kind: str = "Point") -> VectorLayer:
+    """The features of GeoJSON. GDAL would silently drop those, or their parts, that it cannot read.
+
+    An instrument with no usable position is flagged later, so a faulty point is only left blank.
+    """
+    features = top.get("features", [top if "geometry" in top else {"geometry": top}])
+    if not isinstance(features, list) or not all(isinstance(each, dict) for each in features):
+        raise InputError("its features are not a list of objects. Save it again from a GIS.")
+    shapes = np.full(len(features), None)
+    for place, feature in enumerate(features):
+        try:
+            shapes[place] = feature["geometry"] and shapely.geometry.shape(
+                _flat(feature["geometry"])
+            )
+        except _MALFORMED as error:
+            if kind != "Point":
+                raise InputError(
+                    f"the geometry of feature {place + 1} cannot be read ({error!r}). Check that "
+                    "its type is one of GeoJSON's, and that each coordinate is a number."
+                ) from None
+    attributes = record_table([feature.get("properties") or {} for feature in features])
+    attributes.index -= 1
+    ids = pd.Series([feature.get("id") for feature in features])
+    # A number of the feature's own, unlike a text, says less than a property such as `serial`.
+    has_better = ids.dtype != "str" and best_named(attributes, "id")
+    if ids.count() and not ("id" in attributes or has_better):
+        attributes["id"] = ids
+    # GeoJSON that names no CRS, or only its default one, may yet be in metres.
+    match top.get("crs"):
+        case {"properties": {"name": crs} | {"code": crs}} if not _DEFAULT_CRS.search(str(crs)):
+            return VectorLayer(attributes, shapes, crs)
+    return VectorLayer(attributes, shapes, None)
+
+
+def _flat(part: Any) -> Any:
+    """A GeoJSON geometry, or a part of one, without heights and whatever follows them."""
     if isinstance(part, dict):
-        return sum(_positions(part.get(key)) for key in ("geometry", "geometries", "coordinates"))
-    if not (part and isinstance(part, list)):
-        return 0
-    return sum(map(_positions, part)) if isinstance(part[0], list | dict) else 1
+        return part | {"coordinates": _flat(part["coordinates"])} if "coordinates" in part else part
+    return list(map(_flat, part)) if part and isinstance(part[0], list | tuple) else part[:2]
 
 
 def frame_features(frame: Any) -> VectorLayer:
