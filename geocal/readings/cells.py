@@ -49,15 +49,10 @@ def some_rows(table: Cells) -> Cells:
     return table[(rows < SAMPLE_ROWS) | (rows % (len(table) // SAMPLE_ROWS + 1) == 0)]
 
 
-def holding(table: pd.DataFrame, test: Callable[[str], object], share: float = 0) -> list[str]:
-    """Those of the first columns in which over a `share` of some distinct cells pass a `test`."""
+def distinct_cells(table: pd.DataFrame) -> list[set[str]]:
+    """For each of a table's first columns, the texts in `some_rows`, which show what it holds."""
     columns = some_rows(table.iloc[:, : 2 * FIRST_COLUMNS]).to_numpy(object).T
-    found = []
-    for header, cells in zip(table, columns, strict=False):
-        texts = {str(cell).strip() for cell in cells[pd.notna(cells)]} - {""}
-        if len(list(filter(test, texts))) > share * len(texts):
-            found.append(header)
-    return found
+    return [{str(cell).strip() for cell in cells[pd.notna(cells)]} - {""} for cells in columns]
 
 
 def is_missing(cells: pd.Series, options: FileOptions) -> pd.Series:

@@ -5,7 +5,7 @@ Those rows, above the header or just below it, are its titles. They travel in `a
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -65,16 +65,15 @@ def _cells(table: pd.DataFrame) -> Titles:
 
 def _without_blanks(table: pd.DataFrame) -> pd.DataFrame:
     """Drop blank rows and rules of dashes."""
-    rows = np.arange(len(table))
+    is_blank = np.ones(len(table), dtype=bool)
     for _, column in table.items():
-        if not rows.size:
-            return table
-        cells = column if rows.size == len(table) else column.iloc[rows]
-        clutter = cells.isna()
+        cells = column[is_blank]
         if cells.dtype == "str":
-            clutter |= cells.str.strip(" \t-=\ufeff\x1a\0") == ""
-        rows = rows[clutter.to_numpy()]
-    return table.drop(table.index[rows])
+            cells = cells.str.strip(" \t-=\ufeff\x1a\0").replace("", None)
+        is_blank[is_blank] = cells.isna()
+        if not is_blank.any():
+            break
+    return table[~is_blank]
 
 
 def _without_repeated_header(table: pd.DataFrame) -> pd.DataFrame:
@@ -99,15 +98,18 @@ def _without_repeated_header(table: pd.DataFrame) -> pd.DataFrame:
 
 def _rows_below_header(table: pd.DataFrame) -> Titles:
     """Further rows of a header: one of units, or any before the first time in the first column."""
-    top = _cells(table.head(MOST_HEADER_ROWS))
-    first = next((n for n, row in enumerate(top) if _MOMENT.match(row[0])), 0)
-    for place, row in enumerate(top):
-        in_words = names_any(row[0], "lon", "lat") or not any(map(_NUMBER.fullmatch, row))
-        if not (in_words if place < first else place == 0 and _holds_units(row)):
-            return top[:place]
-    return top
+    starts = table.iloc[:MOST_HEADER_ROWS, 0].fillna("")
+    first = next((place for place, cell in enumerate(starts) if _MOMENT.match(cell.strip())), 0)
+    if not first:
+        return list(filter(_holds_units, _cells(table.head(1))))
+
+    def is_in_words(row: list[str]) -> bool:
+        return names_any(row[0], "lon", "lat") or not any(map(_NUMBER.fullmatch, row))
+
+    return list(takewhile(is_in_words, _cells(table.head(first))))
 
 
 def _holds_units(row: list[str]) -> bool:
-    has_unit = any(stated_unit(f"({cell.strip('()[]')})") not in ("", "na") for cell in row[:200])
-    return has_unit and not any(re.match(r"[-+]?\d", cell) for cell in row)
+    if any(re.match(r"[-+]?\d", cell) for cell in row):
+        return False
+    return any(stated_unit(f"({cell.strip('()[]')})") not in ("", "na") for cell in row)

@@ -73,7 +73,9 @@ class Context:
             with suppress(InputError), naming_errors(file):
                 for table in file.tables(self.options):
                     layout = Layout(table, self.options)
-                    if order := shown_date_order(find_times(table, layout)[layout.times[0]]):
+                    joined = layout.with_joined(table)
+                    find_times(joined, layout)
+                    if order := shown_date_order(joined[layout.times[0]]):
                         return order
         return None
 

@@ -13,7 +13,6 @@ from geocal.readings.cells import (
     MISSING_MARKERS,
     as_text,
     by_distinct,
-    holding,
     is_missing,
     numbers,
 )
@@ -66,7 +65,7 @@ def find_descriptions(table: pd.DataFrame, layout: Layout) -> None:
     else:
         layout.use("elevation", next((h for h in table if _ELEVATION.fullmatch(plain(h))), None))
 
-    placements = holding(table, lambda cell: cell.lower() in _INDOORS + _OUTDOORS)
+    placements = layout.holding(table, lambda cell: cell.lower() in _INDOORS + _OUTDOORS)
     for header in table:
         names = set() if header in layout.named.values() else set(layout.ranks(header))
         if header in placements or names & {"outdoor", "placement"}:

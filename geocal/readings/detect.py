@@ -47,11 +47,12 @@ def detect(sample: pd.DataFrame, context: Context, file_name: str | None = None)
     Layout
         What could not be settled is in its `questions`.
     """
-    layout = _start(sample, context)
+    layout = Layout(sample, context.options, context.pollutant, context.role)
+    table = layout.with_joined(sample)
+    _start(table, layout, context)
     asking = layout.questions.asking
     with asking():
-        detect_clock(sample, layout, lambda: context.date_order)
-    table = layout.with_joined(sample)
+        detect_clock(table, layout, lambda: context.date_order)
     with asking():
         _find_ids(table, layout, context, file_name)
     # Each row of a wide table becomes many, so a few are enough.
@@ -77,26 +78,25 @@ def detect(sample: pd.DataFrame, context: Context, file_name: str | None = None)
     return layout
 
 
-def _start(sample: pd.DataFrame, context: Context) -> Layout:
-    """A layout with the user's options, as far as they are for this table, and its provider's."""
+def _start(table: pd.DataFrame, layout: Layout, context: Context) -> None:
+    """Keep those of the user's options that are for this table, and add its provider's."""
     options = context.options
-    layout = Layout(sample, options, context.pollutant, context.role)
     named = {}
     for name, header in options.columns.items():
-        if not header or spelled(layout.headers, header):
+        if not header or spelled(table, header):
             named[name] = header
         elif not spelled(context.positions, header):
             layout.idle[f"columns.{name}"] = (
-                f"no column {header!r} among {listed(layout.headers)}. Correct {choice_of(name)}."
+                f"no column {header!r} among {listed(table)}. Correct {choice_of(name)}."
             )
     layout.settle("columns", named)
-    apply_provider(layout)
+    apply_provider(table, layout)
 
     # geocal's own readings are in µg/m³, and their times are starts.
-    is_typed = any(isinstance(kind, pd.DatetimeTZDtype) for kind in sample.dtypes)
-    is_tidy = set(REQUIRED_COLUMNS) <= set(layout.headers) and (is_typed or "feed" in sample)
+    is_typed = any(isinstance(kind, pd.DatetimeTZDtype) for kind in table.dtypes)
+    is_tidy = set(REQUIRED_COLUMNS) <= set(table) and (is_typed or "feed" in table)
     layout.needs_stamp = not (is_typed or is_tidy)
-    has_gases = layout.best(layout.headers, "no2") or layout.best(layout.headers, "o3")
+    has_gases = layout.best(table, "no2") or layout.best(table, "o3")
     if context.pollutant.per_ppb:
         # Agencies publish gases in µg/m³, ppb and ppm alike.
         layout.needs_unit = context.role == "stations" and not is_tidy
@@ -107,10 +107,9 @@ def _start(sample: pd.DataFrame, context: Context) -> Layout:
     names = ["site_type", "indoor"] + ([] if options.positions else ["lon", "lat"])
     for label, cells in facts_in(layout.titles).items():
         ranks = layout.ranks(label)
-        is_new = any(name in ranks and not layout.best(sample, name) for name in names)
-        if len(cells) == 1 and label not in sample and (is_new or "hidden" in ranks):
+        is_new = any(name in ranks and not layout.best(table, name) for name in names)
+        if len(cells) == 1 and label not in table and (is_new or "hidden" in ranks):
             [layout.constants[label]] = cells.values()
-    return layout
 
 
 def _find_ids(table: pd.DataFrame, layout: Layout, context: Context, file_name: str | None) -> None:
@@ -122,7 +121,7 @@ def _find_ids(table: pd.DataFrame, layout: Layout, context: Context, file_name: 
         layout.columns["id"] = header
         layout.stated["id"] = where
 
-    header = layout.find(table if named else table.drop(columns=layout.times), "id")
+    header = layout.find(table, "id")
     if header and (named or _holds_ids(table, header, layout, context, file_name)):
         layout.columns["id"] = header
         layout.idle["id"] = (
@@ -161,6 +160,8 @@ def _holds_ids(
 ) -> bool:
     """Whether a column names instruments, and neither numbers one's rows nor describes it."""
     given, ids = layout.options.id, as_text(table[header])
+    if header in layout.times:
+        return False
     if given and layout.ranks(header)["id"] >= UNSURE_ID_RANK and ids.nunique() == 1:
         return ids.iloc[0] in context.ids
     if not ids.is_unique:
@@ -171,7 +172,7 @@ def _holds_ids(
             if others.nunique() * 2 <= len(others) > 2:
                 raise InputError(
                     f"{header!r} differs in every row, while {rival!r} repeats. Say which names "
-                    f"the instruments, with {choice_of('id')}."
+                    'the instruments, with `columns={"id": HEADER}`.'
                 )
     if not ids.str.isdecimal().all():
         return True

@@ -1,6 +1,6 @@
 """A `Layout` says how one table is to be read. `detect` makes it, and `read` applies it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.pollutants import PM25, Pollutant
-from geocal.readings.cells import as_text, with_decimal_mark
+from geocal.readings.cells import as_text, distinct_cells, with_decimal_mark
 from geocal.readings.clutter import titles_of
 from geocal.readings.error_context import FileError
 from geocal.readings.headers import best_named, choice_of, named_column, only, unique_headers
@@ -70,9 +70,11 @@ class Layout:
         The rows of words around them.
     ranks : callable
         `ranks_of`, which is worked out once for each header.
+    cells : dict
+        The `distinct_cells` of the first piece.
     joined : dict
         New columns that are made of others, as a date is of year, month and day: by header, the
-        separator and the width to which each part is padded with zeros.
+        width to which each part is padded with zeros, and their separator.
     stack : Stack or None
     constants : dict
         New columns that hold one text, from a title, the file's name or the user.
@@ -122,7 +124,8 @@ class Layout:
         self.headers = unique_headers(table.columns.tolist())
         self.titles = titles_of(table)
         self.ranks = cache(ranks_of)
-        self.joined: dict[str, tuple[str, dict[str, int]]] = {}
+        self.cells = dict(zip(self.headers, distinct_cells(table), strict=False))
+        self.joined: dict[str, tuple[dict[str, int], str]] = {}
         self.constants: dict[str, str] = {}
         self.times: list[str] = []
         self.other_end: list[str] = []
@@ -164,7 +167,7 @@ class Layout:
         if name in self.named:
             return named_column(table, name, self.options)
         taken = [header for column, header in self.named.items() if column not in ("id", "name")]
-        found = self.best(table.columns.drop(taken, errors="ignore").tolist(), alias or name)
+        found = self.best([h for h in table if h not in taken], alias or name)
         if not found[1:]:
             return max(found, default=None)
         by_unit = {temperature_unit(header) or stated_unit(header): header for header in found}
@@ -177,19 +180,28 @@ class Layout:
 
     def sole(self, table: pd.DataFrame, name: str) -> str | None:
         """`find` for a column that can be done without: of rivals, none is read."""
-        is_clear = name in self.named or len(self.best(table.columns.tolist(), name)) == 1
+        is_clear = name in self.named or len(self.best(table, name)) == 1
         return self.find(table, name) if is_clear else None
+
+    def holding(
+        self, headers: Iterable[str], test: Callable[[str], object], share: float = 0
+    ) -> list[str]:
+        """The headers over a `share` of whose `cells` pass a `test`."""
+        own = {header: self.cells[header] for header in headers if header in self.cells}
+        return [h for h, cells in own.items() if len([*filter(test, cells)]) > share * len(cells)]
 
     def use(self, name: str, header: str | None) -> None:
         """Read our column `name` from `header`, if there is one."""
         if header:
             self.columns[name] = header
 
-    def join(self, widths: dict[str, int], separator: str) -> str:
-        """Add to the `joined` columns, and give the new one's header."""
+    def join(self, table: pd.DataFrame, widths: dict[str, int], separator: str) -> str:
+        """Add a `joined` column to `table` and to all later pieces, and give its header."""
         header = " + ".join(widths)
-        if len(widths) > 1:
-            self.joined[header] = separator, widths
+        first, *others = (as_text(table[h]).str.zfill(width) for h, width in widths.items())
+        if others:
+            table[header] = first.str.cat(others, sep=separator)
+            self.joined[header] = widths, separator
         return header
 
     def settle(self, option: str, value: object, where: str | None = None) -> None:
@@ -215,9 +227,8 @@ class Layout:
         """A piece of the file under `headers`, with its `joined` columns."""
         table = table.set_axis(self.headers, axis="columns")
         table.attrs.pop("titles", None)
-        for header, (separator, widths) in self.joined.items():
-            first, *others = (as_text(table[h]).str.zfill(width) for h, width in widths.items())
-            table[header] = first.str.cat(others, sep=separator)
+        for widths, separator in self.joined.values():
+            self.join(table, widths, separator)
         return table
 
     def as_rows(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -4,6 +4,8 @@ import re
 import tomllib
 from importlib.resources import files
 
+import pandas as pd
+
 from geocal.readings.headers import find_column
 from geocal.readings.layout import Layout
 from geocal.readings.lexicon import plain
@@ -15,7 +17,7 @@ _COMMUNITY_WEATHER = {"temperature", "humidity", "pressure", "altitude", "pressu
 _PURPLEAIR_FIELD = re.compile(r"sensor_index|pm\d+\.\d_(atm|cf|alt)")
 
 
-def apply_provider(layout: Layout) -> None:
+def apply_provider(table: pd.DataFrame, layout: Layout) -> None:
     """Complete a layout by what is known of the provider whose headers it has."""
     headers = layout.headers
     # PurpleAir's own field names go with °F. A reworked table may have been converted.
@@ -43,5 +45,5 @@ def apply_provider(layout: Layout) -> None:
     }
     if parts := provider.get("id_parts"):
         widths = {find_column(headers, header): width for header, width in parts.items()}
-        columns["id"] = layout.join(widths, "")
+        columns["id"] = layout.join(table, widths, "")
     layout.settle("columns", columns | layout.named)

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.readings.cells import as_text, holding, numbers, some_rows
+from geocal.readings.cells import as_text, numbers, some_rows
 from geocal.readings.error_context import MissingColumn
 from geocal.readings.headers import choice_of, find_column, listed, no_column, only, spelled
 from geocal.readings.layout import Layout
@@ -41,10 +41,12 @@ def parameter_column(table: pd.DataFrame, layout: Layout) -> str | None:
             return False
         return bool(layout.ranks(cell).keys() & QUANTITIES or (asked and spelled([cell], asked)))
 
-    others = [
-        h for h in table if h in layout.named.values() or layout.ranks(h).keys() & _NO_PARAMETERS
+    free = [
+        h
+        for h in table
+        if h not in layout.named.values() and _NO_PARAMETERS.isdisjoint(layout.ranks(h))
     ]
-    found = holding(table.drop(columns=others), is_label)
+    found = layout.holding(free, is_label)
     return only(found, "the parameter", choice_of("parameter")) if found else None
 
 
@@ -128,14 +130,14 @@ def _check_value(table: pd.DataFrame, layout: Layout) -> None:
     if asked and not spelled([value], asked):
         layout.idle["parameter"] = (
             f"`parameter` has no effect, as no column {asked!r} is read among {listed(table)}, "
-            f"and none lists parameters. If one does, name it with {choice_of('parameter')}."
+            'and none lists parameters. If one does, name it with `columns={"parameter": HEADER}`.'
         )
     period = long_period_in(value)
     is_named = asked or layout.named.keys() & {"value", "value_a"}
     if period and not is_named:
         raise InputError(
             f"{value!r} is a mean over more than an hour ({period}), but maps need hours. If "
-            f"another column is hourly, name it with {choice_of('value')}."
+            'another column is hourly, name it with `columns={"value": HEADER}`.'
         )
     if period:
         layout.doubts.append(f"{value!r} is read as hourly, as asked, though it says {period!r}.")
@@ -165,7 +167,8 @@ def find_unit(table: pd.DataFrame, layout: Layout) -> None:
         table = table[rows_of(table, layout, pollutant.name, layout.options.parameter)]
     written = set(row_units(table, layout.value, layout).categories)
     # Some agencies write the unit after each mark.
-    marks = some_rows(table.filter(items=[layout.columns.get("flag")])).to_csv()
+    flag = layout.columns.get("flag")
+    marks = " ".join(as_text(table[flag]).unique()) if flag else ""
     said = units_in(marks, pollutant) or units_in(statements(layout.titles, pollutant), pollutant)
     if units := written - {""}:
         layout.stated["unit"] = f"with each value: {listed(sorted(units), 4)}"
@@ -178,7 +181,7 @@ def find_unit(table: pd.DataFrame, layout: Layout) -> None:
     if given and units and not written > units and unit_in(given) not in map(unit_in, units):
         layout.idle["unit"] = (
             f"`unit` is {given}, but the file states {listed(sorted(units), 4)}. Leave it out, or "
-            f"choose another column with {choice_of('value')}."
+            'choose another column with `columns={"value": HEADER}`.'
         )
 
 
@@ -188,7 +191,7 @@ def _unit_header(table: pd.DataFrame, layout: Layout) -> str | None:
         return layout.find(table, "unit")
 
     def is_unit(cell: str) -> bool:
-        return len(cell) <= LONGEST_UNIT and not cell[0].isdigit() and bool(unit_in(cell))
+        return len(cell) <= LONGEST_UNIT and not cell[:1].isdigit() and bool(unit_in(cell))
 
     value = layout.value
     found = own_columns(table, value, "unit")[:1] or list(
@@ -196,9 +199,9 @@ def _unit_header(table: pd.DataFrame, layout: Layout) -> str | None:
     )
     if "value" not in layout.ranks(value):
         # Its cells must show it: beside a named pollutant, `unit` may number the instruments.
-        found = holding(table[found], is_unit)
+        found = [h for h in found if any(map(is_unit, as_text(table[h]).unique()))]
     if not (found or pollutant_in(value)):
-        found = holding(table.drop(columns=value, errors="ignore"), is_unit, 0.99)
+        found = layout.holding(table, is_unit, 0.99)
     return next(iter(found), None)
 
 

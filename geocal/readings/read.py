@@ -7,7 +7,6 @@ import pandas as pd
 from geocal.errors import InputError
 from geocal.readings.cells import as_text, numbers
 from geocal.readings.descriptions import ids_in, read_descriptions
-from geocal.readings.headers import choice_of
 from geocal.readings.layout import HOURS, Layout, Questions
 from geocal.readings.lexicon import end_labelled, long_period_in
 from geocal.readings.positions import positions_in
@@ -142,7 +141,7 @@ def _read_periods(rows: pd.DataFrame, readings: pd.DataFrame, layout: Layout) ->
 def _check_hours(rows: pd.DataFrame, clock: pd.Series, layout: Layout) -> None:
     """Refuse times that are often unreadable, or that name days and not hours."""
     header = layout.times[-1]
-    advice = f"name another column with {choice_of('time')}."
+    advice = 'name another column with `columns={"time": HEADER}`.'
     unread = rows.loc[clock.isna(), layout.times]
     garbled = unread[as_text(unread[header]).str.contains(r"\d")]
     is_often = garbled.index.nunique() > FEW_ROWS and len(garbled) > MOST_GARBLED_SHARE * len(rows)

@@ -186,7 +186,8 @@ def _timed_layout(table: pd.DataFrame, options: FileOptions | None, column: str 
     if column is not None:
         is_date = names_any(find_column(table, column, "`time`"), "date")
         layout.settle("columns", layout.named | {"date" if is_date else "time": column})
-    apply_provider(layout)
+    table = layout.with_joined(table)
+    apply_provider(table, layout)
     detect_clock(table, layout)
     for question in layout.questions:
         raise question

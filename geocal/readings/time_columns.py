@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import filterfalse
+from itertools import filterfalse, product
 
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.readings.cells import as_text, holding, some_rows
+from geocal.readings.cells import as_text, some_rows
 from geocal.readings.headers import FIRST_COLUMNS, choice_of, no_column, only
 from geocal.readings.layout import IN_TITLES, Layout
 from geocal.readings.lexicon import end_labelled, folded, name_and_unit, offset_in
@@ -19,24 +19,28 @@ from geocal.readings.zones import offsets, standard_offsets
 
 PARTS = {"date": ("year", "month", "day"), "time": ("hour", "minute", "second")}
 _SEPARATORS = {"date": "-", "time": ":"}
-# A date with a time of day ranks just below `timestamp`. Then come the other usual names, joined
-# parts, and last the columns that only their cells show to be about time.
-_RANK_OF_DATE, _RANK_OF_PARTS, _UNNAMED = 1.5, 9, 10
+# Ranks beside those of the lexicon. A date with a time of day comes just below `timestamp`, and
+# last come the columns that only their cells show to be about time.
+_ASKED = -1
+_RANK_OF_DATE = 1.5
+_RANK_OF_PARTS = 9
+_UNNAMED = 10
 _ABOUT_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+($|[ T]+\d\d?:\d\d)|\d\d?:\d\d")
-_NOT_MIDNIGHT = r"[ T](?:(?:0?[1-9]|[12]\d)[:.]\d\d|0?0[:.](?:0[1-9]|[1-5]\d))"
-_ENDS_IN_ZONE = r":\d\d.*(?:Z|[+-]\d\d:?\d\d)$"
+_NOT_MIDNIGHT = re.compile(r"[ T]((0?[1-9]|[12]\d)[:.]\d\d|0?0[:.](0[1-9]|[1-5]\d))")
+_ENDS_IN_ZONE = re.compile(r":\d\d.*(Z|[+-]\d\d:?\d\d)$")
+_HOUR_24 = re.compile(r"(^|[ T])24(:00|$)")
 SAY_STAMP = 'Say which end they label, with `stamp="end"` or `stamp="start"`.'
 
 
 def detect_clock(
     table: pd.DataFrame, layout: Layout, order_elsewhere: Callable[[], str | None] = lambda: None
 ) -> None:
-    """Fill in all that `layout` says about the times of `table`.
+    """Fill in all that `layout` says about the times of a `table` that is `with_joined`.
 
     `order_elsewhere` gives the order of day and month that the source's other rows show.
     """
-    table = find_times(table, layout)
-    sample = some_rows(table)
+    find_times(table, layout)
+    sample = some_rows(table[layout.times])
     try:
         _settle_date_order(table[layout.times[0]], layout, order_elsewhere)
         times = clock_times(sample, layout.times, layout.options.date_order)
@@ -47,42 +51,43 @@ def detect_clock(
         times = clock_times(sample, layout.times, "dmy")
     times = times.dropna(subset="clock")
     clock = times["clock"]
-    _find_other_end(sample, clock, layout)
+    _find_other_end(table, clock, layout)
     if re.search(r"(?i)(rolling|running|moving).{0,12}(mean|av)", text_of(layout.titles)):
         layout.doubts.append("its title speaks of a rolling mean. Each value is read as an hour's.")
     # A wide table's instruments may be numbered 1 to 24 as well, but its rows are not days.
     if "value" not in layout.named and clock.equals(clock.dt.normalize()):
-        stack_of_hours(sample, layout)
+        stack_of_hours(table, layout)
     with layout.questions.asking():
-        _settle_stamp(sample, layout)
+        _settle_stamp(layout)
     if not times["offset"].hasnans:
         layout.stated["timezone"] = "with each time"
     elif "timezone" not in layout.stated:
         _settle_zone(clock, layout)
 
 
-def find_times(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Set `layout.times`, and give the table `with_joined`.
+def find_times(table: pd.DataFrame, layout: Layout) -> None:
+    """Set `layout.times`: one column, or a date and a time of day.
 
     The best name wins. Between equals, a start wins over an end, and then one that has a zone.
     If no header has a usual name, the cells show which column it is.
     """
-    sample = layout.with_joined(some_rows(table))
-    dates, times = _candidates(sample, layout, "date"), _candidates(sample, layout, "time")
-    table = layout.with_joined(table)
-    sample = some_rows(table)
-    ranks = dict.fromkeys(holding(sample, _ABOUT_TIME.match, 0.5), _UNNAMED) | times | dates
-    cells = {header: as_text(sample[header]).replace("", None).dropna() for header in ranks}
+    dates, times = _candidates(table, layout, "date"), _candidates(table, layout, "time")
+    ranks = dict.fromkeys(layout.holding(table, _ABOUT_TIME.match, 0.5), _UNNAMED) | times | dates
+    sample = some_rows(table[list(ranks)])
+    cells = {header: list(filter(None, as_text(sample[header]).tolist())) for header in ranks}
 
     # Each candidate holds a time of day, a day, or both. The day of the month is none of these.
-    clocks = [
-        h for h in ranks if h not in dates and cells[h].str.fullmatch(CLOCK_ALONE).mean() > 0.5
-    ]
-    dated = [h for h in ranks if h not in clocks and not cells[h].str.len().max() <= 2]
-    days = [h for h in dated if h not in times and not cells[h].str.contains(_NOT_MIDNIGHT).any()]
-    choices = [[header] for header in dated] + [[day, clock] for day in days for clock in clocks]
+    clocks, days, choices = [], [], []
+    for header, texts in cells.items():
+        if header not in dates and 2 * len([*filter(CLOCK_ALONE.fullmatch, texts)]) > len(texts):
+            clocks.append(header)
+        elif not 0 < max(map(len, texts), default=0) <= 2:
+            choices.append([header])
+            if header not in times and not any(map(_NOT_MIDNIGHT.search, texts)):
+                days.append(header)
+    choices += map(list, product(days, clocks))
 
-    asked = [*(dates if "date" in layout.named else []), *(times if "time" in layout.named else [])]
+    asked = [header for header, rank in (dates | times).items() if rank == _ASKED]
     choices = [asked] if asked[1:] else [each for each in choices if set(asked) <= set(each)]
     if not choices:
         advice = " If the headers are in another row, give its number with `header_row`."
@@ -90,10 +95,10 @@ def find_times(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
     def demerit(choice: list[str]) -> tuple[object, ...]:
         first, last = choice[0], choice[-1]
-        is_zoned = offset_in(last) is not None or cells[last].str.contains(_ENDS_IN_ZONE).any()
+        is_zoned = offset_in(last) is not None or any(map(_ENDS_IN_ZONE.search, cells[last]))
         return (
             ranks[last] == _UNNAMED,
-            cells[last].empty,
+            not cells[last],
             last in days,
             offset_in(first) != offset_in(last),
             list(map(end_labelled, choice)).count("end"),
@@ -109,29 +114,25 @@ def find_times(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     if best[1:] and len({clock_times(sample, each, None).to_csv() for each in best}) > 1:
         with layout.questions.asking():
             only([" + ".join(each) for each in best], "the time", choice_of("time"))
-    return table
 
 
-def _candidates(sample: pd.DataFrame, layout: Layout, name: str) -> dict[str, float]:
+def _candidates(table: pd.DataFrame, layout: Layout, name: str) -> dict[str, float]:
     """The headers that could be the `date` or the `time`, with their ranks. Parts are joined."""
-    parts = {part: layout.sole(sample, part) for part in PARTS[name]}
-    lacking = [part for part in PARTS[name] if not parts[part] and part not in ("minute", "second")]
-    own = list(filter(None, parts.values()))
+    parts = {part: layout.sole(table, part) for part in PARTS[name]}
+    lacking = [part for part in parts if not parts[part] and part not in ("minute", "second")]
+    own = dict.fromkeys(filter(None, parts.values()), 2)
     if any(map(layout.named.get, parts)):
         if lacking:
-            raise no_column(sample, lacking[0])
-        layout.settle("columns", layout.named | {name: "its parts"})
-        return {layout.join(dict.fromkeys(own, 2), _SEPARATORS[name]): 0}
+            raise no_column(table, lacking[0])
+        layout.settle("columns", layout.named | {name: layout.join(table, own, _SEPARATORS[name])})
     if name in layout.named:
-        return dict.fromkeys(filter(None, [layout.find(sample, name)]), 0)
-    ranks: dict[str, float] = {
-        h: layout.ranks(h)[name] for h in layout.headers if name in layout.ranks(h)
-    }
+        return dict.fromkeys(filter(None, [layout.find(table, name)]), _ASKED)
+    ranks: dict[str, float] = {h: layout.ranks(h)[name] for h in table if name in layout.ranks(h)}
     # A column called day may hold whole dates.
-    if lacking or (name == "date" and as_text(sample[own[-1]]).str.len().median() > 2):
+    if lacking or (name == "date" and as_text(table[parts["day"]]).str.len().median() > 2):
         return ranks
     others = {header: rank for header, rank in ranks.items() if header not in own}
-    return others | {layout.join(dict.fromkeys(own, 2), _SEPARATORS[name]): _RANK_OF_PARTS}
+    return others | {layout.join(table, own, _SEPARATORS[name]): _RANK_OF_PARTS}
 
 
 def _settle_date_order(
@@ -148,11 +149,12 @@ def _settle_date_order(
         layout.settle("date_order", shown, "by later dates or other files")
 
 
-def _find_other_end(sample: pd.DataFrame, clock: pd.Series, layout: Layout) -> None:
+def _find_other_end(table: pd.DataFrame, clock: pd.Series, layout: Layout) -> None:
     """Find the ends of the periods whose starts are the times, or the reverse."""
     own = end_labelled(" ".join(layout.times))
     opposite = "start" if own == "end" else "end"
-    found = [h for h in layout.headers[:FIRST_COLUMNS] if end_labelled(h) == opposite]
+    others = table.columns.drop(layout.times)[:FIRST_COLUMNS]
+    found = [header for header in others if end_labelled(header) == opposite]
     if not own:
         found = [h for h in found if "time" in layout.ranks(h) or h.lower() == "end"]
     if not found:
@@ -161,13 +163,13 @@ def _find_other_end(sample: pd.DataFrame, clock: pd.Series, layout: Layout) -> N
     columns = found[: len(layout.times)]
     columns = layout.times[: -len(columns)] + columns
     with suppress(InputError):
-        other = clock_times(sample, columns, layout.options.date_order)["clock"]
+        other = clock_times(some_rows(table[columns]), columns, layout.options.date_order)["clock"]
         # The end of a deployment, unlike that of a mean, is the same for many times.
         if other.nunique() * 2 >= clock.nunique():
             layout.other_end = columns
 
 
-def _settle_stamp(sample: pd.DataFrame, layout: Layout) -> None:
+def _settle_stamp(layout: Layout) -> None:
     header, given = layout.times[-1], layout.options.stamp
     in_header, in_layout = end_labelled(header), "stamp" in layout.stated
     said = statements(layout.titles, layout.pollutant)
@@ -182,7 +184,7 @@ def _settle_stamp(sample: pd.DataFrame, layout: Layout) -> None:
     elif not given:
         if hint := HINT_OF_END.search(text_of(layout.titles)):
             raise InputError(f"its title has the words {hint[0]!r} about its times. {SAY_STAMP}")
-        if as_text(sample[header]).str.contains(r"(?:^|[ T])24(?::00|$)").any():
+        if layout.holding(header.split(" + ")[:1], _HOUR_24.search):
             layout.doubts.append(f"its hours run to 24:00, as the ends of hours do. {SAY_STAMP}")
 
 

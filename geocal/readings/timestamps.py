@@ -40,7 +40,7 @@ _RESPELLINGS = {
 }
 _ISO_ZONE = re.compile(r"(:\d\d[.\d]*)(Z|[+-][\d:]+)$")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)")
-CLOCK_ALONE = rf"(?i){_CLOCK}\s*{_ZONE}|0?[.,]\d+|\d{{3,4}}"
+CLOCK_ALONE = re.compile(rf"(?i){_CLOCK}\s*{_ZONE}|0?[.,]\d+|\d{{3,4}}")
 
 
 class UnknownDateOrder(InputError):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from geocal.errors import InputError
 from geocal.flags import Flag
-from geocal.readings.cells import MISSING_MARKERS, as_text, by_distinct, holding
+from geocal.readings.cells import MISSING_MARKERS, as_text, by_distinct, distinct_cells
 from geocal.readings.headers import best_named, listed, named_column
 from geocal.readings.lexicon import RANKS, name_and_unit, pollutant_in, ranks_of, weather_in
 from geocal.settings import FileOptions
@@ -34,7 +34,7 @@ _MARKS = {
     _VAGUE: (_BAD, _GOOD),
 }
 _USUAL_MARKS = f"{_BAD}|bad", _GOOD
-_VALIDITY = re.compile("(?i)(in)?valid")
+_VALIDITY = {"valid", "Valid", "VALID", "invalid", "Invalid"}
 
 
 def own_columns(table: pd.DataFrame, value: str, name: str) -> list[str]:
@@ -46,12 +46,15 @@ def flag_column(table: pd.DataFrame, value: str, options: FileOptions) -> str | 
     """The header of the marks that go with the column `value`."""
     if "flag" in options.columns:
         return named_column(table, "flag", options)
-    free = table.drop(columns=options.columns.values(), errors="ignore")
     # Under any header that is about no other quantity, two words show what a column is.
     marked = [
-        h for h in holding(free, _VALIDITY.fullmatch) if not pollutant_in(h) and not weather_in(h)
+        header
+        for header, cells in zip(table, distinct_cells(table), strict=False)
+        if cells & _VALIDITY and not (pollutant_in(header) or weather_in(header))
     ]
-    return next(iter(own_columns(table, value, "flag") + best_named(free, "flag") + marked), None)
+    free = [header for header in table if header not in options.columns.values()]
+    found = own_columns(table, value, "flag") + best_named(free, "flag") + marked
+    return next((header for header in found if header in free), None)
 
 
 def flags_of(
