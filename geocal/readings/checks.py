@@ -30,7 +30,13 @@ CLEAN_AIR = 10
 
 
 def check_shared_hours(sensors: set[pd.Timestamp], stations: set[pd.Timestamp]) -> None:
-    """Raise `InputError` unless some hour has both sensors and stations."""
+    """Raise `InputError` unless some hour has both sensors and stations.
+
+    Parameters
+    ----------
+    sensors, stations
+        The starts, in UTC, of the hours that have their readings.
+    """
     if sensors.isdisjoint(stations):
         raise InputError(
             f"The sensors and the stations share no hours: the sensors' are {iso(min(sensors))} to "
@@ -59,22 +65,17 @@ def check_shared_area(
 ) -> None:
     """Raise `InputError` unless some sensors are near some stations, and near the boundary.
 
-    The tables need only `lon` and `lat`.
+    Parameters
+    ----------
+    sensors, stations
+        Tables with `lon` and `lat` in degrees.
+    boundary
+        An outline in degrees, as `read_boundary` gives it.
     """
-    places = {"sensors": _distinct(sensors, "sensor"), "stations": _distinct(stations, "station")}
-    if not _are_near(places["sensors"], places["stations"]):
-        swapped = _are_near(places["sensors"][:, ::-1], places["stations"])
-        raise _apart("The sensors and the stations", places, swapped)
-    if boundary is None:
-        return
-    outline = shapely.get_coordinates(boundary.segmentize(0.5))
-
-    def touches(points: np.ndarray) -> bool:
-        return any(is_inside(boundary, *points.T)) or _are_near(points, outline)
-
-    if not touches(places["sensors"]):
-        swapped = touches(places["sensors"][:, ::-1])
-        raise _apart("The instruments and the boundary", places | {"boundary": outline}, swapped)
+    points = _distinct(sensors, "sensor")
+    _check_near(points, "stations", shapely.multipoints(_distinct(stations, "station")))
+    if boundary is not None:
+        _check_near(points, "boundary", boundary)
 
 
 def shift_warning(sensors: pd.DataFrame, stations: pd.DataFrame) -> str | None:
@@ -154,23 +155,30 @@ def _distinct(table: pd.DataFrame, kind: str) -> np.ndarray:
     return points
 
 
-def _are_near(points: np.ndarray, others: np.ndarray) -> bool:
-    points = points[abs(points[:, 1]) <= 90]
-    return bool((nearest(on_globe(others), on_globe(points))[0] < NETWORK_LINK_M).any())
+def _check_near(sensors: np.ndarray, name: str, shape: shapely.Geometry) -> None:
+    """Refuse sensors, shaped (n, 2), of which none is in or near the `shape` of that `name`."""
+    outline = shapely.get_coordinates(shape.segmentize(0.5))
 
+    def is_near(points: np.ndarray) -> bool:
+        points = points[abs(points[:, 1]) <= 90]
+        distance, _ = nearest(on_globe(outline), on_globe(points))
+        return (distance < NETWORK_LINK_M).any() or is_inside(shape, *points.T).any()
 
-def _apart(subject: str, places: dict[str, np.ndarray], swapped: bool) -> InputError:
-    where = "; ".join(
-        "{} near lon {:.1f}, lat {:.1f}".format(name, *np.median(points, axis=0))
-        for name, points in places.items()
+    if is_near(sensors):
+        return
+    remedy = "Check that the files are of one region."
+    if is_near(sensors[:, ::-1]):
+        remedy = (
+            "Longitude and latitude look swapped in one of them: swap its headers, or name them "
+            'with `sensor_columns` or `station_columns={"lon": HEADER, "lat": HEADER}`.'
+        )
+    here, there = (
+        "lon {:.1f}, lat {:.1f}".format(*np.median(each, axis=0)) for each in (sensors, outline)
     )
-    remedy = (
-        "Longitude and latitude look swapped in one of them: swap its headers, or name them with "
-        '`sensor_columns` or `station_columns={"lon": HEADER, "lat": HEADER}`.'
-        if swapped
-        else "Check that the files are of one region."
+    raise InputError(
+        f"The sensors and the {name} share no area (sensors near {here}; {name} near {there}). "
+        + remedy
     )
-    return InputError(f"{subject} share no area ({where}). {remedy}")
 
 
 def _usable(means: pd.DataFrame) -> pd.DataFrame:

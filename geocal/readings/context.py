@@ -13,8 +13,8 @@ from geocal.provenance import Role
 from geocal.readings.containers import Container
 from geocal.readings.descriptions import find_descriptions
 from geocal.readings.error_context import naming_errors
-from geocal.readings.headers import best_named
 from geocal.readings.layout import Layout
+from geocal.readings.lexicon import ranks_of
 from geocal.readings.positions import places_of
 from geocal.readings.tables import read_table
 from geocal.readings.time_columns import find_times
@@ -80,13 +80,11 @@ class Context:
         return None
 
     def _lists_places(self, file: Container) -> bool:
-        named, path, columns = self.options.positions, file.content, self.options.columns
-        if named and isinstance(path, Path) and path.resolve() == named.expanduser().resolve():
+        given, path = self.options.positions, file.content
+        if given and isinstance(path, Path) and path.resolve() == given.expanduser().resolve():
             return True
         with naming_errors(file, self.role):
             headers = list(next(file.tables(self.options, chunk_rows=1), ()))
-
-        def has(name: str) -> bool:
-            return bool(columns.get(name) in headers or best_named(headers, name))  # type: ignore[call-overload]
-
-        return has("lat") and not any(map(has, (self.pollutant.name, "value", "time", "date")))
+        names = {name for name, header in self.options.columns.items() if header in headers}
+        found = set().union(names, *map(ranks_of, headers))
+        return "lat" in found and found.isdisjoint([self.pollutant.name, "value", "time", "date"])

@@ -51,7 +51,15 @@ def role_hint(message: str, role: str | None) -> str:
 
 @contextmanager
 def naming_errors(origin: object, role: str | None = None) -> Iterator[None]:
-    """Put the file's name in front of what goes wrong while it is read."""
+    """Turn what goes wrong while a file is read into an `InputError` that starts with its name.
+
+    Parameters
+    ----------
+    origin
+        The file, or words for it.
+    role
+        "sensors" or "stations", if advice should also name the option for that kind alone.
+    """
     try:
         yield
     except MemoryError:

@@ -65,8 +65,16 @@ def read_readings(
     -------
     pandas.DataFrame
         A row per reading. One with a bad value is kept, with the reason in `flag`.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"Site": ["A"], "Time": ["2024-03-13 09:00"], "NO2 (ppb)": [10]})
+    >>> options = FileOptions(timezone="Europe/Zurich")
+    >>> read_readings(table.assign(lon=8.5, lat=47.4), options, "no2").round({"value": 1})
+      id                      time  lon   lat  value flag
+    0  A 2024-03-13 08:00:00+00:00  8.5  47.4   19.1   ok
     """
-    options, found, pollutant = options or FileOptions(), Interpretation(), as_pollutant(pollutant)
+    options, found = options or FileOptions(), Interpretation()
     chunks = iter_readings(source, options, pollutant, role=role, notes=notes, interpretation=found)
     try:
         with naming_errors("The readings"):
@@ -91,17 +99,27 @@ def iter_readings(
 ) -> Iterator[pd.DataFrame]:
     """`read_readings` in chunks of about `chunk_rows`, for files larger than memory.
 
-    Chunks keep the files' order, so one hour's rows may be spread over many. `notes` is filled
-    after the last. By then `spans` has gained the start and the end, in UTC, of the time that
-    each file with readings covers.
+    Parameters
+    ----------
+    source, options, pollutant, role, notes
+        As for `read_readings`. `notes` is filled after the last chunk.
+    spans
+        A list that gains the start and the end, in UTC, of the time that each file covers.
+    interpretation
+        Gains what was understood of the tables. An option that has no effect here is recorded in
+        it, since it may be meant for another source: give them all to `check_options_used`.
 
-    With an `interpretation`, an option that has no effect here is recorded in it, since it may be
-    meant for another source: give them all to `check_options_used`.
+    Yields
+    ------
+    pandas.DataFrame
+        Tidy readings in the files' order, so one hour's rows may be spread over many chunks.
     """
     if not (files := containers(source)):
         raise FileError("The list of tables is empty. Give at least one.")
     context = Context(files, options or FileOptions(), as_pollutant(pollutant), role)
-    reader = _Reader(context, interpretation, chunk_rows)
+    found = interpretation or Interpretation(is_alone=True)
+    found.role = role
+    reader = _Reader(context, found, chunk_rows)
     yield from reader.chunks(spans)
     for reason, count in reader.left_out.items():
         note = f"Left out {counted(count, 'row')} {reason}"
@@ -121,11 +139,10 @@ class _Reader:
         What to raise if no reading is left.
     """
 
-    def __init__(self, context: Context, found: Interpretation | None, chunk_rows: int) -> None:
+    def __init__(self, context: Context, found: Interpretation, chunk_rows: int) -> None:
         self.context = context
         self.chunk_rows = chunk_rows
-        self.found = found or Interpretation(is_alone=True)
-        self.found.role = context.role
+        self.found = found
         self.left_out = Counter[str]()
         self.first_left_out: dict[str, str] = {}
         self.why_nothing: InputError = empty_error(context.files)

@@ -22,7 +22,7 @@ MOST_SHOWN = 3
 # This many readings of each chunk show its hours' levels.
 LEVEL_ROWS = 2000
 # A message's first keyword is its remedy, as in `stamp="end"` or `columns={"id": HEADER}`.
-_REMEDY = re.compile(r'`(\w+)(?:=\{"(\w+)")?')
+_REMEDY = re.compile(r'`(?!pollutant)(columns=\{"\w+|\w+)')
 _PLACEHOLDERS = {"stamp": "start|end", "date_order": "dmy|mdy|ymd", "unit": "ug/m3|ppb|ppm"}
 _ASSUMED = {"stamp": "start", "unit": "ug/m3"}
 
@@ -106,7 +106,13 @@ class Interpretation:
 
 
 def check_options_used(sources: Collection[tuple[FileOptions, Interpretation]]) -> None:
-    """Refuse an option that served none of the sources that were given it."""
+    """Raise `InputError` for an option that served none of the sources that were given it.
+
+    Parameters
+    ----------
+    sources
+        For each source that `iter_readings` has read, its options and its interpretation.
+    """
     for options, found in sources:
         for name, error in found.unused.items():
             value = _given(options)[name]
@@ -115,7 +121,13 @@ def check_options_used(sources: Collection[tuple[FileOptions, Interpretation]]) 
 
 
 def check_units_agree(sources: Collection[tuple[FileOptions, Interpretation]]) -> None:
-    """Refuse sensors and stations that differ as two units would, unless both units are given."""
+    """Raise `InputError` if sensors and stations differ as two units would.
+
+    Parameters
+    ----------
+    sources
+        As for `check_options_used`. A pair of which both have a `unit` is not compared.
+    """
     # The readings of a sensor that has a model of its own may be on any scale.
     known = [(o, f) for o, f in sources if f.levels and not getattr(o, "model", None)]
     for (ours, sensors), (theirs, stations) in product(known, known):
@@ -141,11 +153,9 @@ def _settings(layout: Layout, options: FileOptions) -> list[str]:
         if not (key == "id" and options.id):
             lines[key] = f"# {key}{f' = {_toml(value)}' if value else ''}: stated {where}"
     for question in layout.questions:
-        named = (".".join(filter(None, each)) for each in _REMEDY.findall(str(question)))
-        keys = [key for key in named if key.partition(".")[0] in FileOptions.model_fields]
-        for key in keys[:1]:
-            others = "".join(f", or give {k}" for k in dict.fromkeys(keys) if k != key)
-            lines[key] = f'{key} = "{_PLACEHOLDERS.get(key, "...")}"  # missing{others}'
+        if remedy := _REMEDY.search(str(question)):
+            key = remedy[1].replace('={"', ".")
+            lines[key] = f'{key} = "{_PLACEHOLDERS.get(key, "...")}"  # missing'
     return list(lines.values())
 
 

@@ -1,89 +1,22 @@
-"""What headers and units mean. The hourly reader and co-location share it."""
+"""What headers and units mean. The hourly reader and co-location share it.
+
+The words themselves are in `lexicon.toml`.
+"""
 
 import re
+import tomllib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
+from importlib.resources import files
 
 from geocal.pollutants import POLLUTANTS
 
-# For each column, ranks of names as `plain` writes them. Names in one rank are equally good.
-NAMES = {
-    "id": (
-        "id",
-        "sensorid deviceid sensorindex monitorid instrumentid nodeid",
-        "stationid siteid locationid stationcode sitecode stationnumber aqsid siteaqs napsid"
-        " serial serialnumber serialid samplingpoint samplingpointid",
-        "sensor device station site monitor instrument 測站",
-        "unitid sensorno sensornumber",
-        "sensorname devicename stationname sitename name location",
-    ),
-    "time": (
-        "time timestamp datetime dateandtime",
-        "start starttime datetimefrom fromdate datebegin timestampstart hour unixtime epoch ts",
-        "publishtime datacreationdate createdat observedat measuredat timestampmeasured lastseen"
-        " validtime 時間",
-        "endtime timeend hourending hourend",
-    ),
-    "date": ("date validdate 日期", "day"),
-    "year": ("year yyyy yr año ano anio année jahr rok anno 年",),
-    "month": ("month mes mês mois monat miesiąc mese 月",),
-    "day": ("day día dia jour tag dzień giorno 日",),
-    "hour": ("hour hr hora heure stunde godzina ora 時 时",),
-    "minute": ("minute minuto minuta 分",),
-    "second": ("second",),
-    "duration": ("duration sampleduration aggtype aggregation averagingtime averagingperiod"
-               " avgperiod averaginginterval",),
-    "lon": (
-        "lon longitude lng long",
-        "gpslon gpslongitude coordinateslongitude locationlongitude"
-        " coordinateslon locationlon 經度 经度",
-        "sitelon sitelongitude stationlon stationlongitude sensorlon sensorlongitude",
-        "x easting",
-    ),
-    "lat": (
-        "lat latitude",
-        "gpslat gpslatitude coordinateslatitude locationlatitude"
-        " coordinateslat locationlat 緯度 纬度",
-        "sitelat sitelatitude stationlat stationlatitude sensorlat sensorlatitude",
-        "y northing",
-    ),
-    "pm25": ("pm25 pm2p5", "pm25conc pm25concentration pm25value pm2588101 pm25localconditions",
-             "pm2588502 acceptablepm25aqispeciationmass", "pm25raw pm25atm pm25cf1"),
-    "pm10": ("pm10 pm100", "pm10conc pm10concentration pm10value pm1081102 pm10total010umstp"),
-    "no2": ("no2 nitrogendioxide", "no2conc no2concentration no2value",
-            "stickstoffdioxid dioxydedazote dióxidodenitrógeno biossidodiazoto stikstofdioxide"
-            " dwutlenekazotu 二氧化氮"),
-    "o3": ("o3 ozone", "o3conc o3concentration o3value", "ozon ozono 臭氧"),
-    "value": ("value concentration conc samplemeasurement measurement reading result",),
-    "parameter": ("parameter param parametername variable 測項",
-                  "pollutant formula valuetype species",
-                  "polluant schadstoff komponente contaminante magnitud inquinante poluente"),
-    "unit": ("unit units unitsofmeasure itemunit",),
-    "rh": ("rh relativehumidity rhum", "humidity hum humedad humidité umidità feuchte luftfeuchte"),
-    "temperature": ("temperature temp temperatur temperatura température ambtemp"
-                    " airtemperature outdoortemperature",
-                    "tempc temperaturec", "tempf temperaturef"),
-    "name": ("name stationname sitename 測站",),
-    "site_type": ("sitetype stationtype airqualitystationtype",),
-    "sensor_type": ("sensortype",),
-    "observed_at": ("observedat",),
-    "feed": (),
-    "id_is_name": ("idisname",),
-    "indoor": ("indoor indoors isindoor",),
-    "outdoor": ("outdoor isoutdoor",),
-    "placement": ("locationtype",),
-    "hidden": ("hidden ishidden private isprivate",),
-    # The first rank says whether a reading is good, the second whether it is flagged, and the
-    # third may be about something else.
-    "flag": ("valid validity isvalid validflag datavalid datavalidity validité validez valido"
-             " válido validade gültig",
-             "flag flags qc qa qaqc qcflag qaflag qccode qcname qcstatus qualityflag qualitycode"
-             " dataflag invalid isinvalid",
-             "status datastatus quality dataquality validation estado statut stato"),
-}  # fmt: skip
-# For each of those names, its rank from 1 for each column that it can name.
+_WORDS = tomllib.loads(files(__package__).joinpath("lexicon.toml").read_text("utf-8"))
+NAMES = _WORDS["columns"]
+UNITS = _WORDS["units"]
+# For each usual name, its rank from 1 for each column that it can name.
 RANKS = defaultdict[str, dict[str, int]](dict)
 for _column, _ranks in NAMES.items():
     for _rank, _words in enumerate(_ranks, 1):
@@ -112,14 +45,6 @@ WEATHER_PATTERNS = {
     "wind_speed": r"^ws(?![a-z])|wind",
     "pressure": r"press|hpa",
     "dew_point": r"^dp(?![a-z])|dew",
-}
-# Each unit's spellings, as `plain` writes them.
-UNITS = {
-    "µg/m³": ("ugm3", "microgramscubicmeter", "microgramspercubicmeter"),
-    "mg/m³": ("mgm3",),
-    "ng/m³": ("ngm3",),
-    "ppb": ("ppb", "partsperbillion", "nmolmol"),
-    "ppm": ("ppm", "partspermillion"),
 }
 
 # Words beside a quantity's name that leave its meaning as it is.
@@ -232,6 +157,7 @@ def pollutant_in(header: str) -> str | None:
 
 
 def weather_in(header: str) -> str | None:
+    """The quantity of the weather that a header names or mentions."""
     return _quantity_in(header, WEATHER_PATTERNS)
 
 
@@ -252,4 +178,5 @@ def _quantity_in(header: str, patterns: Mapping[str, str]) -> str | None:
 
 
 def folded(text: str) -> str:
+    """Text in lower case, with subscripts and the like as plain characters."""
     return unicodedata.normalize("NFKC", text).casefold()

@@ -11,6 +11,8 @@ from geocal.flags import Flag
 FASTEST = 60
 # A fixed device's own GPS wanders less than this. [m]
 WANDER_M = 300
+# Up to this share of its steps may be faults of its GPS.
+STRAY_MOVES = 0.05
 # Conflicts in a smaller share of a network's rows are a few devices' faults.
 STRAY_SHARE = 0.1
 MINUTE = np.timedelta64(1, "m")
@@ -46,13 +48,12 @@ def check_repeats(readings: pd.DataFrame) -> int:
 
 def is_one_device(points: pd.DataFrame, clock: pd.Series) -> bool:
     """Whether one device, fixed or carried about, could have been at these positions."""
-    where, times = points.to_numpy(), clock.to_numpy()
-    known = is_placed(*where.T) & ~np.isnat(times)
-    order = np.argsort(times[known], kind="stable")
-    where, times = where[known][order], times[known][order]
-    metres = np.linalg.norm(np.diff(on_globe(where), axis=0), axis=1)
+    track = points.assign(clock=clock)[is_placed(points["lon"], points["lat"])].dropna()
+    track = track.sort_values("clock", kind="stable")
+    seconds = track.pop("clock").diff().dt.total_seconds().iloc[1:]
+    metres = np.linalg.norm(np.diff(on_globe(track.to_numpy()), axis=0), axis=1)
     moved = metres > WANDER_M
-    too_fast = moved & (metres > FASTEST * (np.diff(times) / np.timedelta64(1, "s")))
+    too_fast = moved & (metres > FASTEST * seconds)
     # Fixed instruments that take turns keep coming back to the same few positions.
-    returns = moved.sum() - len(np.unique(where[1:][moved], axis=0))
-    return bool(max(too_fast.sum(), returns) <= len(metres) / 20)
+    returns = track.iloc[1:][moved].duplicated()
+    return max(too_fast.sum(), returns.sum()) <= STRAY_MOVES * len(metres)

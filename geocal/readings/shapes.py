@@ -51,7 +51,9 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     """
     headers = layout.headers
     spread = {label: cells for label, cells in facts_in(layout.titles).items() if len(cells) > 1}
-    ids = set(listed.tolist())
+    # A header may have an id in another letter case.
+    spellings = {case(id): id for case in (str.lower, str.upper, str.title, str) for id in listed}
+    ids = set(spellings)
     if not ids and layout.best(spread, "lat"):
         rows = [spread.pop(label).values() for label in layout.best(spread, "id")]
         ids = {each for each in (rows[0] if rows else headers) if not _is_quantity(each, layout)}
@@ -70,6 +72,7 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     )
     if not owners:
         return False
+    owners = {h: (spellings.get(owner, owner), quantity) for h, (owner, quantity) in owners.items()}
 
     order = sorted({owner for owner, _ in owners.values()})
     # Ids that no table of positions lists may be people's names.

@@ -17,14 +17,16 @@ from geocal.readings.timestamps import CLOCK_ALONE, UnknownDateOrder, clock_time
 from geocal.readings.titles import HINT_OF_END, STAMPS, statements, text_of, zones_in
 from geocal.readings.zones import offsets, standard_offsets
 
-PARTS = {"date": ("year", "month", "day"), "time": ("hour", "minute", "second")}
-_SEPARATORS = {"date": "-", "time": ":"}
 # Ranks beside those of the lexicon. A date with a time of day comes just below `timestamp`, and
 # last come the columns that only their cells show to be about time.
 _ASKED = -1
 _RANK_OF_DATE = 1.5
-_RANK_OF_PARTS = 9
 _UNNAMED = 10
+# The parts that are joined, their separator, and the rank of the whole.
+_PARTS = {
+    "date": (("year", "month", "day"), "-", 9),
+    "time": (("hour", "minute", "second"), ":", 1.5),
+}
 _ABOUT_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+($|[ T]+\d\d?:\d\d)|\d\d?:\d\d")
 _NOT_MIDNIGHT = re.compile(r"[ T]((0?[1-9]|[12]\d)[:.]\d\d|0?0[:.](0[1-9]|[1-5]\d))")
 _ENDS_IN_ZONE = re.compile(r":\d\d.*(Z|[+-]\d\d:?\d\d)$")
@@ -118,21 +120,19 @@ def find_times(table: pd.DataFrame, layout: Layout) -> None:
 
 def _candidates(table: pd.DataFrame, layout: Layout, name: str) -> dict[str, float]:
     """The headers that could be the `date` or the `time`, with their ranks. Parts are joined."""
-    parts = {part: layout.sole(table, part) for part in PARTS[name]}
-    lacking = [part for part in parts if not parts[part] and part not in ("minute", "second")]
-    own = dict.fromkeys(filter(None, parts.values()), 2)
-    if any(map(layout.named.get, parts)):
-        if lacking:
-            raise no_column(table, lacking[0])
-        layout.settle("columns", layout.named | {name: layout.join(table, own, _SEPARATORS[name])})
-    if name in layout.named:
+    names, separator, rank = _PARTS[name]
+    parts = {part: layout.sole(table, part) for part in names}
+    lacking = [part for part in names if not parts[part] and part not in ("minute", "second")]
+    is_asked = any(map(layout.named.get, names))
+    if is_asked and lacking:
+        raise no_column(table, lacking[0])
+    if name in layout.named and not is_asked:
         return dict.fromkeys(filter(None, [layout.find(table, name)]), _ASKED)
     ranks: dict[str, float] = {h: layout.ranks(h)[name] for h in table if name in layout.ranks(h)}
-    # A column called day may hold whole dates.
-    if lacking or (name == "date" and as_text(table[parts["day"]]).str.len().median() > 2):
-        return ranks
-    others = {header: rank for header, rank in ranks.items() if header not in own}
-    return others | {layout.join(table, own, _SEPARATORS[name]): _RANK_OF_PARTS}
+    if not lacking:
+        joined = layout.join(table, dict.fromkeys(filter(None, parts.values()), 2), separator)
+        ranks[joined] = _ASKED if is_asked else ranks.get(joined, rank)
+    return ranks
 
 
 def _settle_date_order(

@@ -66,19 +66,19 @@ def clock_times(table: pd.DataFrame, columns: list[str], date_order: str | None)
 
 def shown_date_order(cells: pd.Series, is_year_last: bool = False) -> str | None:
     """The order of day and month that these dates show, if any does."""
-    dates = _parts(as_text(cells).drop_duplicates(), _STAMP)["date"].dropna().unique()
-    found = [m for m in map(_YEAR_LAST.fullmatch, dates) if m and min(int(m[1]), int(m[2])) <= 12]
-    first, second, year = ({int(match[place]): match[0] for match in found} for place in (1, 2, 3))
+    dates = _parts(as_text(cells).drop_duplicates(), _STAMP)["date"].drop_duplicates()
+    numbers = dates.str.extract(f"^{_YEAR_LAST.pattern}$").astype(float).set_axis(dates)
+    first, second, year = numbers[0], numbers[1], numbers[2]
     # In 24-03-13, 24-03-14 the last number changes most, so it is hardly the year.
-    if len(year) > max(len(first), len(second)) and max(year) < 100 and not is_year_last:
-        raise _year_in_doubt(found[0][0])
-    day_first, month_first = max(first, default=0) > 12, max(second, default=0) > 12
-    if day_first and month_first:
+    if year[year < 100].nunique() > max(first.nunique(), second.nunique()) and not is_year_last:
+        raise _year_in_doubt(year.idxmin())
+    day_first, month_first = (first > 12) & (second <= 12), (second > 12) & (first <= 12)
+    if day_first.any() and month_first.any():
         raise InputError(
-            f"{first[max(first)]!r} has the day first, but {second[max(second)]!r} the month. "
+            f"{day_first.idxmax()!r} has the day first, but {month_first.idxmax()!r} the month. "
             "Write all dates one way, best as 2024-01-31."
         )
-    return "dmy" if day_first else "mdy" if month_first else None
+    return "dmy" if day_first.any() else "mdy" if month_first.any() else None
 
 
 def _year_in_doubt(date: str) -> UnknownDateOrder:
@@ -148,26 +148,25 @@ def _parts(written: pd.Series, pattern: str) -> pd.DataFrame:
     for spelling, usual in _RESPELLINGS.items():
         text = text.str.replace(spelling, usual, regex=True)
     found = pc.extract_regex(pa.array(text.str.strip()), pattern)
-    return pa.table(found.flatten(), names=[field.name for field in found.type]).to_pandas()
+    return pa.Table.from_struct_array(found).to_pandas()
 
 
 def _clock_and_offset(parts: pd.DataFrame) -> pd.DataFrame:
-    def number(name: str) -> pd.Series:
-        return parts[name].str.replace(",", ".").replace("", "0").astype(float)
-
-    hour, minute, second = number("hour"), number("minute"), number("second")
-    hour = hour.where(
-        (parts["half"] == "") | (hour > 12), hour % 12 + 12 * parts["half"].str.startswith("p")
+    numbers = parts[["hour", "minute", "second", "zone_hour", "zone_minute"]].items()
+    hour, minute, second, zone_hour, zone_minute = (
+        cells.str.replace(",", ".").replace("", "0").astype(float) for _, cells in numbers
     )
+    is_of_half = (parts["half"] != "") & (hour <= 12)
+    hour = hour.mask(is_of_half, hour % 12 + 12 * parts["half"].str.startswith("p"))
     seconds = hour * 3600 + minute * 60 + second
     seconds = seconds.where((seconds <= SECONDS_IN_A_DAY) & (minute < 60) & (second < 61))
-    ahead = (number("zone_hour") * 60 + number("zone_minute")) * 60
+    ahead = zone_hour * 3600 + zone_minute * 60
     # In 11:00-12:00, 12:00-13:00 the second time ends a period. It is no offset.
     ends_period = (parts["sign"] == "-") & ((ahead - seconds) % SECONDS_IN_A_DAY).between(1, 3600)
     is_period = seconds.nunique() > 1 and ends_period[seconds.notna()].all()
     seconds = seconds.where((ahead <= 14 * 3600) | is_period)
     ahead = ahead.mask(parts["sign"] == "-", -ahead)
-    ahead = ahead.where(((parts["zone"] != "") | (parts["sign"] != "")) & (not is_period))
+    ahead = ahead.where((parts["zone"] + parts["sign"] != "") & (not is_period))
     return pd.DataFrame({"clock": _span(seconds), "offset": _span(ahead)})
 
 

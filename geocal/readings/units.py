@@ -27,7 +27,14 @@ def stated_unit(header: str) -> str:
 
 
 def to_micrograms(unit: str, pollutant: Pollutant) -> float:
-    """The µg/m³ in one `unit` of the pollutant."""
+    """The µg/m³ in one `unit` of the pollutant, at 20 °C and 101.3 kPa.
+
+    A unit that the pollutant cannot be in is an `InputError`.
+
+    >>> from geocal.pollutants import POLLUTANTS
+    >>> round(to_micrograms("ppb", POLLUTANTS["no2"]), 3)
+    1.913
+    """
     if factor := conversion(pollutant.name, unit_in(unit), "µg/m³"):
         return factor
     allowed = "µg/m³, mg/m³, ppb or ppm" if pollutant.per_ppb else "µg/m³ or mg/m³"

@@ -1,17 +1,18 @@
 """Trying a region's settings and sources, or some tables alone, without writing anything."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import pandas as pd
 import shapely
 
 from geocal.area import is_inside
 from geocal.errors import GeocalError, InputError
-from geocal.feeds import Batch, Clock, FeedError, LiveFeed
+from geocal.feeds import Clock, FeedError, LiveFeed
 from geocal.flags import Flag
 from geocal.mapping.grid import Grid
 from geocal.mapping.instruments import check_station_count
@@ -59,14 +60,16 @@ def check_files(
     settings = FileSource(files=tuple(files), **dict(options))
     # With no role, the reader takes the tables for either.
     tally = _Tally(Source(settings, cast(Role, role)), as_pollutant(pollutant))
-    try:
-        for readings, _ in tally.pieces():
+
+    def read() -> str:
+        for readings, _ in file_readings(
+            tally.source, tally.pollutant, interpretation=tally.interpretation
+        ):
             tally.add(readings, readings["time"].dt.floor("h"))
         check_options_used([(options, tally.interpretation)])
-    except InputError as error:
-        yield Finding(f"{tally.pollutant.label}: FAILED. {error}", error)
-    else:
-        yield Finding(f"{tally.pollutant.label}: {tally.in_words()}.")
+        return tally.in_words()
+
+    yield _finding(tally.pollutant.label, read)
     yield from tally.details(with_rows=True)
 
 
@@ -97,29 +100,39 @@ def check_regions(
     yield from unused
 
 
+def _finding(label: str, attempt: Callable[[], str]) -> Finding:
+    """What an `attempt` says, or why it failed."""
+    try:
+        return Finding(f"{label}: {attempt()}")
+    except GeocalError as error:
+        return Finding(f"{label}: FAILED. {error}", error)
+
+
 def _check_all(
     every: list[Inputs], offline: bool, clock: Clock | None, with_rows: bool
 ) -> Iterator[Finding]:
     pollers = {poller.source.name: poller for poller in pollers_of(every, None, clock or Clock())}
     feeds = {name: poller.feeds_by_pollutant() for name, poller in pollers.items()}
+
+    def attempt(tally: _Tally, inputs: Inputs) -> str:
+        name = tally.source.name
+        live = feeds[name][inputs.pollutant] if name in pollers else None
+        words = _untried(tally.source, live) if offline else _tried(tally, inputs, live)
+        cost = live and pollers[name].describe_cost()
+        return f"{words} {cost}" if cost else words
+
     for inputs in every:
         yield from map(Finding, _describe(inputs))
         tallies = [_Tally(source, inputs.pollutant) for source in inputs.sources]
-        faultless = True
+        is_read = not offline
         for tally in tallies:
-            source, poller = tally.source, pollers.get(tally.source.name)
-            label = f"{source.name} ({source.role})"
-            try:
-                live = feeds[source.name][inputs.pollutant] if poller else None
-                words = _untried(source, live) if offline else _tried(tally, inputs, live)
-                cost = poller.describe_cost() if poller else None
-                yield Finding(f"{label}: {words} {cost}" if cost else f"{label}: {words}")
-            except GeocalError as error:
-                faultless = False
-                yield Finding(f"{label}: FAILED. {error}", error)
+            label = f"{tally.source.name} ({tally.source.role})"
+            finding = _finding(label, partial(attempt, tally, inputs))
+            is_read &= finding.error is None
+            yield finding
             yield from tally.details(with_rows)
-        grid = None if offline else inputs.grid
-        if faultless and not offline:
+        grid = inputs.grid
+        if is_read:
             try:
                 inputs.check_together(tallies, grid)
                 grid = grid or inputs.grid_around(tallies)
@@ -145,26 +158,23 @@ def _describe(inputs: Inputs) -> Iterator[str]:
 def _grids(inputs: Inputs, grid: Grid | None, hours: set[pd.Timestamp]) -> Iterator[Finding]:
     """Read each gridded input apart, so that a fault in one does not hide the others."""
     region = inputs.region
-    own: dict[str, dict[str, Any]] = {
-        key: {key: getattr(region, key)} for key in (ELEVATION, BACKGROUND) if getattr(region, key)
-    }
-    own |= {name: {"covariates": {name: path}} for name, path in region.covariates.items()}
-    without = region.model_copy(update={ELEVATION: None, BACKGROUND: None, "covariates": {}})
-    for name, setting in own.items():
-        if not (grid and hours):
-            yield Finding(f"{name} (grid): not read.")
-            continue
-        # With no archive, a background's fields are held in memory.
-        last = sorted(hours)[-BACKGROUND_HOURS:]
-        last = [hour for hour in last if hour > last[-1] - BACKGROUND_HOURS * HOUR]
-        try:
-            layers = replace(inputs, region=without.model_copy(update=setting)).layers(grid, last)
-            covered = sum(layers.of(hour).get(name) is not None for hour in last)
-        except GeocalError as error:
-            yield Finding(f"{name} (grid): FAILED. {error}", error)
-            continue
+    # With no archive, a background's fields are held in memory, so the last hours must do.
+    end = max(hours, default=None)
+    last = [hour for hour in hours if end - hour < BACKGROUND_HOURS * HOUR]
+
+    def read(name: str) -> str:
+        if not (grid and last):
+            return "not read."
+        kept = {key: None for key in (ELEVATION, BACKGROUND) if key != name}
+        covariates = {key: path for key, path in region.covariates.items() if key == name}
+        alone = region.model_copy(update={**kept, "covariates": covariates})
+        layers = replace(inputs, region=alone).layers(grid, last)
+        covered = sum(layers.of(hour).get(name) is not None for hour in last)
         share = f", and has {covered} of the readings' last {counted(len(last), 'hour')}"
-        yield Finding(f"{name} (grid): was read{'' if layers.fields is None else share}.")
+        return f"was read{'' if layers.fields is None else share}."
+
+    for name in *filter(partial(getattr, region), (ELEVATION, BACKGROUND)), *region.covariates:
+        yield _finding(f"{name} (grid)", partial(read, name))
 
 
 @dataclass
@@ -174,9 +184,6 @@ class _Tally(Survey):
     times: list[pd.Timestamp] = field(default_factory=list)
     flags: Counter[str] = field(default_factory=Counter)
     first: pd.DataFrame = field(default_factory=pd.DataFrame)
-
-    def pieces(self) -> Iterator[tuple[pd.DataFrame, Batch | None]]:
-        return file_readings(self.source, self.pollutant, interpretation=self.interpretation)
 
     def add(self, readings: pd.DataFrame, hours: pd.Series) -> None:
         self.hours.update(hours.unique())
@@ -201,7 +208,7 @@ class _Tally(Survey):
             found.append(f"{indoors:,} indoors")
         found.append(f"readings from {iso(min(self.times))} to {iso(max(self.times))}")
         found += [f"{n:,} {flag}" for flag, n in self.flags.most_common() if flag != Flag.OK]
-        return ", ".join(found)
+        return ", ".join(found) + "."
 
     def details(self, with_rows: bool) -> Iterator[Finding]:
         """How its tables were read, and perhaps their first rows."""
@@ -233,7 +240,8 @@ def _tried(tally: _Tally, inputs: Inputs, live: LiveFeed | None) -> str:
     source, batch = tally.source, live.latest() if live else None
     if batch and batch.readings.empty:
         raise FeedError("It answered, but has no instrument in the region. Check boundary.")
-    for readings, reply in [(batch.readings, batch)] if batch else tally.pieces():
+    pieces = file_readings(source, tally.pollutant, interpretation=tally.interpretation)
+    for readings, reply in [(batch.readings, batch)] if batch else pieces:
         tally.add(readings, add_keys(readings, inputs.timezone, reply and reply.made_at)["hour"])
         if source.role == "stations":
             check_station_count(tally.places["id"].nunique())
@@ -243,8 +251,8 @@ def _tried(tally: _Tally, inputs: Inputs, live: LiveFeed | None) -> str:
             source = replace(source, feed_names=(*source.feed_names, reply.feed.name))
     found = tally.in_words(inputs.grid.area.boundary if inputs.grid else None)
     if source.role == "stations":
-        return f"{found}."
+        return found
     terms, step = source.provenance().terms, source.first_step(inputs.pollutant.name)
     positions = "rounded" if terms.round_positions else "exact"
     shown = f"published, at {positions} positions" if terms.publish_sensors else "not published"
-    return f"{found}. First step: {step}. Single sensors are {shown}."
+    return f"{found} First step: {step}. Single sensors are {shown}."

@@ -25,13 +25,13 @@ def sheet_as_text(content: bytes, file_size: int, sheet: str | None) -> io.Strin
     """The named sheet, or else the only one with the most usual headers, split by tabs."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    if zipfile.is_zipfile(io.BytesIO(content)):
-        _check_extent(zipfile.ZipFile(io.BytesIO(content)), file_size)
     try:
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            _check_extent(zipfile.ZipFile(io.BytesIO(content)), file_size)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [name for name in workbook.sheet_names if sheet in (None, name)]
         sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    except CalamineError as error:
+    except (CalamineError, ValueError) as error:
         raise InputError(f"this is not a workbook that can be read ({error}).") from None
     check_cells(sum(each.total_height * each.total_width for each in sheets), file_size)
     scores = {
@@ -77,7 +77,7 @@ def _check_extent(archive: zipfile.ZipFile, file_size: int) -> None:
                 parser.StartElementHandler = extent.element
                 parser.CharacterDataHandler = extent.text
                 parser.buffer_text = True
-                # Whether it is damaged is for calamine to say.
+                # Whether its XML is damaged is for calamine to say.
                 with suppress(expat.ExpatError):
                     parser.ParseFile(member)
     shared = (size * extent.uses[str(n)] for n, size in enumerate(extent.shared_sizes))
@@ -123,15 +123,15 @@ class _Extent:
                 self.shared_sizes.append(0)
                 self.holder = "entry"
             case "row":
-                self.row, self.column = _number(attributes, "r", self.row + 1), 0
+                self.row, self.column = int(attributes.get("r", self.row + 1)), 0
             case "table-cell" | "covered-table-cell":
-                repeats = _number(attributes, "table:number-columns-repeated", 1)
+                repeats = abs(int(attributes.get("table:number-columns-repeated", 1)))
                 self.column += repeats
                 self.repeats = repeats * self.row_repeats
                 if any(name.startswith(("office:", "table:formula")) for name in attributes):
                     self._fill()
             case "table-row":
-                self.row_repeats = _number(attributes, "table:number-rows-repeated", 1)
+                self.row_repeats = abs(int(attributes.get("table:number-rows-repeated", 1)))
                 self.row += self.row_repeats
                 self.column = 0
             case "sheetData" | "table":
@@ -153,10 +153,6 @@ class _Extent:
         if self.row > self.height or self.column > self.width:
             self.height, self.width = max(self.height, self.row), max(self.width, self.column)
             check_cells(self.earlier + self.height * self.width, self.file_size)
-
-
-def _number(attributes: dict[str, str], name: str, default: int) -> int:
-    return int(text[:12]) if (text := attributes.get(name, "")).isdecimal() else default
 
 
 def _varint(stream: IO[bytes]) -> int | None:
