@@ -73,6 +73,14 @@ def read_campaign(
     -------
     Campaign
         Its `notes` say what was shifted, averaged or left out.
+
+    Examples
+    --------
+    >>> from geocal.colocation import simulate_colocation
+    >>> table = simulate_colocation(days=2, step="10min")
+    >>> campaign = read_campaign(table, reference="no2_ppb", inputs=["no2_mv"], average="1h")
+    >>> campaign.notes
+    ('Readings are averaged over 1 h; a mean needs 75% of them.',)
     """
     options = options or FileOptions()
     reference_options = reference_options or options
@@ -154,6 +162,7 @@ def calibrate_files(
     Returns
     -------
     DataFrame
+        The cells as they were written, then `calibrated`, in the model's `unit`, and the rest.
     """
     layout = model.description.layout
     options = options or FileOptions()

@@ -21,6 +21,12 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     Parameters and attributes that end in an underscore are what a model file stores, so
     renaming one, or changing what it means, changes the file format.
+
+    Examples
+    --------
+    >>> from geocal.colocation.estimators import Polynomial
+    >>> Polynomial("quadratic").fit([[1], [2], [3]], [1, 4, 9]).predict([[4]]).round(6)
+    array([16.])
     """
 
     standardised: ClassVar[bool] = True
