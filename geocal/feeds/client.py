@@ -1,6 +1,5 @@
 """The one HTTP client: bounded in time, size and attempts, and discreet about keys."""
 
-import json
 import logging
 import random
 import re
@@ -14,7 +13,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus
 
 import httpx
 from cachetools import Cache
@@ -303,8 +301,6 @@ class Client:
         return f" It says: {words}" if words else ""
 
     def _without_key(self, text: str) -> str:
-        key = self.key
-        in_json = json.dumps(key)[1:-1]
-        forms = (key, quote(key), quote(key, ""), quote_plus(key), in_json.replace("/", r"\/"))
-        pattern = "|".join(map(re.escape, (*forms, in_json)))
-        return re.sub(pattern, "***", text, flags=re.I) if key else text
+        # JSON may put a backslash before a character. An address may encode it, a space as a plus.
+        forms = (rf"(?:\\?{re.escape(char)}|%{ord(char):02x}|\+)" for char in self.key)
+        return re.sub("".join(forms), "***", text, flags=re.I) if self.key else text

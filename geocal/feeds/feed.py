@@ -90,7 +90,11 @@ def joined(batches: list[Batch]) -> Batch:
     return replace(batches[0], readings=readings, credits=tuple(sorted(credits)))
 
 
-@dataclass
+def nothing_held(*_: pd.Timestamp) -> Collection[str]:
+    return ()
+
+
+@dataclass(repr=False, eq=False)
 class Query:
     """What a service's module is asked for, and the means to get it.
 
@@ -104,20 +108,27 @@ class Query:
         Whether it is of use. A paid service is not asked for it otherwise.
     held : callable
         The ids whose history from one time up to another need not be fetched again.
+    client : Client
+        Makes the requests.
     """
 
     feed: "Feed"
     settings: FeedSettings
+    box: Box
     pollutant: Pollutant
     pollutants: Sequence[Pollutant]
-    box: Box
-    now: pd.Timestamp
     temperature: bool
-    held: Held
-    client: "Client"
     cache: FeedCache
+    held: Held = nothing_held
+    client: "Client" = field(init=False)
     failure: Exception | None = None
     _failures_in_a_row: int = 0
+    _began: pd.Timestamp | None = None
+
+    @property
+    def now(self) -> pd.Timestamp:
+        """The time, which is the same for all of the `pollutants`."""
+        return self._began or self.cache.clock.now()
 
     @contextmanager
     def one_of_many(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import replace
@@ -15,7 +15,7 @@ from geocal.errors import InputError
 from geocal.feeds.cache import FeedCache
 from geocal.feeds.clock import Clock
 from geocal.feeds.endpoint import FeedError
-from geocal.feeds.feed import Batch, Box, Held, Query, joined
+from geocal.feeds.feed import Batch, Box, Held, Query, joined, nothing_held
 from geocal.feeds.quotas import Price
 from geocal.feeds.registry import feed_of
 from geocal.feeds.replies import expecting_shape
@@ -36,11 +36,7 @@ SHARED_BYTES = 128_000_000
 OVERHEAD_BYTES = 2000
 
 
-def nothing_held(*_: pd.Timestamp) -> Collection[str]:
-    return ()
-
-
-class LiveFeed:
+class LiveFeed(Query):
     """A feed, set up for one region. It holds no connection between fetches.
 
     Parameters
@@ -86,26 +82,20 @@ class LiveFeed:
         other_cache: Path | None = None,
         temperature: bool = True,
     ) -> None:
-        self.feed = feed_of(settings, pollutant.name)
-        self.settings = settings
-        self.box = Box(*box)
-        self.pollutant = pollutant
+        feed = feed_of(settings, pollutant.name)
         self.clock = clock or Clock()
-        self.cache = FeedCache(cache, self.feed.url, self.clock, other_cache)
-        self._temperature = temperature
-        self._pollutants: Sequence[Pollutant] = [pollutant]
+        known = FeedCache(cache, feed.url, self.clock, other_cache)
+        super().__init__(feed, settings, Box(*box), pollutant, [pollutant], temperature, known)
         self._answers: FIFOCache = FIFOCache(0)
-        self._began: pd.Timestamp | None = None
 
     def for_pollutants(self, pollutants: Sequence[Pollutant]) -> dict[Pollutant, "LiveFeed"]:
         """This feed for each pollutant, for one poll or backfill. They share their replies."""
         shared = copy(self)
-        shared._pollutants = pollutants
+        shared.pollutants = pollutants
         if len(pollutants) > 1:
             shared._answers = FIFOCache(
                 SHARED_BYTES, lambda answer: OVERHEAD_BYTES + len(getattr(answer, "body", ""))
             )
-        # Every pollutant must ask about the same hours.
         shared._began = self.clock.now()
         feeds = {}
         for pollutant in pollutants:
@@ -115,10 +105,7 @@ class LiveFeed:
 
     def poll_price(self) -> Price | None:
         """What `latest` costs, or None if it is free. This makes no request."""
-        if self.feed.poll_price is None:
-            return None
-        with self._query("") as query:
-            return self.feed.poll_price(query)
+        return self.feed.poll_price(self) if self.feed.poll_price else None
 
     def latest(self) -> Batch:
         """Fetch a snapshot of now, or the newest hourly means.
@@ -137,7 +124,7 @@ class LiveFeed:
         """
         if self.feed.latest is None:
             return self._recent()
-        with self._query(self.checked_key()) as query:
+        with self._fetch() as query:
             batch = self.feed.latest(query)
         return self._whole([replace(batch, readings=self._inside(batch.readings))])
 
@@ -167,13 +154,14 @@ class LiveFeed:
         if self.feed.history is None:
             raise FeedError(f"{self.feed.title} keeps no history. It can only be polled.")
         start = start.tz_convert("UTC")
-        end = min(end, self._now()).tz_convert("UTC")
+        end = min(end, self.now).tz_convert("UTC")
         if start >= end:
             return
         gathered: list[Batch] = []
         since = self.clock.now()
         try:
-            with self._query(self.checked_key(), held) as query:
+            with self._fetch() as query:
+                query.held = held
                 for batch in self.feed.history(query, start, end):
                     readings = during(self._inside(batch.readings), start, end)
                     if len(readings):
@@ -192,7 +180,7 @@ class LiveFeed:
             yield self._whole(gathered)
 
     def _recent(self) -> Batch:
-        now = self._now()
+        now = self.now
         look_back = max(RECENT + max(self.feed.delay.ceil("h"), HOUR), self.feed.look_back)
         batches: list[Batch] = []
         try:
@@ -213,31 +201,21 @@ class LiveFeed:
 
     def _whole(self, batches: list[Batch]) -> Batch:
         batch = joined(batches)
-        if self.feed.snapshot:
-            return batch
-        return replace(batch, readings=without_placeholders(batch.readings, self._now()))
-
-    def _now(self) -> pd.Timestamp:
-        return self._began or self.clock.now()
+        if not self.feed.snapshot:
+            batch.readings = without_placeholders(batch.readings, self.now)
+        return batch
 
     @contextmanager
-    def _query(self, key: str, held: Held = nothing_held) -> Iterator[Query]:
+    def _fetch(self) -> Iterator[Query]:
+        """A copy with a client and a count of failures of its own."""
         from geocal.feeds.client import Client
 
-        client = Client(self.feed, self.settings, self.cache, key, self._answers)
-        with closing(client), expecting_shape(client.failure):
-            yield Query(
-                feed=self.feed,
-                settings=self.settings,
-                pollutant=self.pollutant,
-                pollutants=self._pollutants,
-                box=self.box,
-                now=self._now(),
-                temperature=self._temperature,
-                held=held,
-                client=client,
-                cache=self.cache,
-            )
+        query = copy(self)
+        query.client = Client(
+            self.feed, self.settings, self.cache, self.checked_key(), self._answers
+        )
+        with closing(query.client), expecting_shape(query.client.failure):
+            yield query
 
     def checked_key(self) -> str:
         """The key; empty if the feed needs none. Raises `InputError` if none is fit to send."""

@@ -63,13 +63,8 @@ def from_json(body: bytes, file_size: int = 0, lenient: bool = False) -> Any:
         if len(text) - end > STRAY_CHARACTERS:
             raise json.JSONDecodeError("Extra data", text, end)
         return value
-    except UnicodeError:
-        raise Garbled("is not Unicode text, as JSON must be") from None
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise Garbled(f"is not JSON, or is cut short, at {place}") from None
-    except (ValueError, RecursionError):
-        raise Garbled("is not JSON that can be read") from None
+    except (ValueError, RecursionError) as error:
+        raise Garbled(f"is not JSON, or is cut short ({error})") from None
 
 
 def from_csv(body: bytes, delimiter: str = ",") -> pd.DataFrame:

@@ -161,21 +161,28 @@ def tidy(
     >>> tidy(id="A1", time=hours, lon=5, lat=52, value=pd.Series(["12", ""]))["flag"].tolist()
     ['ok', 'missing']
     """
-    table = pd.DataFrame({"id": id, "time": time, "lon": lon, "lat": lat, **columns})
     number = numbers(value)
-    blank = number.isna()
-    if blank.any():
-        blank &= words(value).isna()
     # Placeholders are found before scaling, which would disguise them.
     faults = {
-        Flag.MISSING: blank,
-        Flag.INVALID: number.isna() | invalid,
-        Flag.SENTINEL: number.isin(SENTINELS),
+        Flag.MISSING.value: words(value).isna(),
+        Flag.INVALID.value: number.isna() | invalid,
+        Flag.SENTINEL.value: number.isin(SENTINELS),
     }
-    flag = np.select(list(faults.values()), [fault.value for fault in faults], Flag.OK.value)
-    table.insert(4, "value", number * np.asarray(scale, dtype=float))
+    table = pd.DataFrame(
+        {
+            "id": id,
+            "time": time,
+            "lon": lon,
+            "lat": lat,
+            "value": number * np.asarray(scale, float),
+            **columns,
+        }
+    )
     table = table.assign(
-        id=words(table["id"]), lon=numbers(table["lon"]), lat=numbers(table["lat"]), flag=flag
+        id=words(table["id"]),
+        lon=numbers(table["lon"]),
+        lat=numbers(table["lat"]),
+        flag=np.select(list(faults.values()), list(faults), Flag.OK.value),
     )
     usable = table["id"].notna() & table["time"].notna()
     if not usable.all():

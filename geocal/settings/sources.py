@@ -172,16 +172,17 @@ def source_tables(sources: Any) -> list[Any]:
 
 def _named(sources: Any, role: str) -> list[Any]:
     """A role's sources as a list in which each has a name. File names are never published."""
-    tables = source_tables(sources)
-    unnamed = [t for t in tables if isinstance(t, dict) and not (t.get("name") or t.get("feed"))]
-    numbers = iter(range(1, len(unnamed) + 1))
-
-    def name(table: dict[str, Any]) -> str:
-        if table.get("name") or "feed" not in table:
-            return table.get("name") or (role if (n := next(numbers)) == 1 else f"{role}-{n}")
-        return re.sub(r"\W", "_", str(table["feed"]))[:60]
-
-    return [each | {"name": name(each)} if isinstance(each, dict) else each for each in tables]
+    named = []
+    number = 0
+    for table in source_tables(sources):
+        if isinstance(table, dict) and not table.get("name"):
+            name = re.sub(r"\W", "_", str(table.get("feed", "")))[:60]
+            if not name:
+                number += 1
+                name = f"{role}-{number}" if number > 1 else role
+            table = table | {"name": name}
+        named.append(table)
+    return named
 
 
 _Source = Annotated[FileSource | FeedSource, BeforeValidator(_source)]

@@ -18,7 +18,6 @@ from geocal.feeds import Batch, Clock, LiveFeed, OverBudget
 from geocal.feeds.quotas import Price
 from geocal.flags import Flag
 from geocal.pollutants import Pollutant
-from geocal.provenance import ROLES
 from geocal.publish import OutputFolder
 from geocal.settings import FeedSource
 from geocal.sources.archive import Archive, PartitionKey, partition
@@ -328,12 +327,10 @@ def pollers_of(every: Sequence[Inputs], cache: Path | None, clock: Clock) -> lis
 
 def check_keys(inputs: Inputs, cache: Path, clock: Clock) -> None:
     """Refuse a missing key that would leave no source of sensors, or none of stations."""
-    keyless: dict[str, list[InputError]] = {role: [] for role in ROLES}
+    working = {source.name: source.role for source in inputs.sources}
     for poller in pollers_of([inputs], cache, clock):
         try:
             poller.live.checked_key()
-        except InputError as error:
-            keyless[poller.source.role].append(error)
-    for role, errors in keyless.items():
-        if errors and len(errors) == len(getattr(inputs.region, role)):
-            raise errors[0]
+        except InputError:
+            if working.pop(poller.source.name) not in working.values():
+                raise

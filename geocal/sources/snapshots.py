@@ -56,16 +56,14 @@ def hour_rows(
     hour: pd.Timestamp, partitions: Manifest
 ) -> tuple[pa.Table | None, pd.Timestamp | None]:
     """The rows that speak for an hour and, if they are a snapshot, when it was made."""
-    own = PartitionKey(hour)
-    standby = PartitionKey(hour, snapshot=True)
-    if standby not in partitions:
-        return partitions[own].read() if own in partitions else None, None
-    snapshot = partitions[standby].read().to_pandas()
-    inside = partitions[own].read().to_pandas() if own in partitions else snapshot[:0]
+    own = partitions.get(PartitionKey(hour))
+    standby = partitions.get(PartitionKey(hour, snapshot=True))
+    if standby is None:
+        return own and own.read(), None
+    snapshot = standby.read().to_pandas()
+    inside = own.read().to_pandas() if own else snapshot[:0]
     # The snapshot's own stragglers from before the hour's end do not make it a polled hour.
-    watched = own in partitions and (
-        partitions[own].polled or "made_at" not in inside or inside["made_at"].isna().any()
-    )
+    watched = own and (own.polled or "made_at" not in inside or inside["made_at"].hasnans)
     reporting = snapshot.loc[snapshot["time"] >= hour, "id"]
     if watched and inside["id"].nunique() * THIN_POLL_RATIO >= reporting.nunique():
         heard = pc.is_in(pa.array(snapshot["id"]), pa.array(inside["id"]))
