@@ -36,7 +36,7 @@ class PeriodAir:
         By local date: the region's `estimate`, `low` and `high`; NaN if incomplete.
     districts : pandas.DataFrame or None
         `district`, the bounds, `rank` and its range from `best_rank` to `worst_rank`,
-        `days_above` the first limit, and with a population the `people` and the mean `by_area`.
+        `days_above` the first limit, and with a population the `people`.
     exposure : pandas.DataFrame or None
         With a population, the rows of exposure.csv.
     layout : Residents
@@ -91,7 +91,7 @@ def summarise_air(
     chosen = limits_for(maps.pollutant, limits)
     layout = lay_out(maps, **geography)
     intervals = MeanIntervals.of(maps)
-    rules = Rules(maps, min_coverage, intervals, [], [*daily_levels(maps, chosen)])
+    rules = Rules(maps, min_coverage, intervals, above=[], days_above=[*daily_levels(maps, chosen)])
     region = RegionTally(rules, layout.people)
     places = [PlaceTally(rules, layout.districts)] if layout.districts else []
     cells = read_period(region, *places)
@@ -115,8 +115,6 @@ def _districts(tally: PlaceTally, limits: list[Limit]) -> pd.DataFrame:
     table[BOUNDS] = mean[:, -1].T
     table["rank"] = table["estimate"].rank(method="first", ascending=False)
     table = table.assign(**tally.rank_ranges(mean))
-    if "people" in table:
-        table["by_area"] = mean[0, 0]
     if limits:
         table["days_above"] = tally.whole.days_above(limits[0].daily)[0, -1]
     return table

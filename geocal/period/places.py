@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import shapely.affinity
+from pyproj import Geod
 from rasterio.transform import xy as cell_centre
 
 from geocal.area import Area, project, transformer
@@ -27,7 +28,8 @@ EARTH_RADIUS_KM = 6371.0072
 SLIVER = 1e-4
 # A place is named after a town within the first distance, and is near it within the second.
 FARTHEST_TOWN_M = 20_000
-NEAR_M = 1500
+NEAR_KM = 1.5
+COMPASS = ["north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,13 +189,19 @@ def worst_place(surface: Surface) -> str:
 
 
 def name_places(crs: str, xy: np.ndarray) -> list[str]:
-    """Words for positions in a CRS, such as "near Bieńczyce" or "6 km from Skawina"."""
+    """Words for positions in a CRS, by the nearest named place.
+
+    >>> name_places("EPSG:32634", np.array([[423_900, 5_546_000], [419_000, 5_546_000]]))
+    ['near the centre of Kraków', '4 km south-east of Rząska']
+    """
+    lon, lat = transformer(crs, "EPSG:4326").transform(*xy.T)
     towns = towns_on(crs, shapely.multipoints(xy).envelope.buffer(FARTHEST_TOWN_M).bounds)
     if towns.empty:
-        lon, lat = transformer(crs, "EPSG:4326").transform(*xy.T)
         return [f"at latitude {y:.2f}, longitude {x:.2f}" for x, y in zip(lon, lat, strict=True)]
-    distance_m, town = nearest(positions(towns), xy)
+    towns = towns.iloc[nearest(positions(towns), xy)[1][:, 0]]
+    azimuth, _, distance_m = Geod(ellps="WGS84").inv(*towns[["lon", "lat"]].to_numpy().T, lon, lat)
+    ways = np.take(COMPASS, np.round(azimuth / 45).astype(int))
     return [
-        f"near {name}" if metres < NEAR_M else f"{metres / 1000:.0f} km from {name}"
-        for metres, name in zip(distance_m[:, 0], towns["name"][town[:, 0]], strict=True)
+        f"near the centre of {name}" if km < NEAR_KM else f"{km:.0f} km {way} of {name}"
+        for name, km, way in zip(towns["name"], distance_m / 1000, ways, strict=True)
     ]
