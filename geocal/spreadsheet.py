@@ -100,8 +100,8 @@ def _append(table: pd.DataFrame, file: IO[bytes]) -> None:
 
 def _write_rows(columns: list[pa.Array], file: IO[bytes]) -> None:
     """Arrow quotes all text or none, so text is left bare where no cell needs quotes."""
-    text = [column for column in columns if column.type == pa.string()]
-    quoted = any(pc.any(pc.match_substring_regex(each, NEEDS_QUOTES)).as_py() for each in text)
+    text = pa.chunked_array([each for each in columns if each.type == pa.string()], pa.string())
+    quoted = pc.any(pc.match_substring_regex(text, NEEDS_QUOTES)).as_py()
     style = csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
     csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, style)
 
@@ -130,7 +130,7 @@ def _mark_unless_ascii(file: IO[bytes], numbered: bool) -> None:
 
 def _cells(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "biuf":
-        return pa.array(column)
+        return pa.array(column.values, from_pandas=True)
     if column.dtype.kind == "M":
         # Each distinct time is written once, since most of a table's are the same few.
         codes, times = column.factorize()
@@ -138,7 +138,7 @@ def _cells(column: pd.Series) -> pa.Array:
         clock = pa.array(times.tz_convert(None) if times.tz else times).cast(pa.string())
         text = pc.replace_substring_regex(clock, r"^(\S+) (\S+?)(?:\.0+)?$", rf"\1T\2{ending}")
         return text.take(pa.array(codes, mask=codes < 0))
-    text = pa.array(column.astype("str")).cast(pa.string())
+    text = pa.array(column.astype("str").array).cast(pa.string())
     formula = pc.match_substring_regex(text, "^" + FORMULA)
     risky = pc.and_not(formula, pc.match_substring_regex(text, NEGATIVE_NUMBER))
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)

@@ -130,7 +130,8 @@ def update_catalog(
 
     listed = _listed_days(top)
     ends = [item for day in listed[:1] + listed[-1:] for item in _items(folder, day)]
-    first, last = (read_json(ends[side]).get("properties", {}) if ends else {} for side in (0, -1))
+    first = read_json(ends[0]).get("properties", {}) if ends else {}
+    last = read_json(ends[-1]).get("properties", {}) if ends else {}
     start = iso(unfetched[0]) if unfetched else first.get("start_datetime")
     heading = title(summary)
     about = (

@@ -40,6 +40,9 @@ WINDOWS_WORKERS = 61
 # For fewer hours than this, a second process would hardly have started when they are done.
 FEWEST_SHARED_HOURS = 24
 WORKER_DIED = "A worker died, perhaps for want of memory. Run again, or try fewer `workers`."
+# A helper first works through up to this much history, several hours of it in the time of one map.
+HISTORY_HOURS = 72
+HISTORY_HOURS_PER_MAP = 5
 # Prepared outlines and the limit on BLAS threads are shared by all the threads of a process.
 _ONE_BLOCK_AT_A_TIME = threading.Lock()
 
@@ -141,8 +144,8 @@ def with_helper(
 ) -> Generator[Result, None, None]:
     """Yield the result of `work` for each hour, in order, using two cores if there are many hours.
 
-    This process begins at once. When a second has started, it takes the later half of what is
-    left. If it dies, this one does that half too.
+    This process begins at once. When a second has started, it takes about half of what is left.
+    If it dies, this one does those hours too.
     """
     own = _on_one_thread(work, task, checkpoint)
     left = len(task.hours)
@@ -150,10 +153,11 @@ def with_helper(
         with suppress(WorkerDied), _processes(1) as pool, TemporaryDirectory() as lease:
             # To unpickle the function, the helper has to import its libraries.
             started = pool.submit(callable, work)
-            while left > 2 and not started.done():
+            history = min(left, HISTORY_HOURS) // HISTORY_HOURS_PER_MAP
+            while left > history + 2 and not started.done():
                 yield next(own)
                 left -= 1
-            part = task.part(task.hours[-(left // 2) :])
+            part = task.part(task.hours[-((left - history) // 2) :])
             helped = pool.submit(_in_worker, work, part, lease, __version__)
             yield from islice(own, left - len(part.hours))
             yield from pool.result(helped, checkpoint)

@@ -72,7 +72,7 @@ def test_a_helper_shares_a_long_backfill_and_its_death_costs_no_hour(serial, mon
     monkeypatch.setattr(workers, "_cores", lambda: 2)
     outcome = town.run(home, f"helped-{dies}", {"workers": None}, method=METHOD)
     assert (outcome.mapped, outcome.problem) == (hours(*range(COUNT)), None)
-    assert len(mapped_here) in ([COUNT] if dies else [12, 13])
+    assert len(mapped_here) in ([COUNT] if dies else [14, 15])
     assert town.rasters(home / f"helped-{dies}") == expected
     assert not multiprocessing.active_children()
 

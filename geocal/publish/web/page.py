@@ -62,6 +62,17 @@ class Page(_Named, folium.Map):
         return super().add_child(child, name, index)
 
 
+class _Text(folium.Element):
+    """Finished markup. Folium would take a user's name in a template for its own syntax."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.text = text
+
+    def render(self, **kwargs: Any) -> str:
+        return self.text
+
+
 class Panels(_Named, folium.Element):
     """All that geocal adds to a page, from the templates in `assets`."""
 
@@ -77,10 +88,7 @@ class Panels(_Named, folium.Element):
             (figure.html, "body.html", self.get_name()),
             (figure.script, "start.js", self.get_name()),
         ]:
-            # As a value, since Folium would read users' names in a template as its own syntax.
-            element: Any = folium.Element("{{ this.text }}")
-            element.text = _TEMPLATES.get_template(template).render(self.context)
-            section.add_child(element, name=name)
+            section.add_child(_Text(_TEMPLATES.get_template(template).render(self.context)), name)
         return ""
 
 
