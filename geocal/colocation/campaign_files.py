@@ -205,14 +205,12 @@ def _sound_rows(
 ) -> pd.DataFrame:
     """Rows to learn from: dated, in order, each once, and without bad readings or placeholders."""
     table = stacked(files, names)
-    marked = stacked(files, names, DeviceFile.marked_bad) > 0
     stated_units(files, names, {})
     if undated := times_of(table).isna().sum():
         notes.append(f"Rows left out because their time cannot be read: {undated:,}.")
     for name, values in table.items():
-        if count := values[marked[name]].count():
+        if count := sum(file.marked_bad[name] for file in files):
             notes.append(f"Readings of {name} left out because they are marked as bad: {count:,}.")
-        values = values.mask(marked[name])
         found = placeholders(values)
         if found.any():
             markers = ", ".join(f"{value:g}" for value in values[found].unique())

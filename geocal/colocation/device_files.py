@@ -1,6 +1,6 @@
 """The files of sensors and reference instruments: their cells, times, devices and units."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from typing import Any, Literal
 
@@ -59,6 +59,8 @@ class DeviceFile:
         None if no column names the devices.
     effects : set
         As for a `Campaign`.
+    marked_bad : dict
+        For each column that `numbers` has read, how many readings its marks rejected.
     """
 
     def __init__(
@@ -105,20 +107,22 @@ class DeviceFile:
         self.ids = ids_in(cells[id], options) if id else None
         self.cells = cells
         self.options = options
+        self.marked_bad: dict[str, int] = {}
 
     def header(self, name: str, flag: str = "the file, or `inputs`") -> str:
         with naming_errors(self.origin):
             return find_column(self.cells.columns, name, flag)
 
-    def numbers(self, header: str) -> pd.Series:
-        """A column as floats, without the rows that are flagged as a whole."""
-        values = parse_numbers(self.cells, header, self.options)
-        return values.where(stated_flags(self.cells, self.options) == Flag.OK)
-
-    def marked_bad(self, header: str) -> pd.Series:
-        """Which readings of a column the provider's own marks reject."""
-        marks = flag_column(self.cells, header, self.options)
-        return flags_of(self.cells, marks, header, self.options) != Flag.OK
+    def numbers(self, name: str) -> pd.Series:
+        """A column as floats, without flagged rows or the readings that are marked as bad."""
+        header = self.header(name)
+        with naming_errors(self.origin):
+            values = parse_numbers(self.cells, header, self.options)
+            values = values.where(stated_flags(self.cells, self.options) == Flag.OK)
+            marks = flag_column(self.cells, header, self.options)
+            bad = flags_of(self.cells, marks, header, self.options) != Flag.OK
+        self.marked_bad[name] = values[bad].count()
+        return values.mask(bad)
 
     def for_csv(self) -> pd.DataFrame:
         """The cells as they were written, except that decimal commas become points."""
@@ -128,12 +132,9 @@ class DeviceFile:
 
 
 def stacked(
-    files: list[DeviceFile],
-    names: Sequence[str],
-    read: Callable[[DeviceFile, str], pd.Series] = DeviceFile.numbers,
-    known: Sequence[str] = (),
+    files: list[DeviceFile], names: Sequence[str], known: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """What `read` makes of these columns in one file after another, by device and time.
+    """The numbers in these columns of one file after another, by device and time.
 
     A file with no ids is a device of its own if it overlaps the others or has a `known` name.
     """
@@ -145,9 +146,7 @@ def stacked(
     for file, stem in zip(files, stems, strict=True):
         label = stem if len(set(stems)) == len(stems) else str(file.origin)
         label = label if together or label in known else ""
-        headers = {name: file.header(name) for name in names}
-        with naming_errors(file.origin):
-            columns = {name: read(file, header) for name, header in headers.items()}
+        columns = {name: file.numbers(name) for name in names}
         columns |= {TIME: file.times, DEVICE: label if file.ids is None else file.ids}
         parts.append(indexed(pd.DataFrame(columns), names))
     return pd.concat(parts)

@@ -165,6 +165,14 @@ def test_readings_that_the_provider_marks_as_bad_are_left_out():
         refuse_idle_options(campaign.effects)
 
 
+@pytest.mark.parametrize("header", ["status", "QC", "no2_mv_flag"])
+def test_readings_that_are_marked_as_bad_are_not_calibrated(auto, header):
+    marks = np.where(np.arange(50) < 7, "invalid", "valid")
+    found = calibrate_files(auto, FINE[:50].assign(**{header: marks}))
+    assert found.index[found.calibrated.isna()].tolist() == list(range(7))
+    assert set(found.calibrated_flag[:7]) == {"missing_input"}
+
+
 @pytest.mark.parametrize("form", ["{}.0", '="{}"'])
 def test_devices_have_the_ids_that_a_region_reads(form, tmp_path):
     table = simulate_colocation(3, devices=2)
