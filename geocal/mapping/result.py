@@ -10,7 +10,6 @@ from geocal.area import Area
 from geocal.mapping.grid import Grid
 from geocal.mapping.instruments import OK, numbers, text
 from geocal.mapping.spatial.idw import idw
-from geocal.mapping.stations_only import StationIDW
 from geocal.mapping.summary import Summary
 from geocal.mapping.surface import Surface
 from geocal.neighbours import positions
@@ -64,6 +63,9 @@ class HourResult:
         self, layer: Literal["stations_only", "global_value", "raw", "intercept", "slope"]
     ) -> Surface:
         """Another surface on the same cells, by plain IDW: of the stations, or a sensor column."""
+        # It brings SciPy, which commands that only read stored hours can do without.
+        from geocal.mapping.stations_only import StationIDW
+
         alone = layer == "stations_only"
         table = self.stations if alone else self.sensors
         known = numbers(table, "value" if alone else layer)
