@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -153,8 +153,6 @@ def just_above(tops: ArrayLike) -> np.ndarray:
     return np.nextafter(np.asarray(tops, dtype=np.float32), np.float32(np.inf))
 
 
-# Constants, whose palettes would otherwise take 4 ms of each hour's page.
-@cache
 def official_scale(name: ScaleName, pollutant: Pollutant) -> Scale:
     """The bands of a national index for a pollutant, in µg/m³."""
     index = _INDEXES[name]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -202,15 +201,14 @@ class MapSettings(Settings):
         return tiles
 
 
-@cache
 def shipped_languages() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in LANGUAGE_FILES.glob("*.json")))
 
 
-@cache
 def shipped_phrases(tag: str) -> dict[str, str]:
     """A language's phrases by key; none for a language that is not shipped."""
-    return _read_phrases(LANGUAGE_FILES / f"{tag}.json") if tag in shipped_languages() else {}
+    path = LANGUAGE_FILES / f"{tag}.json"
+    return _read_phrases(path) if path.exists() else {}
 
 
 def _read_phrases(path: Path) -> Any:
