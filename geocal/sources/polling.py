@@ -262,11 +262,13 @@ class Poller:
         # A snapshot says who is hidden now, however old a device's last reading is.
         sighted = readings.assign(time=readings["time"].clip(batch.made_at))
         self._update(live, devices=with_sightings(self.sources[live.pollutant].devices, sighted))
-        for key, new in partition(add_keys(readings, self.timezone, batch.made_at)).items():
-            # Most of the means that a service is asked for again have not changed.
-            if archive.get(key) != new:
+        arrived = partition(deduplicate(add_keys(readings, self.timezone, batch.made_at)))
+        for key, new in arrived.items():
+            # Most hours of a history are new, or have not changed, and need no merging.
+            if archive.get(key) not in (None, new):
                 both = pd.concat([archive.rows(key), new.keyed(key)], ignore_index=True)
-                archive.write(partition(deduplicate(both)))
+                arrived[key] = partition(deduplicate(both))[key]
+        archive.write(arrived)
         measured = readings["time"][readings["flag"] == Flag.OK]
         newest = iso(min(measured.max(), now)) if len(measured) else ""
         archive.note([batch.feed.name], batch.credits, newest, now)
