@@ -81,11 +81,9 @@ class Job:
 
     def with_polled(self, pollers: Sequence[Poller]) -> Self:
         """With what the latest polls have told of its feeds."""
-        sources = {source.name: source for source in self.inputs.sources}
-        for poller in pollers:
-            if poller.source.name in sources:
-                sources[poller.source.name] = poller.polled_source(self.inputs.pollutant)
-        return replace(self, inputs=replace(self.inputs, sources=[*sources.values()]))
+        polled = {each.source.name: each.sources.get(self.inputs.pollutant) for each in pollers}
+        sources = [polled.get(source.name) or source for source in self.inputs.sources]
+        return replace(self, inputs=replace(self.inputs, sources=sources))
 
     def make_private(self) -> None:
         """Make ready for a poll. A folder that has joined a site brings what it had spent."""

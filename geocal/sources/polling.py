@@ -105,9 +105,6 @@ class Poller:
             words += ", and allows no more than that"
         return f"{words}."
 
-    def polled_source(self, pollutant: Pollutant) -> Source:
-        return self.sources[pollutant]
-
     def feeds_by_pollutant(self) -> dict[Pollutant, LiveFeed]:
         """For one poll, backfill or check. They share their replies."""
         return self.live.for_pollutants(list(self.sources))

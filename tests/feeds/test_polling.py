@@ -182,7 +182,7 @@ def test_several_pollutants_are_bought_in_one_request(site):
     poller.backfill(TEN_HOURS[:2])
     assert len(site.bought("pm")) == len(site.bought("pm10.0_atm_b,humidity")) == 1 + 70
     for job, value in zip(site.jobs(VALUES), VALUES.values(), strict=True):
-        archive = poller.polled_source(job.inputs.pollutant).archive
+        archive = poller.sources[job.inputs.pollutant].archive
         for hour in TEN_HOURS[1], utc("2025-06-01 12:00"):
             assert archive.rows(PartitionKey(hour))["value"].tolist() == [value] * 70
 
@@ -192,7 +192,7 @@ def test_a_pollutant_that_a_reply_lacks_does_not_fail_the_others(site):
     site.server.route("/data/.*", {"feeds": [device]})
     poller = site.sensors(pollutants=VALUES, feed="airbox")
     poller.poll()
-    pm25, pm10 = (poller.polled_source(job.inputs.pollutant) for job in site.jobs(VALUES))
+    pm25, pm10 = (poller.sources[job.inputs.pollutant] for job in site.jobs(VALUES))
     assert ("lacks 's_d0'" in pm25.error, pm10.error) == (True, None)
     assert pm10.archive.days() == ["2025-06-01"]
 
