@@ -1,6 +1,5 @@
 """A background's many files, and the times of the fields in them."""
 
-import fnmatch
 import glob
 import re
 from pathlib import Path
@@ -49,8 +48,8 @@ def _named_time(path: Path, pattern: str) -> pd.Timestamp:
     shape = DATED
     codes = "YmdH"
     if "%H" in pattern:
-        shape = fnmatch.translate(str(Path(pattern))).replace("%Y", r"(\d{4})")
-        shape = re.sub("%[mdHM]", r"(\\d\\d)", shape)
+        shape = re.escape(str(Path(pattern))).replace(r"\*", ".*").replace(r"\?", ".")
+        shape = re.sub("%[mdHM]", r"(\\d\\d)", shape.replace("%Y", r"(\d{4})"))
         codes = "".join(re.findall("%([YmdHM])", pattern))
     try:
         numbers = re.findall(shape, str(path))[0]

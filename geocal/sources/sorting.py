@@ -38,7 +38,7 @@ class HourSorter:
         counts = pd.Series(self.counts).sort_index()
         for _, hours in counts.groupby(counts.cumsum() // ROWS_IN_MEMORY):
             parts = [_between(path, hours.index[0], hours.index[-1]) for path in self._files]
-            yield pa.concat_tables(filter(len, parts), promote_options="default").to_pandas()
+            yield pa.concat_tables(parts, promote_options="default").to_pandas()
         for path in self._files:
             path.unlink()
 

@@ -288,7 +288,12 @@ def test_means_are_placed_by_their_stamp_or_bounds(tmp_path, stamp):
 
 @pytest.mark.parametrize(
     ("name", "pattern"),
-    [("%Y%m%dT%H00Z.tif", "*.tif"), ("%d-%m-%Y_%H.tif",) * 2, ("%Y/%m%d/%Y_%H.tif",) * 2],
+    [
+        ("%Y%m%dT%H00Z.tif", "*.tif"),
+        ("%d-%m-%Y_%H.tif",) * 2,
+        ("%Y/%m%d/%Y_%H.tif",) * 2,
+        ("run20250228_12_valid%Y%m%d_%H_v2.tif", "*%Y%m%d_%H_*.tif"),
+    ],
 )
 def test_hourly_rasters_are_timed_by_their_names(tmp_path, name, pattern):
     for hour in TIMES:
