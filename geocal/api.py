@@ -171,18 +171,15 @@ def validate(
     """Do what `geocal validate` does, with its flags as keywords. Only `out` is written to."""
     from geocal.validation import validate_inputs
 
-    own = "folds", "blocks", "threshold", "from_archive", "workers"
+    own = "folds", "blocks", "threshold", "from_archive", "workers", "track"
     options = {name: settings.pop(name) for name in own if name in settings}
-    inputs = open_inputs(
-        path, settings | {"out": maps}, "Settings", bool(options.get("from_archive"))
-    )
+    inputs = open_inputs(path, settings | {"out": maps}, bool(options.get("from_archive")))
     span = parse_span(hour, start, end, inputs.region.timezone)
     return validate_inputs(inputs, out, *span, **options)
 
 
 def open_run(
     path: str | Path | None,
-    origin: str = "Settings",
     *,
     workers: int | None = 1,
     scheduler: str | None = None,
@@ -190,8 +187,8 @@ def open_run(
     track: Track = untracked,
     **settings: Any,
 ) -> Run:
-    """The jobs that a region file and some keywords describe. `origin` names those in errors."""
-    regions, make_inputs = _settled(path, settings, origin)
+    """The jobs that a region file and some keywords describe."""
+    regions, make_inputs = _settled(path, settings)
     region, clock = regions.first, clock or Clock()
     if region.out is None:
         raise InputError("Give `out`, the folder for the maps.")
@@ -221,13 +218,10 @@ def open_run(
 
 
 def open_inputs(
-    path: str | Path | None,
-    settings: dict[str, Any],
-    origin: str = "Settings",
-    from_archive: bool = False,
+    path: str | Path | None, settings: dict[str, Any], from_archive: bool = False
 ) -> Inputs:
     """One pollutant's inputs, for a call that writes nothing. In a site, its own folder's."""
-    regions, make_inputs = _settled(path, settings, origin)
+    regions, make_inputs = _settled(path, settings)
     region = with_own_feeds(regions.only().pollutant, regions.listed)
     top = OutputFolder(region.out, region.private) if region.out else None
     if top and listed_in(top.public):
@@ -243,7 +237,7 @@ def open_inputs(
 
 
 def _settled(
-    path: str | Path | None, settings: dict[str, Any], origin: str
+    path: str | Path | None, settings: dict[str, Any]
 ) -> tuple[Regions, Callable[[Region, Path | None], Inputs]]:
     """The regions, and what makes one's inputs with an archive.
 
@@ -253,7 +247,7 @@ def _settled(
     tables = {role: settings[role] for role in ROLES if not _is_text(settings.get(role))}
     boundary = None if _is_text(settings.get("boundary")) else settings.pop("boundary")
     method = settings.pop("method") if isinstance(settings.get("method"), Method) else None
-    regions = regions_from(path, settings | {role: role for role in tables}, origin)
+    regions = regions_from(path, settings | {role: role for role in tables})
     return regions, partial(Inputs.of, tables=tables, boundary=boundary, method=method)
 
 

@@ -5,7 +5,7 @@ from geocal.settings.keywords import Regions, regions_from
 
 
 def read_region(path):
-    return regions_from(path, {}, "Flags").only()
+    return regions_from(path, {}).only()
 
 
 def check_region(region, offline, clock=None):

@@ -5,12 +5,11 @@ from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
-from typer.main import get_command
 
 from geocal import __version__
 from geocal.cli import aggregate, check, colocate, demo, init, report, run, serve, sync, validate
-from geocal.cli.console import KNOWN_FLAGS, as_flags, set_up_console
-from geocal.cli.flags import settle_repeats
+from geocal.cli.console import as_flags, set_up_console
+from geocal.cli.declaring import settle_repeats
 from geocal.errors import GeocalError
 
 
@@ -19,7 +18,7 @@ class _Commands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, words = super().resolve_command(ctx, args)
-        return name, command, settle_repeats(command, ctx, words)
+        return name, command, settle_repeats(command, words)
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -67,16 +66,6 @@ def _geocal(
 
     Example: geocal demo --out demo
     """
-
-
-def _note_flags(command: Any) -> None:
-    for flag in command.params:
-        KNOWN_FLAGS.update(flag.opts)
-    for inner in getattr(command, "commands", {}).values():
-        _note_flags(inner)
-
-
-_note_flags(get_command(app))
 
 
 def main() -> None:

@@ -5,33 +5,25 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
 
-from geocal.cli.console import as_flags
-from geocal.cli.file_flags import FileFlags, with_file_flags
-from geocal.cli.flags import Pollutant, Sensors, Stations
+from geocal.cli.console import as_flags, flag_for
+from geocal.cli.declaring import command
+from geocal.cli.file_flags import NetworkFiles
+from geocal.cli.flags import Pollutant, Sensors, Stations, Texts
 from geocal.errors import InputError
 from geocal.provenance import Role
 
-Files = list[str] | None
 
-
-@with_file_flags("sensor", "station")
+@command
 def check(
-    paths: Annotated[
-        Files, Argument(metavar="REGION.toml|FILE...", help="A region file, or tables of readings.")
-    ] = None,
+    paths: Annotated[Texts, "REGION.toml|FILE...", "A region file, or tables of readings."] = None,
+    *,
     sensors: Sensors = None,
     stations: Stations = None,
     pollutant: Pollutant = None,
-    offline: Annotated[
-        bool, Option("--offline", help="Check the settings; try no source.")
-    ] = False,
-    test_alerts: Annotated[
-        bool, Option("--test-alerts", help="Send a test message to the alerts' addresses.")
-    ] = False,
-    *,
-    files: FileFlags,
+    offline: Annotated[bool, "Check the settings; try no source."] = False,
+    test_alerts: Annotated[bool, "Send a test message to the alerts' addresses."] = False,
+    files: NetworkFiles,
 ) -> None:
     """Show how tables are read, or try a region file and each of its sources.
 
@@ -57,19 +49,18 @@ def check(
         )
     alerted = []
     if region_file or (sensors and stations):
-        given = {"sensors": sensors, "stations": stations, "pollutant": pollutant}
-        given = {name: value for name, value in (given | files.keywords()).items() if value}
-        regions = regions_from(region_file, given, "Flags")
+        given = {"sensors": sensors, "stations": stations, "pollutant": pollutant or None}
+        regions = regions_from(region_file, given | files)
         alerted = [regions.listed[name] for name in regions.chosen if regions.listed[name].alerts]
         # A region's check may run in a public log, so it shows no readings.
         findings = check_regions(regions, offline, with_rows=region_file is None)
     else:
         role: Role | None = "sensors" if sensors else "stations" if stations else None
         own = role and role.removesuffix("s")
-        for name in files.given:
+        for name in files:
             if name.startswith(("sensor_", "station_")) and not name.startswith(f"{own}_"):
                 kind = name.partition("_")[0]
-                raise InputError(f"--{name.replace('_', '-')} has no effect without --{kind}s.")
+                raise InputError(f"{flag_for(name)} has no effect without --{kind}s.")
         if offline:
             raise InputError("--offline has no effect on plain tables. Leave it out.")
         findings = chain.from_iterable(

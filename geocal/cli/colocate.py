@@ -6,18 +6,22 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
 
 from geocal.cli.campaign_flags import (
     READING_FLAGS,
+    CampaignFiles,
     CampaignFlags,
+    Cleaning,
     Data,
     Id,
     Time,
-    with_campaign_flags,
+    check_cells,
+    read_campaigns,
 )
 from geocal.cli.console import track
-from geocal.cli.file_flags import FileFlags, with_file_flags
+from geocal.cli.declaring import command
+from geocal.cli.file_flags import FileFlags, file_flags
+from geocal.cli.flags import Text, Texts
 from geocal.errors import InputError
 
 colocate = typer.Typer(
@@ -30,14 +34,15 @@ colocate = typer.Typer(
 
 
 @colocate.command()
-@with_file_flags("sensor", "reference", only=READING_FLAGS)
-@with_campaign_flags
+@command
 def fit(
     data: Data,
-    out: Annotated[Path, Option(help="The model file to write.")],
-    model: Annotated[str, Option(help="A name from: geocal colocate models.")] = "auto",
     *,
+    out: Annotated[Path, "The model file to write."],
+    model: Annotated[str, "A name from: geocal colocate models."] = "auto",
     flags: CampaignFlags,
+    cleaning: Cleaning,
+    files: CampaignFiles,
 ) -> None:
     """Score a model forward in time, fit it on every row, and save it.
 
@@ -48,9 +53,9 @@ def fit(
     from geocal.colocation.catalogue import model_name
 
     name = model_name(model)
-    _check_output(out, [*data, *(flags.reference_file or [])])
-    (campaign,) = flags.read(data)
-    flags.check_cells([name])
+    _check_output(out, [*data, *flags.get("reference_file", [])])
+    (campaign,) = read_campaigns([data], flags, cleaning, files)
+    check_cells(flags, [name])
     fitted = colocation.fit(campaign, name)
     colocation.save_model(fitted, out)
     about = fitted.description
@@ -68,15 +73,15 @@ def fit(
 
 
 @colocate.command()
-@with_file_flags(only=READING_FLAGS)
+@command
 def apply(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")],
+    model: Annotated[Path, "MODEL", "A file that fit wrote."],
     data: Data,
-    out: Annotated[Path, Option(help="The CSV file to write.")],
+    *,
+    out: Annotated[Path, "The CSV file to write."],
     time: Time = None,
     id: Id = None,
-    *,
-    files: FileFlags,
+    files: Annotated[FileFlags, file_flags(only=READING_FLAGS)],
 ) -> None:
     """Write every row again with `calibrated`, its 90% interval and a flag.
 
@@ -99,28 +104,24 @@ def apply(
 
 
 @colocate.command()
-@with_file_flags("sensor", "reference", only=READING_FLAGS)
-@with_campaign_flags
+@command
 def compare(
     data: Data,
-    models: Annotated[
-        str | None, Option(metavar="A,B,C", help="Names, or all. By default the usual few.")
-    ] = None,
+    *,
+    models: Annotated[Text, "A,B,C", "Names, or all. By default the usual few."] = None,
     split: Annotated[
-        str | None,
-        Option(
-            metavar="forward|blocks|random",
-            help="By default forward. The other two flatter, as the papers do.",
-        ),
+        Text,
+        "forward|blocks|random",
+        "By default forward. The other two flatter, as the papers do.",
     ] = None,
     test: Annotated[
-        list[str] | None,
-        Option(metavar="FILE", help="Test on another site or season instead. May be repeated."),
+        Texts, "FILE", "Test on another site or season instead. May be repeated."
     ] = None,
-    out: Annotated[Path, Option(help="The HTML report to write.")] = Path("colocation.html"),
-    json: Annotated[Path | None, Option(help="Also write every score to this file.")] = None,
-    *,
+    out: Annotated[Path, "The HTML report to write."] = Path("colocation.html"),
+    json: Annotated[Path | None, "Also write every score to this file."] = None,
     flags: CampaignFlags,
+    cleaning: Cleaning,
+    files: CampaignFiles,
 ) -> None:
     """Rank models on held-out rows, study the best, and write a report.
 
@@ -131,16 +132,16 @@ def compare(
     from geocal.report.colocation_page import report
     from geocal.storage import to_json, write_text
 
-    sources = [*data, *(flags.reference_file or []), *(test or [])]
+    sources = [*data, *flags.get("reference_file", []), *(test or [])]
     _check_output(out, sources)
     if json:
         _check_output(json, sources)
         if json.resolve() == out.resolve():
             raise InputError(f"--json and --out are both {out}. Name two files.")
     names = None if models is None else [name.strip() for name in models.split(",")]
-    campaign, *other = flags.read(data, *([test] if test else []))
+    campaign, *other = read_campaigns([data, test] if test else [data], flags, cleaning, files)
     comparison = colocation.compare(campaign, names, split, other[0] if other else None, track)
-    flags.check_cells(comparison.trials)
+    check_cells(flags, comparison.trials)
     typer.echo("\n".join(comparison.account))
     unit = f" Errors are in {campaign.unit}." if campaign.unit else ""
     typer.echo(f"Held out: {comparison.basis}.{unit}")

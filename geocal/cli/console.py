@@ -17,8 +17,8 @@ Step = TypeVar("Step")
 SECONDS_BETWEEN_LINES = 10
 KEYWORD = re.compile(r"`(\w+)(?:=([^`]+))?`")
 # Keywords that hold what a flag is repeated for.
-SINGULAR = {"roles": "role", "cells": "cell", "ranges": "range"}
-# Those of every command. `geocal.cli` lists them when it has made the commands.
+SINGULAR = {"roles": "role", "cells": "cell", "ranges": "range", "covariates": "covariate"}
+# Those of every command, noted as each is declared.
 KNOWN_FLAGS: set[str] = set()
 
 
@@ -39,6 +39,11 @@ def track(steps: Sequence[Step], description: str) -> Iterator[Step]:
         yield step
 
 
+def flag_for(keyword: str) -> str:
+    """The flag that stands for one of Python's keywords."""
+    return "--" + SINGULAR.get(keyword, keyword).replace("_", "-")
+
+
 def as_flags(message: str) -> str:
     """Rewrite each keyword in backticks that is also a flag.
 
@@ -47,7 +52,7 @@ def as_flags(message: str) -> str:
     """
 
     def rewrite(found: re.Match[str]) -> str:
-        flag = "--" + SINGULAR.get(found[1], found[1]).replace("_", "-")
+        flag = flag_for(found[1])
         if flag not in KNOWN_FLAGS:
             return found[0]
         value = re.sub(r'[{}"]', "", found[2] or "").replace(": ", "=").replace(", ", ",")

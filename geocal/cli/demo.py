@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from geocal.cli.console import track
+from geocal.cli.declaring import command
 from geocal.errors import GeocalError
 
 
-def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder.")] = Path("demo"),
-) -> None:
+@command
+def demo(*, out: Annotated[Path, "DIR", "The output folder."] = Path("demo")) -> None:
     """Map a simulated day in Taiwan and report on it, offline.
 
     Example: geocal demo --out demo

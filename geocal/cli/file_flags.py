@@ -1,21 +1,19 @@
 """The flags that say how to read tables, shared by every command that reads some.
 
-A command takes them all as one argument::
+A command takes them all as one group::
 
-    @with_file_flags("sensor", "station")
-    def run(out: Path, *, files: FileFlags) -> None:
+    def run(*, files: Annotated[FileFlags, file_flags("sensor", "station")]) -> None:
         options = files.options("sensor")
 """
 
-import inspect
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from geocal.cli.flags import Command, with_flags
+from geocal.cli.console import flag_for
+from geocal.cli.declaring import Keywords
 from geocal.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,56 +41,37 @@ FLAGS = {
 REPEATABLE = ("columns", "missing", "valid")
 
 
-@dataclass(frozen=True)
-class FileFlags:
-    """The file flags that were given, by parameter name."""
+class FileFlags(Keywords):
+    """The file flags that were given, as Python's keywords. An empty one is left out."""
 
-    given: dict[str, Any]
-
-    def keywords(self) -> dict[str, Any]:
-        """The flags as Python takes them."""
-        return {
-            name: _column_map(",".join(value)) if name.endswith("columns") else value
-            for name, value in self.given.items()
-        }
+    def __init__(self, given: Keywords) -> None:
+        for name, value in given.items():
+            if value:
+                self[name] = _column_map(",".join(value)) if name.endswith("columns") else value
 
     def options(self, role: str | None = None) -> "FileOptions":
         """Checked options for one table. Its own flags win over those for all tables."""
         from geocal.settings import FileOptions
 
-        given = self.keywords()
-        chosen = {name: given.get(f"{role}_{name}", given.get(name)) for name in FLAGS}
-        return FileOptions.checked({k: v for k, v in chosen.items() if v is not None}, "Flags")
+        own = {name: self.get(f"{role}_{name}", self.get(name)) for name in FLAGS}
+        return FileOptions.checked({name: own[name] for name in own if own[name]}, "Options")
 
 
-def with_file_flags(*roles: str, only: Collection[str] = FLAGS) -> Callable[[Command], Command]:
-    """Replace a command's `files` parameter by the flags in `only`.
+def file_flags(*roles: str, only: Collection[str] = FLAGS) -> Keywords:
+    """The flags in `only`: each plain, for all tables, and once per role, as `--station-stamp`."""
+    flags = {}
+    for name in only:
+        placeholder, explanation = FLAGS[name]
+        kind = list[str] if name in REPEATABLE else str
+        for_roles = [f"{role}_{name}" for role in roles]
+        if roles:
+            explanation += f" For one table: {', '.join(map(flag_for, for_roles))}."
+        flags[name] = Annotated[kind, placeholder, explanation]
+        flags |= dict.fromkeys(for_roles, Annotated[kind, Option(hidden=True)])
+    return flags
 
-    Each comes plain, for all tables, and once per role, as in `--station-stamp`. A flag that the
-    command declares itself, such as `--timezone`, reaches both the command and `files`.
-    """
-    flags = [_parameter(name, role, roles) for name in only for role in (None, *roles)]
 
-    def collect(**flags: Any) -> FileFlags:
-        return FileFlags({name: value for name, value in flags.items() if value})
-
-    return with_flags("files", collect, {flag.name: flag for flag in flags})
-
-
-def _parameter(name: str, role: str | None, roles: tuple[str, ...]) -> inspect.Parameter:
-    placeholder, explanation = FLAGS[name]
-    dashed = name.replace("_", "-")
-    if roles:
-        explanation += f" For one table: {', '.join(f'--{each}-{dashed}' for each in roles)}."
-    flag = f"--{role}-{dashed}" if role else f"--{dashed}"
-    option = Option(flag, metavar=placeholder, help=explanation, hidden=role is not None)
-    kind = list[str] | None if name in REPEATABLE else str | None
-    return inspect.Parameter(
-        f"{role}_{name}" if role else name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind, option],
-    )
+NetworkFiles = Annotated[FileFlags, file_flags("sensor", "station")]
 
 
 def _column_map(text: str) -> dict[str, str]:

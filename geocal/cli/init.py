@@ -6,33 +6,28 @@ import subprocess
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import echo
 
 from geocal.cli.console import track
+from geocal.cli.declaring import command
+from geocal.cli.flags import Text
 
 
+@command
 def init(
-    out: Annotated[Path, Option(metavar="REGION.toml", help="The region file to write.")],
     place: Annotated[
-        str | None,
-        Argument(metavar="[PLACE]", help="A town, district or country, as OpenStreetMap has it."),
+        Text, "[PLACE]", "A town, district or country, as OpenStreetMap has it."
     ] = None,
+    *,
+    out: Annotated[Path, "REGION.toml", "The region file to write."],
     boundary: Annotated[
-        str | None,
-        Option(metavar="FILE|W,S,E,N", help="Your own outline. PLACE is then only the title."),
+        Text, "FILE|W,S,E,N", "Your own outline. PLACE is then only the title."
     ] = None,
-    choice: Annotated[
-        int | None, Option(metavar="N", help="Which of the places of that name, as listed.")
-    ] = None,
-    pollutant: Annotated[str, Option(metavar="NAME", help="pm25, pm10, no2 or o3.")] = "pm25",
-    timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="Such as Europe/Sofia, in place of the one found.")
-    ] = None,
+    choice: Annotated[int | None, "N", "Which of the places of that name, as listed."] = None,
+    pollutant: Annotated[str, "NAME", "pm25, pm10, no2 or o3."] = "pm25",
+    timezone: Annotated[Text, "ZONE", "Such as Europe/Sofia, in place of the one found."] = None,
     offline: Annotated[
-        bool,
-        Option(
-            "--offline", help="Ask no service: needs --boundary, and gives no elevation or places."
-        ),
+        bool, "Ask no service: needs --boundary, and gives no elevation or places."
     ] = False,
 ) -> None:
     """Write a region file for a place: its outline, clock, elevation, places and feeds.
@@ -70,5 +65,5 @@ def init(
         echo(f"Get a key from {site}, and set {name} to it.")
     echo("\nNext:")
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    for command, path in ("check", out), ("run", out), ("serve", out.parent / region.out):
-        echo(f"  geocal {command} {quoted([str(path)])}")
+    for step, path in ("check", out), ("run", out), ("serve", out.parent / region.out):
+        echo(f"  geocal {step} {quoted([str(path)])}")

@@ -9,35 +9,25 @@ import typer
 from typer import Option
 
 from geocal.cli.console import as_flags, track
-from geocal.cli.file_flags import FileFlags, with_file_flags
-from geocal.cli.flags import (
-    End,
-    FromArchive,
-    Hour,
-    RegionFile,
-    RegionFlags,
-    Start,
-    Text,
-    valued,
-    with_flags,
-)
+from geocal.cli.declaring import Keywords, command
+from geocal.cli.file_flags import NetworkFiles
+from geocal.cli.flags import End, FromArchive, Hour, RegionFile, RegionFlags, Start, Text
 from geocal.errors import GeocalError, InputError
 
 if TYPE_CHECKING:
     from geocal.feeds import Clock
 
 
-@with_file_flags("sensor", "station")
-@with_flags("region", RegionFlags)
+@command
 def run(
     region_file: RegionFile = None,
-    out: Annotated[Text, valued("DIR", "The output folder, which may be made public.")] = None,
+    *,
+    out: Annotated[Text, "DIR", "The output folder, which may be made public."] = None,
     hour: Hour = None,
     start: Start = None,
     end: End = None,
     products: Annotated[
-        Text,
-        valued("A,B", "Of raster, points, map, catalog (the defaults), polygons, coefficients."),
+        Text, "A,B", "Of raster, points, map, catalog (the defaults), polygons, coefficients."
     ] = None,
     round_positions: Annotated[
         bool | None, Option(help="Whether sensors' public positions are rounded to about 100 m.")
@@ -54,14 +44,11 @@ def run(
             help="Map in this many processes. [default: 2 for a day or more, else 1]",
         ),
     ] = None,
-    scheduler: Annotated[Text, valued("ADDRESS", "Map on a Dask cluster.")] = None,
-    watch: Annotated[
-        bool, Option("--watch", help="Keep polling and mapping until stopped.")
-    ] = False,
+    scheduler: Annotated[Text, "ADDRESS", "Map on a Dask cluster."] = None,
+    watch: Annotated[bool, "Keep polling and mapping until stopped."] = False,
     from_archive: FromArchive = False,
-    *,
     region: RegionFlags,
-    files: FileFlags,
+    files: NetworkFiles,
 ) -> None:
     """Calibrate the sensors and map every hour that is new or has changed.
 
@@ -83,15 +70,14 @@ def run(
 
     jobs = open_run(
         region_file,
-        "Flags",
-        out=out or None,
+        out=out,
         products=products,
         round_positions=round_positions,
         pseudonyms=pseudonyms,
         workers=workers,
         scheduler=scheduler,
         track=track,
-        **region.keywords() | files.keywords(),
+        **Keywords(files, **region),
     )
     span = parse_span(hour, start, end, jobs.region.timezone)
     with _stopping_on_signals(jobs.clock) as received:

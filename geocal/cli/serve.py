@@ -5,11 +5,14 @@ from typing import Annotated
 
 import typer
 
+from geocal.cli.declaring import command
 from geocal.cli.flags import Folder
 
 
+@command
 def serve(
     folder: Folder,
+    *,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
 ) -> None:
     """Show an output folder's map in a browser, on this machine only.

@@ -3,42 +3,34 @@
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
 
 from geocal.cli.console import track
-from geocal.cli.flags import Folder, Private
+from geocal.cli.declaring import command
+from geocal.cli.flags import Folder, Private, Text
 from geocal.errors import InputError
 from geocal.words import counted
 
 
+@command
 def sync(
     folder: Folder,
-    url: Annotated[
-        str, Argument(metavar="URL", help="Where it is served from: s3://bucket/air, or a folder.")
-    ],
+    url: Annotated[str, "URL", "Where it is served from: s3://bucket/air, or a folder."],
+    *,
     state: Annotated[
-        str | None,
-        Option(
-            metavar="URL",
-            help="Also save both folders here, in a private bucket: as a backup, or for a machine "
-            "with no disk of its own.",
-        ),
+        Text,
+        "URL",
+        "Also save both folders here, in a private bucket: as a backup, or for a machine "
+        "with no disk of its own.",
     ] = None,
-    restore: Annotated[
-        bool, Option("--restore", help="Upload nothing; fetch what a run needs from --state.")
-    ] = False,
+    restore: Annotated[bool, "Upload nothing; fetch what a run needs from --state."] = False,
     full: Annotated[
-        bool,
-        Option("--full", help="Restore every hour; or search even a large copy for lost files."),
+        bool, "Restore every hour; or search even a large copy for lost files."
     ] = False,
     private: Private = None,
     take_over: Annotated[
-        bool,
-        Option("--take-over", help="Publish DIR although URL was last synced from other folders."),
+        bool, "Publish DIR although URL was last synced from other folders."
     ] = False,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="List what would be sent and deleted.")
-    ] = False,
+    dry_run: Annotated[bool, "List what would be sent and deleted."] = False,
 ) -> None:
     """Copy what changed in DIR to object storage, and remove what was withdrawn.
 

@@ -8,51 +8,35 @@ import typer
 from typer import Option
 
 from geocal.cli.console import track
-from geocal.cli.file_flags import FileFlags, with_file_flags
-from geocal.cli.flags import (
-    End,
-    FromArchive,
-    Hour,
-    RegionFile,
-    RegionFlags,
-    Start,
-    Text,
-    Workers,
-    with_flags,
-)
+from geocal.cli.declaring import Keywords, command
+from geocal.cli.file_flags import NetworkFiles
+from geocal.cli.flags import End, FromArchive, Hour, RegionFile, RegionFlags, Start, Text
 
 
-@with_file_flags("sensor", "station")
-@with_flags("region", RegionFlags)
+@command
 def validate(
-    out: Annotated[
-        Path, Option(metavar="DIR", help="For validation.html, scores.csv and predictions.csv.")
-    ],
     region_file: RegionFile = None,
+    *,
+    out: Annotated[Path, "DIR", "For validation.html, scores.csv and predictions.csv."],
     hour: Hour = None,
     start: Start = None,
     end: End = None,
     folds: Annotated[
         int, Option(metavar="N", min=2, help="Hide the stations in this many groups, in turn.")
     ] = 5,
-    blocks: Annotated[
-        bool, Option("--blocks", help="Hide neighbouring stations together: a harder test.")
-    ] = False,
+    blocks: Annotated[bool, "Hide neighbouring stations together: a harder test."] = False,
     threshold: Annotated[
         float | None,
-        Option(
-            metavar="VALUE",
-            help="The level for hits and false alarms. [default: the WHO's daily guideline]",
-        ),
+        "VALUE",
+        "The level for hits and false alarms. [default: the WHO's daily guideline]",
     ] = None,
-    maps: Annotated[
-        Text, Option(metavar="DIR", help="The output folder of geocal run. [default: the region's]")
-    ] = None,
+    maps: Annotated[Text, "DIR", "The output folder of geocal run. [default: the region's]"] = None,
     from_archive: FromArchive = False,
-    workers: Workers = 1,
-    *,
+    workers: Annotated[
+        int, Option(metavar="N", min=1, max=256, help="Map in this many processes.")
+    ] = 1,
     region: RegionFlags,
-    files: FileFlags,
+    files: NetworkFiles,
 ) -> None:
     """Test the maps at hidden stations, against the stations alone and the raw sensors.
 
@@ -63,29 +47,30 @@ def validate(
       geocal validate --sensors sensors.csv --stations stations.csv --out validation
       geocal validate region.toml --blocks --out validation
     """
-    from geocal.api import open_inputs, parse_span
-    from geocal.validation import validate_inputs
+    from geocal import api
     from geocal.validation.files import PAGE
 
-    settings = region.keywords() | files.keywords() | {"out": maps or None}
-    inputs = open_inputs(region_file, settings, "Flags", from_archive)
     # As on Ctrl-C, so that the temporary copy of the readings is deleted.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        found = validate_inputs(
-            inputs,
-            out,
-            *parse_span(hour, start, end, inputs.region.timezone),
+        found = api.validate(
+            region_file,
+            out=out,
+            maps=maps,
+            hour=hour,
+            start=start,
+            end=end,
             folds=folds,
             blocks=blocks,
             threshold=threshold,
             from_archive=from_archive,
             workers=workers,
             track=track,
+            **Keywords(files, **region),
         )
     finally:
         signal.signal(signal.SIGTERM, before)
-    if inputs.region.simulated:
+    if found.region.simulated:
         typer.echo("These readings are simulated.")
     for line in found.verdict:
         typer.echo(line)

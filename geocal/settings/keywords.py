@@ -62,7 +62,7 @@ class Regions:
         return self.first
 
 
-def regions_from(path: str | Path | None, keywords: dict[str, Any], origin: str) -> Regions:
+def regions_from(path: str | Path | None, keywords: dict[str, Any]) -> Regions:
     """A region file's settings, if there is one, overridden by the keywords that are not None.
 
     They are the file's top-level keys; `sensors` and `stations` as paths; those of a source of
@@ -70,6 +70,12 @@ def regions_from(path: str | Path | None, keywords: dict[str, Any], origin: str)
     """
     values = region_values(Path(path)) if path else {}
     given = {key: value for key, value in keywords.items() if value is not None}
+    for folder in "out", "private":
+        if given.get(folder) == "":  # as from a shell's unset variable: not the working folder
+            del given[folder]
+    origin = "Options"
+    if path:
+        origin = f"{path} or the options" if given else str(path)
     chosen = given.pop("pollutant", None)
     for_files = _take(given, FileOptions.model_fields)
     rulings = _take(given, RULINGS)
@@ -79,7 +85,7 @@ def regions_from(path: str | Path | None, keywords: dict[str, Any], origin: str)
         prefix = role.removesuffix("s") + "_"
         options = for_files | _take(given, FileOptions.model_fields, prefix)
         # Checked apart, so that a fault in a keyword is not blamed on a source.
-        FileOptions.checked(options, origin)
+        FileOptions.checked(options, "Options")
         sources = values.get(role, [])
         if paths := given.pop(role, None):
             sources = [_inherit([s for s in sources if isinstance(s, dict)]) | {"files": paths}]
@@ -94,9 +100,6 @@ def regions_from(path: str | Path | None, keywords: dict[str, Any], origin: str)
         given["method"] = values["method"] | {"name": given["method"]}
     if isinstance(given.get("covariates"), dict) and isinstance(values.get("covariates"), dict):
         given["covariates"] = values["covariates"] | given["covariates"]
-    if path:
-        is_overridden = any(value is not None for value in keywords.values())
-        origin = f"{path} or the {origin.lower()}" if is_overridden else str(path)
     return Regions.checked(values | given, chosen, origin)
 
 

@@ -1,7 +1,8 @@
 import pytest
 import typer
 
-from geocal.cli.file_flags import FLAGS, FileFlags, with_file_flags
+from geocal.cli.declaring import command
+from geocal.cli.file_flags import FLAGS, NetworkFiles
 from geocal.errors import InputError
 from geocal.settings import FileOptions
 
@@ -10,8 +11,8 @@ def flags(*words):
     app, seen = typer.Typer(), []
 
     @app.command()
-    @with_file_flags("sensor", "station")
-    def command(timezone: str | None = None, *, files: FileFlags):
+    @command
+    def read(*, files: NetworkFiles):
         seen.append(files)
 
     app(words, standalone_mode=False)

@@ -185,7 +185,7 @@ def test_in_a_site_each_alert_watches_one_pollutant(tmp_path):
     alert = '[[alerts]]\nname = "{}"\nlon = 1\nlat = 1\nabove = 55\n'
     text = f'pollutant = ["pm25", "pm10"]\n{alert.format("A")}{alert.format("B")}pollutant = "pm10"'
     (tmp_path / "site.toml").write_text(text)
-    listed = regions_from(tmp_path / "site.toml", {}, "Flags").listed
+    listed = regions_from(tmp_path / "site.toml", {}).listed
     assert [[alert.name for alert in region.alerts] for region in listed.values()] == [["A"], ["B"]]
 
 

@@ -362,7 +362,7 @@ class TestFeeds:
     def test_a_pass_and_a_check_ask_each_service_once(self):
         self.server.route("/aqx_p_4.*", [moenv_row(pm10="20", no2="9")])
         path = self.region([*BOTH, "no2"])
-        findings = list(check_regions(regions_from(path, {}, ""), False, self.clock))
+        findings = list(check_regions(regions_from(path, {}), False, self.clock))
         assert not any(finding.error for finding in findings)
         assert set(self.asked().values()) == {1}
         outcome = geocal.run_region(path, clock=self.clock)
