@@ -66,6 +66,7 @@ def publish_hours(
     settled = list(_settled(block, hours, lost, gaps))
     due = sorted(set(hours) - {done.hour for done in settled})
     work = _mapping(job, replace(block, hours=due, newest=max(due, default=None)), scratch)
+    interruption: BaseException | None = None
     try:
         with closing(work):
             # The bar comes first, so that it is drawn while the first hour is under way.
@@ -75,17 +76,18 @@ def publish_hours(
                     done = replace(done, reason=done.reason.removesuffix(KEPT) + KEPT)
                 gaps.enter(done)
                 outcome.add(done)
-    except (Stopped, WorkerDied):
-        gaps.save()
-        if not job.scheduler:  # whose workers may still be writing an hour
-            keep_silent_listed(writer, dataset, sorted(outcome.mapped + outcome.unchanged))
-            refresh(folder, region)
-        raise
+    except (Stopped, WorkerDied) as error:
+        # A cluster's workers may still be writing an hour.
+        if job.scheduler:
+            raise
+        interruption = error
     gaps.save()
     keep_silent_listed(writer, dataset, sorted(outcome.mapped + outcome.unchanged))
-    if open_ended:
+    if open_ended and not interruption:
         _map_provisional(block, now, outcome)
     refresh(folder, region, verified=outcome.unchanged)
+    if interruption:
+        raise interruption
     if shown := summary_if_any(folder.public / "now"):
         outcome.provisional = pd.Timestamp(shown["start"])
     return outcome

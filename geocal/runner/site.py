@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -129,28 +128,18 @@ class Site:
         before = self.top.status().get("pollutants", {})
         entries = {}
         for name in self.shown:
-            if name in outcomes or name not in before:
-                entries[name] = self._entry(name, outcomes.get(name, Outcome()).error, now)
-            else:
-                # A pollutant that this run leaves alone keeps its entry, so that its age shows.
-                entries[name] = before[name]
+            # A pollutant that this run leaves alone keeps its entry, so that its age shows.
+            own = before.get(name, {"ok": False, "problem": "It has not been run yet."})
+            if name in outcomes and (error := outcomes[name].error):
+                own |= {"ok": False, "problem": public_problem(error), "updated_at": iso(now)}
+            elif name in outcomes:
+                own = self.top.part(name).status()
+            entries[name] = {key: own.get(key) for key in STATUS_KEYS}
         problem = labelled({name: entry["problem"] for name, entry in entries.items()})
         status: dict[str, Any] = {"ok": not problem, "problem": problem or None}
         for key in "updated_at", "last_good_hour":
             status[key] = min((own[key] for own in entries.values() if own[key]), default=None)
         write_record(self.top.public / "status.json", status | {"pollutants": entries})
-
-    def _entry(self, name: str, error: Exception | None, now: pd.Timestamp) -> dict[str, Any]:
-        part = self.top.part(name)
-        own: dict[str, Any] = {"ok": False, "problem": "It has not been run yet."}
-        if error:
-            own |= {"problem": public_problem(error), "updated_at": iso(now)}
-        with suppress(InputError):
-            if not error:
-                own |= part.status()
-            elif newest := newest_summary(part):
-                own["last_good_hour"] = newest["start"]
-        return {key: own.get(key) for key in STATUS_KEYS}
 
 
 def _stopped(pollutant: str, error: Exception) -> Outcome:
