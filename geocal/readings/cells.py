@@ -1,7 +1,7 @@
 """Cells become text and numbers, however a spreadsheet or an agency wrote them."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -98,25 +98,26 @@ def with_decimal_mark(options: FileOptions, table: pd.DataFrame) -> FileOptions:
 
 def numbers(cells: pd.Series, options: FileOptions, *, thousands: bool = True) -> pd.Series:
     """Cells as floats. Degrees have no `thousands`, so their mark is always a decimal one."""
-    found = None
+    found: Any = None
     if cells.dtype.kind in "iuf" or not (thousands and options.decimal == ","):
         found = _plain_numbers(cells)
     if found is None:
         found = by_distinct(cells, lambda text: _written_numbers(text, cells, options, thousands))
     markers = pd.to_numeric([each.replace(",", ".") for each in options.missing], errors="coerce")
-    return found.where(np.isfinite(found) & ~found.isin(markers))
+    usable = np.isfinite(found) & ~np.isin(found, markers)
+    return pd.Series(np.where(usable, found, np.nan), cells.index, name=cells.name)
 
 
-def _plain_numbers(cells: pd.Series) -> pd.Series | None:
+def _plain_numbers(cells: pd.Series) -> np.ndarray | None:
     """The fast way, for columns that hold nothing but numbers and blanks."""
     try:
         array = pa.array(cells, from_pandas=True)
         # By way of text, a float32 12.3 stays 12.3.
         if array.type != pa.float64():
-            array = array.cast(pa.string()).cast(pa.float64())
+            array = array.cast(pa.large_string()).cast(pa.float64())
     except (pa.ArrowException, OverflowError):
         return None
-    return pd.Series(np.asarray(array), cells.index, name=cells.name)
+    return np.asarray(array)
 
 
 def _written_numbers(

@@ -40,7 +40,8 @@ def without_clutter(raws: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """A file's chunks with only their rows of data. A row of units joins the headers."""
     blank, headers = 0, None
     for raw in raws:
-        table = _without_blanks(raw.rename(columns=lambda name: str(name).strip()))
+        raw.columns = [str(name).strip() for name in raw]
+        table = _without_blanks(raw)
         # Some exports put blank rows after every row of data.
         blank = max(0, blank + len(raw) - 10 * len(table))
         limits.check_count(blank, limits.MOST_BLANK_ROWS, "blank rows", "Remove them.")
@@ -53,7 +54,7 @@ def without_clutter(raws: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
                 pairs = zip_longest(table, units[: table.shape[1]])
                 headers = [f"{h} ({unit.strip('()[]')})" if unit else h for h, unit in pairs]
                 table = with_titles(table.iloc[len(below) :], above + below)
-            table = table.set_axis(headers, axis="columns")
+            table.columns = headers
         if len(table):
             yield table
 
@@ -69,7 +70,7 @@ def _without_blanks(table: pd.DataFrame) -> pd.DataFrame:
     for _, column in table.items():
         cells = column[is_blank]
         if cells.dtype == "str":
-            cells = cells.str.strip(" \t-=\ufeff\x1a\0").replace("", None)
+            cells = cells.mask(cells.str.strip(" \t-=\ufeff\x1a\0") == "")
         is_blank[is_blank] = cells.isna()
         if not is_blank.any():
             break
@@ -99,14 +100,14 @@ def _without_repeated_header(table: pd.DataFrame) -> pd.DataFrame:
 def _rows_below_header(table: pd.DataFrame) -> Titles:
     """Further rows of a header: one of units, or any before the first time in the first column."""
     starts = table.iloc[:MOST_HEADER_ROWS, 0].fillna("")
-    first = next((place for place, cell in enumerate(starts) if _MOMENT.match(cell.strip())), 0)
-    if not first:
+    first = next((place for place, cell in enumerate(starts) if _MOMENT.match(cell.strip())), None)
+    if first is None:
         return list(filter(_holds_units, _cells(table.head(1))))
 
     def is_in_words(row: list[str]) -> bool:
         return names_any(row[0], "lon", "lat") or not any(map(_NUMBER.fullmatch, row))
 
-    return list(takewhile(is_in_words, _cells(table.head(first))))
+    return list(takewhile(is_in_words, _cells(table.head(first)))) if first else []
 
 
 def _holds_units(row: list[str]) -> bool:

@@ -166,14 +166,13 @@ def _holds_ids(
         return ids.iloc[0] in context.ids
     if not ids.is_unique:
         return True
-    for rival in table.columns.drop(header):
-        if layout.ranks(rival).get("id") == OWN_ID_RANK:
-            others = table[rival].dropna().astype("str")
-            if others.nunique() * 2 <= len(others) > 2:
-                raise InputError(
-                    f"{header!r} differs in every row, while {rival!r} repeats. Say which names "
-                    'the instruments, with `columns={"id": HEADER}`.'
-                )
+    for rival in layout.best(table.columns.drop(header), "id"):
+        others = table[rival].dropna().astype("str")
+        if layout.ranks(rival)["id"] == OWN_ID_RANK and others.nunique() * 2 <= len(others) > 2:
+            raise InputError(
+                f"{header!r} differs in every row, while {rival!r} repeats. Say which names the "
+                'instruments, with `columns={"id": HEADER}`.'
+            )
     if not ids.str.isdecimal().all():
         return True
     if not find_positions(table, layout):

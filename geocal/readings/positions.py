@@ -83,9 +83,8 @@ def places_of(table: pd.DataFrame, options: FileOptions, role: str | None) -> pd
     marks = places.columns.intersection(MARK_COLUMNS)
     places[marks] = places.groupby("id")[marks].transform("any")
     is_placed = places["lon"].notna()
-    is_kept = is_placed | (
-        places[marks].any(axis="columns") & ~places["id"].isin(places["id"][is_placed])
-    )
+    is_unplaced = ~is_placed.groupby(places["id"]).transform("any")
+    is_kept = is_placed | (is_unplaced & places[marks].any(axis="columns"))
     places = places[is_kept & (places["id"] != "")]
     by_id = places.drop_duplicates(["id", "lon", "lat"]).set_index("id")
     if by_id.index.has_duplicates:

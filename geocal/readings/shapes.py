@@ -52,7 +52,9 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     headers = layout.headers
     spread = {label: cells for label, cells in facts_in(layout.titles).items() if len(cells) > 1}
     # A header may have an id in another letter case.
-    spellings = {case(id): id for case in (str.lower, str.upper, str.title, str) for id in listed}
+    spellings = {
+        case(id): id for case in (str.lower, str.upper, str.title, str) for id in listed.tolist()
+    }
     ids = set(spellings)
     if not ids and layout.best(spread, "lat"):
         rows = [spread.pop(label).values() for label in layout.best(spread, "id")]
@@ -68,7 +70,7 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     # A title that names another pollutant is asked about, unless the values name their own.
     bare = "value" if found[0] or layout.titles else layout.pollutant.label
     owners = max(by_title, key=len, default={}) or _owners_in_headers(
-        table[free], ids, bare, layout
+        table, free, ids, bare, layout
     )
     if not owners:
         return False
@@ -123,9 +125,11 @@ def _owners_in_row(title: list[str], free: list[str], ids: set[str], layout: Lay
     return owners if len(measured) > 1 else {}
 
 
-def _owners_in_headers(table: pd.DataFrame, ids: set[str], bare: str, layout: Layout) -> Owners:
+def _owners_in_headers(
+    table: pd.DataFrame, free: list[str], ids: set[str], bare: str, layout: Layout
+) -> Owners:
     """Where a header is as in `3_pm25` or `Humidity 3`, or is an id alone and measures `bare`."""
-    owners = {h: split for h in table if (split := _split(as_written(h), ids, bare, layout))}
+    owners = {h: split for h in free if (split := _split(as_written(h), ids, bare, layout))}
     known = {quantity for owner, quantity in owners.values() if owner in ids}
 
     def is_instrument(header: str, owner: str, quantity: str) -> bool:

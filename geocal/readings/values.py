@@ -121,4 +121,4 @@ def _in_micrograms(rows: pd.DataFrame, header: str, layout: Layout) -> pd.Series
             raise InputError(NO_UNIT)
         factors[""] = max(shared, default=1)
     # A placeholder must stay recognisable.
-    return value.where(value.isin(SENTINELS), value * units.map(factors).astype(float))
+    return value.where(np.isin(value, SENTINELS), value * units.map(factors).astype(float))

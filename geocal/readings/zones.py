@@ -8,7 +8,7 @@ from geocal.flags import Flag
 from geocal.settings import FileOptions
 from geocal.times import HOUR
 
-YEAR = 365 * 24 * HOUR
+FOUR_MONTHS = 122 * 24 * HOUR
 
 
 def to_utc(rows: pd.DataFrame, options: FileOptions) -> pd.Series:
@@ -42,13 +42,13 @@ def offsets(clock: pd.Series, zone: str) -> pd.Series:
 
 
 def standard_offsets(clock: pd.Series, zone: str) -> pd.Series:
-    """`offsets` without daylight saving: a rise that lasts less than a year is left out."""
-    days = clock.dt.normalize()
-    known = days.fillna(pd.Timestamp(0))
-    around = pd.date_range(known.min() - YEAR, known.max() + YEAR, unit="us").to_series()
-    noon = offsets(around + 12 * HOUR, zone).dt.total_seconds()
-    seconds = noon.rolling(YEAR.days, center=True).min().rolling(YEAR.days, center=True).max()
-    return pd.to_timedelta(days.map(seconds), unit="s").dt.as_unit("us")
+    """`offsets` without daylight saving: a rise that lasts under eight months is left out.
+
+    The lowest of three offsets that span eight months is a standard one. They are taken before
+    each time and after it, since a zone may change its standard time too.
+    """
+    around = pd.DataFrame({n: offsets(clock + n * FOUR_MONTHS, zone) for n in range(-2, 3)})
+    return np.maximum(around.loc[:, :0].min(axis="columns"), around.loc[:, 0:].min(axis="columns"))
 
 
 def period_starts(ends: pd.Series, ids: pd.Series) -> pd.Series:

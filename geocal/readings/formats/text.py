@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import IO, TextIO
+from typing import IO, NamedTuple, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -32,6 +32,7 @@ DELIMITERS = ",;\t|"
 UNICODE = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32")
 CODE_PAGES = ("cp1252", "big5hkscs")
 ENCODING_SAMPLE_BYTES = 16_000_000
+TOP_BYTES = 4096
 # charset_normalizer rejects no encoding for the look of its words below this.
 ANY_WORDS = 9
 CHARACTERS_PER_ROW = 64
@@ -45,11 +46,14 @@ def open_text(open_bytes: Callable[[], IO[bytes]], encoding: str | None, name: s
 
     with open_bytes() as file:
         sample = file.read(ENCODING_SAMPLE_BYTES) + file.readline(MOST_LINE_CHARACTERS)
-    # An even length keeps UTF-16 whole. A table's words are at its top, so that is judged.
+    # A table's words are at its top, so that is judged. The rest matters only if it is not ASCII.
+    if sample.isascii():
+        sample = sample[:TOP_BYTES]
+    # An even length keeps UTF-16 whole.
     matches = from_bytes(
         sample + b"\n" * (len(sample) % 2),
         steps=1,
-        chunk_size=4096,
+        chunk_size=TOP_BYTES,
         threshold=ANY_WORDS,
         cp_isolation=["ascii", *UNICODE, *CODE_PAGES],
     )
@@ -70,10 +74,9 @@ def read_delimited(
     top = list(islice(iter(lambda: _line(text), ""), skipped, skipped + TOP_ROWS))
     if not (skipped or "".join(top).strip()):
         return
-    splits = {each: _split(top, each) for each in delimiters if each in "".join(top)}
-    delimiter = max(splits, key=lambda each: _fitness(splits[each], options), default=",")
-    rows = _split(top, delimiter)
-    header_at = _header_place(rows, options)
+    present = [each for each in delimiters if each in "".join(top)] or [","]
+    tries = (_split(top, each, options) for each in present)
+    delimiter, rows, header_at = max(tries, key=_Top.fitness)
     first_row = skipped + header_at + 2
     widths = [len(row) for row in rows[header_at + 1 :] if any(row)]
     named = len(rows[header_at])
@@ -95,7 +98,8 @@ def read_delimited(
         cells, characters = cells + breaks * len(headers), characters + len(block)
         check_cells(cells, characters)
         table = _parse(block, delimiter, len(headers), first_row, named)
-        table.columns = pd.Index(headers)
+        table.columns = headers
+        table.index += first_row
         if len(table) < breaks:
             _check_quotes(table, delimiter)
         yield with_titles(table, rows[:header_at])
@@ -131,17 +135,26 @@ def _header_place(rows: list[list[str]], options: FileOptions) -> int:
     return max(undated or full[:1], key=merit, default=0)
 
 
-def _fitness(rows: list[list[str]], options: FileOptions) -> tuple[bool, int, int]:
-    """How much like a table some rows are."""
-    header = rows[_header_place(rows, options)]
-    return len(header) > 1, len(usual_names(header)), sum(len(row) == len(header) for row in rows)
+class _Top(NamedTuple):
+    """A file's first rows, as one delimiter splits them."""
+
+    delimiter: str
+    rows: list[list[str]]
+    header_at: int
+
+    def fitness(self) -> tuple[bool, int, int]:
+        """How much like a table they are."""
+        header = self.rows[self.header_at]
+        alike = sum(len(row) == len(header) for row in self.rows)
+        return len(header) > 1, len(usual_names(header)), alike
 
 
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+def _split(lines: list[str], delimiter: str, options: FileOptions) -> _Top:
     try:
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except csv.Error:  # a cell of many kilobytes: this is not the delimiter
-        return [[line] for line in lines]
+        rows = [[line] for line in lines]
+    return _Top(delimiter, rows, _header_place(rows, options))
 
 
 def _line(text: IO[str]) -> str:
@@ -175,7 +188,7 @@ def _parse(block: str, delimiter: str, width: int, first_row: int, named: int) -
     """
     names, content = list(map(str, range(width))), block.encode()
     try:
-        table = pyarrow.csv.read_csv(
+        return pyarrow.csv.read_csv(
             io.BytesIO(content),
             pyarrow.csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(content) + 1
@@ -200,8 +213,7 @@ def _parse(block: str, delimiter: str, width: int, first_row: int, named: int) -
                     "Put quotes around cells that hold the delimiter, or check `header_row`."
                 ) from None
             rows.append(cells[:width] + [""] * (width - len(cells)))
-        table = pd.DataFrame(rows, dtype="str").replace("", None)
-    return table.set_axis(pd.RangeIndex(first_row, first_row + len(table)))
+        return pd.DataFrame(rows, dtype="str").replace("", None)
 
 
 def _check_decimal_commas(rows: list[list[str]], first_row: int, named: int) -> None:
