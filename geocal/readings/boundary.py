@@ -120,7 +120,7 @@ def _areas(features: VectorLayer) -> np.ndarray:
         if abs(points).max() > 360:
             # A straight edge in metres is a curve in degrees.
             shapes = shapely.segmentize(shapes, max(*np.ptp(points, axis=0), 1) / 200)
-        shapes = shapely.transform(shapes, lambda xy: to_degrees(*xy.T, crs=features.crs))
+        shapes = shapely.transform(shapes, lambda xy: to_degrees(xy[:, 0], xy[:, 1], features.crs))
     widest, highest = abs(shapely.get_coordinates(shapes)).max(axis=0)
     if widest <= 90 < highest <= 180:
         raise InputError("its latitudes pass 90, so longitude and latitude look swapped.")

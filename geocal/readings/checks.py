@@ -162,7 +162,7 @@ def _check_near(sensors: np.ndarray, name: str, shape: shapely.Geometry) -> None
     def is_near(points: np.ndarray) -> bool:
         points = points[abs(points[:, 1]) <= 90]
         distance, _ = nearest(on_globe(outline), on_globe(points))
-        return (distance < NETWORK_LINK_M).any() or is_inside(shape, *points.T).any()
+        return any(distance[:, 0] < NETWORK_LINK_M) or any(is_inside(shape, *points.T))
 
     if is_near(sensors):
         return

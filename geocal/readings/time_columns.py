@@ -17,20 +17,19 @@ from geocal.readings.timestamps import CLOCK_ALONE, UnknownDateOrder, clock_time
 from geocal.readings.titles import HINT_OF_END, STAMPS, statements, text_of, zones_in
 from geocal.readings.zones import offsets, standard_offsets
 
-# Ranks beside those of the lexicon. A date with a time of day comes just below `timestamp`, and
-# last come the columns that only their cells show to be about time.
+# Ranks beside those of the lexicon. A date with a time of day comes just below `timestamp`.
 _ASKED = -1
 _RANK_OF_DATE = 1.5
-_UNNAMED = 10
-# The parts that are joined, their separator, and the rank of the whole.
-_PARTS = {
-    "date": (("year", "month", "day"), "-", 9),
-    "time": (("hour", "minute", "second"), ":", 1.5),
-}
-_ABOUT_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+($|[ T]+\d\d?:\d\d)|\d\d?:\d\d")
+_RANK_OF_PARTS = 9
+# The parts that are joined, and their separator.
+_PARTS = {"date": (("year", "month", "day"), "-"), "time": (("hour", "minute", "second"), ":")}
+_BARE_DATE = r"\d+[-/.]\d+[-/.]\d+$"
+_MOMENT = r"\d+[-/.]\d+[-/.]\d+[ T]+\d\d?:\d\d"
+_TIME_OF_DAY = r"\d\d?:\d\d"
 _NOT_MIDNIGHT = re.compile(r"[ T]((0?[1-9]|[12]\d)[:.]\d\d|0?0[:.](0[1-9]|[1-5]\d))")
 _ENDS_IN_ZONE = re.compile(r":\d\d.*(Z|[+-]\d\d:?\d\d)$")
 _HOUR_24 = re.compile(r"(^|[ T])24(:00|$)")
+MOST_ENDS = 3
 SAY_STAMP = 'Say which end they label, with `stamp="end"` or `stamp="start"`.'
 
 
@@ -74,22 +73,25 @@ def find_times(table: pd.DataFrame, layout: Layout) -> None:
     If no header has a usual name, the cells show which column it is.
     """
     dates, times = _candidates(table, layout, "date"), _candidates(table, layout, "time")
-    ranks = dict.fromkeys(layout.holding(table, _ABOUT_TIME.match, 0.5), _UNNAMED) | times | dates
-    sample = some_rows(table[list(ranks)])
-    cells = {header: list(filter(None, as_text(sample[header]).tolist())) for header in ranks}
+    if not (times or dates):
+        times = _holding(layout, _MOMENT) or _holding(layout, _TIME_OF_DAY)
+    sample = some_rows(table[list(times | dates)])
+    cells = {header: set(as_text(sample[header])) - {""} for header in times | dates}
 
     # Each candidate holds a time of day, a day, or both. The day of the month is none of these.
-    clocks, days, choices = [], [], []
-    for header, texts in cells.items():
-        if header not in dates and 2 * len([*filter(CLOCK_ALONE.fullmatch, texts)]) > len(texts):
-            clocks.append(header)
-        elif not 0 < max(map(len, texts), default=0) <= 2:
-            choices.append([header])
-            if header not in times and not any(map(_NOT_MIDNIGHT.search, texts)):
-                days.append(header)
-    choices += map(list, product(days, clocks))
+    clocks = [
+        h for h in times if 2 * len([*filter(CLOCK_ALONE.fullmatch, cells[h])]) > len(cells[h])
+    ]
+    dates = {h: r for h, r in dates.items() if not 0 < max(map(len, cells[h]), default=0) <= 2}
+    choices = [[header] for header in times | dates if header not in clocks]
+    days = [h for h in dates if h not in times and not any(map(_NOT_MIDNIGHT.search, cells[h]))]
+    if not dates:
+        dates = _holding(layout, _BARE_DATE)
+        days = list(dates)
+    pairs = list(map(list, product(days, clocks)))
+    choices += [[day, clock] for day, clock in pairs if offset_in(day) == offset_in(clock)] or pairs
 
-    asked = [header for header, rank in (dates | times).items() if rank == _ASKED]
+    asked = [h for h in dates | times if _ASKED in (dates.get(h), times.get(h))]
     choices = [asked] if asked[1:] else [each for each in choices if set(asked) <= set(each)]
     if not choices:
         advice = " If the headers are in another row, give its number with `header_row`."
@@ -97,30 +99,29 @@ def find_times(table: pd.DataFrame, layout: Layout) -> None:
 
     def demerit(choice: list[str]) -> tuple[object, ...]:
         first, last = choice[0], choice[-1]
+        ranks = list(map((times | dates).get, choice))
+        rank = _RANK_OF_DATE if first in dates and first not in layout.joined else ranks[0]
+        ends = list(map(end_labelled, choice)).count("end")
         is_zoned = offset_in(last) is not None or any(map(_ENDS_IN_ZONE.search, cells[last]))
-        return (
-            ranks[last] == _UNNAMED,
-            not cells[last],
-            last in days,
-            offset_in(first) != offset_in(last),
-            list(map(end_labelled, choice)).count("end"),
-            _RANK_OF_DATE if first in dates and first not in layout.joined else ranks[first],
-            not is_zoned,
-            list(map(ranks.get, choice)),
-        )
+        return not cells[last], last in days, ends, rank, not is_zoned, ranks
 
     least = min(map(demerit, choices))
     best = [choice for choice in choices if demerit(choice) == least]
     layout.times = best[0]
     # Rivals that give the same times are no question.
-    if best[1:] and len({clock_times(sample, each, None).to_csv() for each in best}) > 1:
+    if best[1:] and len({clock_times(some_rows(table), each, None).to_csv() for each in best}) > 1:
         with layout.questions.asking():
             only([" + ".join(each) for each in best], "the time", choice_of("time"))
 
 
+def _holding(layout: Layout, pattern: str) -> dict[str, float]:
+    """As candidates, the columns most of whose cells start with `pattern`."""
+    return dict.fromkeys(layout.holding(layout.headers, re.compile(pattern).match, 0.5), 0)
+
+
 def _candidates(table: pd.DataFrame, layout: Layout, name: str) -> dict[str, float]:
     """The headers that could be the `date` or the `time`, with their ranks. Parts are joined."""
-    names, separator, rank = _PARTS[name]
+    names, separator = _PARTS[name]
     parts = {part: layout.sole(table, part) for part in names}
     lacking = [part for part in names if not parts[part] and part not in ("minute", "second")]
     is_asked = any(map(layout.named.get, names))
@@ -131,7 +132,8 @@ def _candidates(table: pd.DataFrame, layout: Layout, name: str) -> dict[str, flo
     ranks: dict[str, float] = {h: layout.ranks(h)[name] for h in table if name in layout.ranks(h)}
     if not lacking:
         joined = layout.join(table, dict.fromkeys(filter(None, parts.values()), 2), separator)
-        ranks[joined] = _ASKED if is_asked else ranks.get(joined, rank)
+        ranks.pop(parts.get("hour") or "", None)
+        ranks[joined] = _ASKED if is_asked else _RANK_OF_PARTS
     return ranks
 
 
@@ -154,19 +156,19 @@ def _find_other_end(table: pd.DataFrame, clock: pd.Series, layout: Layout) -> No
     own = end_labelled(" ".join(layout.times))
     opposite = "start" if own == "end" else "end"
     others = table.columns.drop(layout.times)[:FIRST_COLUMNS]
-    found = [header for header in others if end_labelled(header) == opposite]
+    found = [header for header in others if end_labelled(header) == opposite][:MOST_ENDS]
+    # It may have a date of its own, share that of the times, or be whole in one column.
+    dates = [*found, *layout.times[:-1]]
     if not own:
         found = [h for h in found if "time" in layout.ranks(h) or h.lower() == "end"]
-    if not found:
-        return
-    # It is written as the times are, and may share their date.
-    columns = found[: len(layout.times)]
-    columns = layout.times[: -len(columns)] + columns
-    with suppress(InputError):
-        other = clock_times(some_rows(table[columns]), columns, layout.options.date_order)["clock"]
-        # The end of a deployment, unlike that of a mean, is the same for many times.
-        if other.nunique() * 2 >= clock.nunique():
-            layout.other_end = columns
+    pairs = [[date, header] for date, header in product(dates, found) if date != header]
+    for columns in pairs + [[header] for header in found]:
+        with suppress(InputError):
+            other = clock_times(some_rows(table[columns]), columns, layout.options.date_order)
+            # The end of a deployment, unlike that of a mean, is the same for many times.
+            if other["clock"].nunique() * 2 >= clock.nunique():
+                layout.other_end = columns
+                return
 
 
 def _settle_stamp(layout: Layout) -> None:

@@ -304,6 +304,11 @@ def test_advice_works_when_followed(given, words):
             "id,Start date,Start time,End date,End time,pm25 / A,2025-03-13,08:00,2025-03-14,08:00,1",
             "each cover 24 hours",
         ),
+        ("id,date,start time,end,pm25 / A,2025-03-13,00:00,~8,1", "each cover 8 hours"),
+        (
+            "id,Start time,Start date,End time,End date,pm25 / A,08:00,2025-03-13,08:00,2025-03-14,1",
+            "each cover 24 hours",
+        ),
         ("id,time,pm25,Sample Duration / A,@8,1,24 HOUR", "each cover 24 HOUR"),
         ("AvgPeriod,8 Hours / id,time,pm25,a,b / A,@8,1 / A,@16,3", "title says '8 hours'"),
         ("Daily means / id,time,pm25 / A,@0,1 / A,2025-03-14T00:00Z,3", "title says 'daily'"),

@@ -58,6 +58,10 @@ def test_the_order_of_dates_can_be_given(order, day):
         {"time": "08:00", "date": "2024-03-13", "timestamp": "2024-03-13T08:00Z"},
         {"datetimeLocal": "2024-03-13 16:00", "datetimeUtc": "2024-03-13 08:00"},
         {"timestamp": "2024-03-13 16:00", "created_at": "2024-04-01T00:00Z"},
+        {"Date": "2024-03-13", "Time (UTC)": "08:00", "created_at": "2024-04-01 00:10"},
+        {"Datum": "2024-03-13", "time": "16:00", "created_at": "2024-04-01 00:10"},
+        {"Date": "2024-03-13", "Hour": "17", "Start": "16:00"},
+        {"Zeit": "2024-03-13 16:00", "installed": "2020-01-01", "uptime": "12:30"},
         {"Date": "2024-03-13 00:00:00", "Hour": "16", "Day": "Wed", "last_seen": "1720000000"},
     ],
 )

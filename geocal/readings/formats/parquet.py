@@ -10,6 +10,8 @@ from pyarrow.parquet import ParquetFile
 
 from geocal.readings.limits import MOST_COLUMNS, check_cells, check_count, check_unpacked
 
+_TEXTS = ("string", "large_string", "binary", "large_binary")
+
 
 def parquet_batches(
     file: IO[bytes] | Path, file_size: int, chunk_rows: int
@@ -27,10 +29,9 @@ def parquet_batches(
     check_cells(values - in_pieces, file_size)
 
     # Text that is stored once for many rows is measured before it is repeated.
-    shared = {
-        p.path_in_schema for p in parts if p.has_dictionary_page and p.physical_type == "BYTE_ARRAY"
-    }
-    parquet = ParquetFile(file, read_dictionary=shared, buffer_size=1 << 16, pre_buffer=False)
+    shared = {part.path_in_schema for part in parts if part.has_dictionary_page}
+    texts = [field.name for field in schema if field.name in shared and field.type in _TEXTS]
+    parquet = ParquetFile(file, read_dictionary=texts, buffer_size=1 << 16, pre_buffer=False)
     # A wide table's rows are long, so fewer make a chunk.
     for batch in parquet.iter_batches(chunk_rows // (1 + len(schema) // 16) + 1):
         coded = (cells for cells in batch.columns if pa.types.is_dictionary(cells.type))

@@ -19,7 +19,7 @@ from geocal.readings.headers import best_named, listed
 from geocal.readings.limits import CHUNK_ROWS, check_cells, check_size, check_zip
 
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml")
-_GEOJSON_KEYS = {"features", "geometry", "geometries", "coordinates"}
+_GEOJSON_TYPES = ("featurecollection", "feature", "polygon", "multipolygon")
 _DEFAULT_CRS = re.compile(r"(\b4326|CRS84)$")
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError)
 
@@ -92,8 +92,8 @@ def read_features(path: Path, layer: str | None = None, kind: str = "Point") -> 
 
 
 def is_geojson(top: Any) -> bool:
-    """Whether a JSON value is a geometry, a feature or a collection of features."""
-    return isinstance(top, dict) and "type" in top and bool(top.keys() & _GEOJSON_KEYS)
+    """Whether a JSON value is an outline, a feature or a collection of features."""
+    return isinstance(top, dict) and str(top.get("type")).lower() in _GEOJSON_TYPES
 
 
 def geojson_features(top: dict[str, Any], kind: str = "Point") -> VectorLayer:
