@@ -68,7 +68,7 @@ def find_descriptions(table: pd.DataFrame, layout: Layout) -> None:
     placements = layout.holding(table, lambda cell: cell.lower() in _INDOORS + _OUTDOORS)
     for header in table:
         names = set() if header in layout.named.values() else set(layout.ranks(header))
-        if header in placements or names & {"outdoor", "placement"}:
+        if header in placements or layout.ranks(header).keys() & {"outdoor", "placement"}:
             names.add("indoor")
         if is_stations:
             # A private station is one that a company runs.

@@ -51,11 +51,7 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     """
     headers = layout.headers
     spread = {label: cells for label, cells in facts_in(layout.titles).items() if len(cells) > 1}
-    # A header may have an id in another letter case.
-    spellings = {
-        case(id): id for case in (str.lower, str.upper, str.title, str) for id in listed.tolist()
-    }
-    ids = set(spellings)
+    ids = set(listed.tolist())
     if not ids and layout.best(spread, "lat"):
         rows = [spread.pop(label).values() for label in layout.best(spread, "id")]
         ids = {each for each in (rows[0] if rows else headers) if not _is_quantity(each, layout)}
@@ -74,17 +70,21 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     )
     if not owners:
         return False
-    owners = {h: (spellings.get(owner, owner), quantity) for h, (owner, quantity) in owners.items()}
+    # An instrument that is not listed may be so in another letter case.
+    spellings = {id.casefold(): id for id in ids}
+    for header, (owner, quantity) in owners.items():
+        if owner not in ids:
+            owners[header] = spellings.get(owner.casefold(), owner), quantity
 
-    order = sorted({owner for owner, _ in owners.values()})
     # Ids that no table of positions lists may be people's names.
     id_header = "id" if len(listed) else "name"
+    order = sorted({owner for owner, _ in owners.values()})
     labels = {id_header: order}
     for label, cells in spread.items():
         said = {owners[h][0]: cells[n] for n, h in enumerate(headers) if n in cells and h in owners}
         labels.setdefault(label, [said.get(owner, "") for owner in order])
     layout.stack = Stack(_by_quantity(owners, order), pd.DataFrame(labels), shared)
-    layout.columns["id"] = id_header
+    layout.columns = {"id": id_header}
     layout.stated["id"] = "in the headers"
     return True
 

@@ -50,6 +50,9 @@ READ = {
         "id,time,pollutant,PM2.5 corrected / A,@8,O3,1 / A,@9,PM2.5,3",
         {"columns": {"value": "PM2.5 corrected"}}, ONE,
     ),
+    "a wide table whose rows are numbered and placed": (
+        "id,time,lon,lat,A,B / 1,@7,8,47,, / 2,@8,8,47,1,2 / 3,@9,8,47,3,4", {}, BOTH,
+    ),
     "words in a wide table": ("time,weekday,A,B / @8,Thu,1,2 / @9,Thu,3,4", {}, BOTH),
     "joined files with titles": (
         "Export / id,time,pm25 / A,@8,1 / Export / id,time,pm25 / A,@9,3", {}, ONE,
