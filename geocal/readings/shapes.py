@@ -133,8 +133,10 @@ def _owners_in_headers(
     known = {quantity for owner, quantity in owners.values() if owner in ids}
 
     def is_instrument(header: str, owner: str, quantity: str) -> bool:
-        """One with no position is kept, but not a remark or the rows' numbers."""
-        is_like_others = quantity in known and owner not in ("", ROW_COLUMN)
+        """One with no position is kept, but not a remark, a count of rows or a usual column."""
+        is_like_others = (
+            quantity in known and owner not in ("", ROW_COLUMN) and not layout.ranks(owner)
+        )
         return is_like_others and numbers(table[header], layout.options, thousands=False).count()
 
     return {h: split for h, split in owners.items() if split[0] in ids or is_instrument(h, *split)}
