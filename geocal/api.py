@@ -1,6 +1,5 @@
 """The hourly job from Python. The command line calls the same."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -37,7 +36,8 @@ if TYPE_CHECKING:
     from geocal.validation import Validation
 
 Table: TypeAlias = pd.DataFrame | str | Path
-Time = str | datetime
+Location = str | Path | None
+Time = str | datetime | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +83,7 @@ class MappedHour(HourResult):
 
 
 def run_hour(
-    sensors: Table | None, stations: Table, hour: Time | None = None, **settings: Any
+    sensors: Table | None, stations: Table, hour: Time = None, **settings: Any
 ) -> MappedHour:
     """Map one hour, writing nothing. The hours before it serve as history.
 
@@ -94,9 +94,43 @@ def run_hour(
     hour : str or datetime, optional
         The start of the hour. By default, the latest that both tables hold.
     **settings
-        The flags of `geocal run` and the keys of a region file, such as ``resolution=1000`` [m],
-        ``station_stamp="end"``, ``publish_sensors=False`` or ``method={"idw_neighbours": 12}``.
-        `boundary` may also be a GeoDataFrame or a geometry, and `method` an estimator.
+        The keys of a region file, and the flags of `geocal run` with underscores for hyphens.
+
+    Other Parameters
+    ----------------
+    boundary : path, GeoDataFrame, geometry or (west, south, east, north)
+        Where to map. By default the instruments' extent. [degrees]
+    resolution : float
+        The side of a cell. By default 2000. [m]
+    crs : str
+        A projected CRS, such as "EPSG:3826". By default one that fits the region.
+    pollutant : str
+        "pm25" (the default), "pm10", "no2" or "o3".
+    timezone : str
+        The clock that hours follow, and the zone of times with no offset.
+    method : str, dict or estimator
+        "auto" (the default), "paper" or "kriging"; the keys of `[method]`, such as
+        ``{"name": "paper", "idw_neighbours": 12}``; or an estimator such as `SensorFusion`.
+    elevation, background : path
+        A raster of heights [m], and a model's or a satellite's field of the pollutant.
+    covariates : dict
+        Rasters of roads, people or land use, by name.
+    stamp, date_order, columns, unit, missing
+        How to read the tables, as are the other keywords of `FileOptions`. For one table alone,
+        put `sensor_` or `station_` in front, as in ``station_stamp="end"``.
+    exclude, keep : list
+        The ids of instruments to leave out, and of those that screening may not leave out. They
+        take the same prefixes.
+    sensor_type, first_step, kappa, model, site_types
+        As in a region file's sources.
+    publish_sensors, round_positions, pseudonyms : bool
+        Whether single sensors are public, at rounded positions, and under pseudonyms.
+    name, simulated, licence, products, private, map
+        As in a region file. They decide what `MappedHour.write` writes.
+
+    Returns
+    -------
+    MappedHour
 
     Raises
     ------
@@ -126,60 +160,143 @@ def run_hours(
     sensors: Table | None,
     stations: Table,
     out: str | Path,
-    start: Time | None = None,
-    end: Time | None = None,
+    start: Time = None,
+    end: Time = None,
     **settings: Any,
 ) -> Outcome:
     """Map every hour from `start` up to, but not including, `end` into the folder `out`.
 
-    This is `geocal run`, and the other arguments are those of `run_hour`. The outcome lists the
-    hours that were `mapped` or `unchanged`, and gives the reason for each of the `gaps`.
+    This is `geocal run` without a region file.
+
+    Parameters
+    ----------
+    sensors, stations : DataFrame, GeoDataFrame or path
+        As in `run_hour`. [µg/m³]
+    out : path
+        The output folder, which may be made public.
+    start, end : str or datetime, optional
+        With no offset, they are in `timezone`. By default, all the hours that the tables hold.
+    **settings
+        Those of `run_hour`, such as `boundary`, `resolution`, `method` and `station_stamp`, and
+        those of `run_region`: `hour`, `from_archive`, `workers`, `scheduler` and `track`.
+
+    Returns
+    -------
+    Outcome
+        It lists the hours that were `mapped` or `unchanged`, and why each of the `gaps` has no map.
     """
     settings |= {"sensors": sensors, "stations": stations, "out": out}
     return run_region(None, start=start, end=end, **settings)
 
 
 def run_region(
-    path: str | Path | None,
+    path: Location,
     *,
-    hour: Time | None = None,
-    start: Time | None = None,
-    end: Time | None = None,
+    hour: Time = None,
+    start: Time = None,
+    end: Time = None,
     from_archive: bool = False,
     **settings: Any,
 ) -> Outcome:
-    """Do what `geocal run FILE` does. The keywords are its flags, and override the file.
+    """Do what `geocal run FILE` does: read the region's sources, and map the hours that are due.
 
-    Where the command would exit with status 1, the outcome has a `problem`. If `pollutant` is a
-    list, the outcome's `pollutants` holds each one's own, and one that is refused while another is
-    mapped is a `problem` too.
+    Parameters
+    ----------
+    path : path
+        The region file.
+    hour : str or datetime, optional
+        The start of the only hour to map.
+    start, end : str or datetime, optional
+        The first hour to map, and the first not to. With no offset, they are in the region's zone.
+    from_archive : bool
+        Whether to read the archive, and neither the files nor the feeds.
+    **settings
+        They override the file: `sensors`, `stations`, any of `run_hour`'s, such as `boundary`,
+        `resolution` and `method`, and those below.
+
+    Other Parameters
+    ----------------
+    out : path
+        The output folder. It is needed if the file names none.
+    pollutant : str or list of str
+        A list makes a site, with a folder for each. One name chooses from the file's list.
+    operation, alerts
+        As the file's `[operation]` table and its list of `[[alerts]]`.
+    workers : int or None
+        How many processes map. By default 1. None takes 2 for a day or more, as the command does.
+    scheduler : str
+        The address of a Dask cluster to map on.
+    track : callable
+        Shows progress, as `rich.progress.track` does.
+
+    Returns
+    -------
+    Outcome
+        Where the command would exit with status 1, it has a `problem`. In a site, its `pollutants`
+        holds each one's own, and one that is refused while another is mapped is a `problem` too.
+
+    Raises
+    ------
+    InputError
+        The file, a setting or a table cannot be used.
     """
     run = open_run(path, **settings)
-    return run.once(*parse_span(hour, start, end, run.region.timezone), from_archive)
+    return run.once(*parse_span(run.region.timezone, hour, start, end), from_archive)
 
 
 def validate(
-    path: str | Path | None = None,
+    path: Location = None,
     *,
-    out: str | Path | None = None,
-    maps: str | Path | None = None,
-    hour: Time | None = None,
-    start: Time | None = None,
-    end: Time | None = None,
+    out: Location = None,
+    maps: Location = None,
+    hour: Time = None,
+    start: Time = None,
+    end: Time = None,
     **settings: Any,
 ) -> "Validation":
-    """Do what `geocal validate` does, with its flags as keywords. Only `out` is written to."""
+    """Test the maps at hidden stations, against the stations alone and the raw sensors.
+
+    This is `geocal validate`. Only `out` is written to.
+
+    Parameters
+    ----------
+    path : path, optional
+        A region file. Without one, give `sensors` and `stations`.
+    out : path, optional
+        The folder for validation.html, scores.csv and predictions.csv.
+    maps : path, optional
+        The output folder of `geocal run`. By default the region's.
+    hour, start, end : str or datetime, optional
+        As in `run_region`.
+    **settings
+        `sensors`, `stations`, any of `run_hour`'s, and those below.
+
+    Other Parameters
+    ----------------
+    folds : int
+        How many groups of stations are hidden in turn. By default 5.
+    blocks : bool
+        Whether neighbouring stations are hidden together, which is a harder test.
+    threshold : float
+        The level for hits and false alarms. By default the WHO's daily guideline. [µg/m³]
+    from_archive, workers, track
+        As in `run_region`.
+
+    Returns
+    -------
+    Validation
+    """
     from geocal.validation import validate_inputs
 
     own = "folds", "blocks", "threshold", "from_archive", "workers", "track"
     options = {name: settings.pop(name) for name in own if name in settings}
     inputs = open_inputs(path, settings | {"out": maps}, bool(options.get("from_archive")))
-    span = parse_span(hour, start, end, inputs.region.timezone)
+    span = parse_span(inputs.region.timezone, hour, start, end)
     return validate_inputs(inputs, out, *span, **options)
 
 
 def open_run(
-    path: str | Path | None,
+    path: Location,
     *,
     workers: int | None = 1,
     scheduler: str | None = None,
@@ -217,29 +334,25 @@ def open_run(
     return Run(jobs, site)
 
 
-def open_inputs(
-    path: str | Path | None, settings: dict[str, Any], from_archive: bool = False
-) -> Inputs:
+def open_inputs(path: Location, settings: dict[str, Any], from_archive: bool = False) -> Inputs:
     """One pollutant's inputs, for a call that writes nothing. In a site, its own folder's."""
     regions, make_inputs = _settled(path, settings)
     region = with_own_feeds(regions.only().pollutant, regions.listed)
-    top = OutputFolder(region.out, region.private) if region.out else None
-    if top and listed_in(top.public):
-        region = _in_folder(region, top.part(region.pollutant))
-    inputs = make_inputs(region, None)
+    folder = OutputFolder(region.out, region.private) if region.out else None
+    if folder and listed_in(folder.public):
+        folder = folder.part(region.pollutant)
+        region = _in_folder(region, folder)
     if not regions.is_site:
-        return inputs
-    if from_archive and region.out:
-        archive = OutputFolder(region.out, region.private).private / "archive"
-        region = Selection(regions.listed).narrowed(make_inputs(region, archive), True).region
-        return make_inputs(region, None)
-    return Selection(regions.listed).narrowed(inputs)
+        return make_inputs(region)
+    selection = Selection(regions.listed)
+    if from_archive and folder:
+        archived = make_inputs(region, folder.private / "archive")
+        return make_inputs(selection.narrowed(archived, from_archive).region)
+    return selection.narrowed(make_inputs(region))
 
 
-def _settled(
-    path: str | Path | None, settings: dict[str, Any]
-) -> tuple[Regions, Callable[[Region, Path | None], Inputs]]:
-    """The regions, and what makes one's inputs with an archive.
+def _settled(path: Location, settings: dict[str, Any]) -> tuple[Regions, partial[Inputs]]:
+    """The regions, and what makes one's inputs, given any archive.
 
     Python objects among the `settings` are taken out, since a region holds only text.
     """
@@ -256,8 +369,9 @@ def _in_folder(region: Region, folder: OutputFolder) -> Region:
 
 
 def parse_span(
-    hour: Time | None, start: Time | None, end: Time | None, timezone: str | None
+    timezone: str | None, hour: Time = None, start: Time = None, end: Time = None
 ) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
+    """The start of the first hour to map and of the first not to, in UTC. None is no limit."""
     if hour and (start or end):
         raise InputError("Give `hour`, or `start` and `end`, but not both.")
     first, last = (parse_time(time, timezone) if time else None for time in (hour or start, end))

@@ -134,9 +134,29 @@ def simulate(
 ) -> SimulatedNetwork:
     """Simulate a network in Taiwan, or inside any `boundary` in longitude and latitude.
 
-    Sensors over-read by a factor that varies with place, humidity and the unit itself. With
-    `mountains`, the air is cleaner on high ground.
+    Sensors over-read by a factor that varies with place, humidity and the unit itself.
 
+    Parameters
+    ----------
+    sensors, stations, hours : int
+        How many of each. Every instrument reads once an hour.
+    start : str or Timestamp
+        The start of the first hour.
+    boundary : shapely.Geometry, optional
+        Where the instruments stand. By default Taiwan. [degrees]
+    faulty_share : float
+        The share of sensors that are dead, stuck, saturated, wild, drifting or misplaced.
+    seed : int
+        The same seed gives the same network.
+    mountains : bool
+        Whether the ground rises inland, with cleaner air on high ground.
+
+    Returns
+    -------
+    SimulatedNetwork
+
+    Examples
+    --------
     >>> network = simulate(sensors=200, stations=10, hours=2)
     >>> len(network.sensors), len(network.stations)
     (400, 20)

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 from geocal import __version__
 from geocal.cli import aggregate, check, colocate, demo, init, report, run, serve, sync, validate
 from geocal.cli.console import as_flags, set_up_console
-from geocal.cli.declaring import settle_repeats
+from geocal.cli.declaring import refuse_repeats
 from geocal.errors import GeocalError
 
 
@@ -18,7 +18,8 @@ class _Commands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, words = super().resolve_command(ctx, args)
-        return name, command, settle_repeats(command, words)
+        refuse_repeats(command, words)
+        return name, command, words
 
     def invoke(self, ctx: Any) -> Any:
         try:

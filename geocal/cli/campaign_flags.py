@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
 from geocal.cli.console import flag_for
-from geocal.cli.declaring import Keywords, pairs
+from geocal.cli.declaring import Keywords, joined, pairs
 from geocal.cli.file_flags import FileFlags, file_flags
 from geocal.cli.flags import Text
 from geocal.errors import InputError
@@ -26,10 +27,15 @@ Id = Annotated[Text, "COL", "The column that names each row's device."]
 CampaignFiles = Annotated[FileFlags, file_flags("sensor", "reference", only=READING_FLAGS)]
 
 
-def _headers(_: str, texts: list[str]) -> list[str]:
+def _headers(texts: list[str]) -> list[str]:
     """A comma in brackets belongs to a header, as in "PM (2,5)"."""
-    names = re.split(r",(?![^(]*\))", ",".join(dict.fromkeys(texts)))
+    names = re.split(r",(?![^(]*\))", joined(texts))
     return [name.strip() for name in names if name.strip()]
+
+
+def _cells(texts: list[str]) -> Keywords:
+    cells = pairs("--cell", "no2=225,212,236,216,0.282", texts)
+    return {gas: cells[gas].split(",") for gas in cells}
 
 
 class _Columns(TypedDict):
@@ -54,13 +60,13 @@ class CampaignFlags(_Columns, total=False):
         Keywords,
         "ROLE=COL",
         "What an input is, such as o3=S5 or signal=S4. May be repeated.",
-        pairs("temperature=T_01"),
+        partial(pairs, "--role", "temperature=T_01"),
     ]
     cells: Annotated[
         Keywords,
         "GAS=W,A,We,Ae,S",
         "An Alphasense cell's total and electronic zeros in mV and its mV/ppb, for as1-as4.",
-        pairs("no2=225,212,236,216,0.282", lambda constants: constants.split(",")),
+        _cells,
     ]
 
 
@@ -68,7 +74,10 @@ class Cleaning(TypedDict, total=False):
     """Which values are left out."""
 
     ranges: Annotated[
-        Keywords, "COL=LOW:HIGH", "Leave out values outside it. May be repeated.", pairs("rh=1:100")
+        Keywords,
+        "COL=LOW:HIGH",
+        "Leave out values outside it. May be repeated.",
+        partial(pairs, "--range", "rh=1:100"),
     ]
     sahu_ranges: Annotated[bool, "Keep 0-200 ppb, 1-50 °C, 1-100% and 1-400 mV."]
     detection_limit: Annotated[float, "VALUE", "Leave out rows whose reference is under it."]

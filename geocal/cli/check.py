@@ -65,7 +65,7 @@ def check(
             raise InputError("--offline has no effect on plain tables. Leave it out.")
         findings = chain.from_iterable(
             check_files(tables or sensors or stations or [], files.options(own), name, role)
-            for name in pollutants_in(pollutant) or [pollutant or "pm25"]
+            for name in pollutants_in(pollutant or "pm25") or [pollutant]
         )
     if test_alerts and (offline or not alerted):
         raise InputError("--test-alerts needs a region file with [[alerts]], and no --offline.")

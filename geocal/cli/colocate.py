@@ -19,7 +19,7 @@ from geocal.cli.campaign_flags import (
     read_campaigns,
 )
 from geocal.cli.console import track
-from geocal.cli.declaring import command
+from geocal.cli.declaring import command, joined
 from geocal.cli.file_flags import FileFlags, file_flags
 from geocal.cli.flags import Text, Texts
 from geocal.errors import InputError
@@ -108,7 +108,7 @@ def apply(
 def compare(
     data: Data,
     *,
-    models: Annotated[Text, "A,B,C", "Names, or all. By default the usual few."] = None,
+    models: Annotated[Text, "A,B,C", "Names, or all. By default the usual few.", joined] = None,
     split: Annotated[
         Text,
         "forward|blocks|random",

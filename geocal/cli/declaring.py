@@ -13,11 +13,13 @@ annotated with its type, any placeholder, and its help::
 
 One that needs more, such as bounds, has Typer's `Option` instead. A `TypedDict`, such as
 `Geography`, is a group of flags that are annotated in the same way. The command receives those
-that were given, as Python's keywords. In a group, a function may follow the help: that flag may
-be repeated, and the function makes one value of its texts.
+that were given, as Python's keywords.
+
+A function may follow the help. That flag may be repeated, and the function makes one value of its
+texts. Any other flag of one value is refused a second, different one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, get_args
@@ -36,18 +38,18 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     declared = signature(function).parameters
     flags: dict[str, Parameter] = {}
     for parameter in declared.values():
-        for flag in list(_members(parameter.annotation)) or [parameter]:
+        for flag in _members(parameter.annotation) or [parameter]:
             flags.setdefault(flag.name, _for_typer(flag))
 
     @wraps(function, assigned=("__name__", "__doc__"))
     def run(**values: Any) -> None:
-        function(**{name: _gathered(declared[name], values) for name in declared})
+        function(**{name: _value(declared[name], values) for name in declared})
 
     run.__signature__ = Signature([*flags.values()])  # type: ignore[attr-defined]
     return run
 
 
-def _members(group: Any) -> Iterator[Parameter]:
+def _members(group: Any) -> list[Parameter]:
     """The flags of a group, and none for any other annotation."""
     match get_args(group):
         case _, dict(hints):
@@ -55,23 +57,26 @@ def _members(group: Any) -> Iterator[Parameter]:
         case ():
             hints, required = group.__annotations__, group.__required_keys__
         case _:
-            return
-    for name, hint in hints.items():
-        default = Parameter.empty if name in required else None
-        yield Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint)
+            return []
+    return [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=Parameter.empty if name in required else None,
+            annotation=hint,
+        )
+        for name, hint in hints.items()
+    ]
 
 
-def _gathered(parameter: Parameter, values: Keywords) -> Any:
-    """A parameter's value. That of a group holds those of its flags that were given."""
-    if parameter.name in values:
-        return values[parameter.name]
-    given = {}
-    for flag in _members(parameter.annotation):
-        value = values[flag.name]
-        reader = get_args(flag.annotation)[-1]
-        if value is not None:
-            given[flag.name] = reader(flag_for(flag.name), value) if callable(reader) else value
-    return parameter.annotation(given)
+def _value(parameter: Parameter, values: Keywords) -> Any:
+    """What the command receives. A group holds those of its flags that were given."""
+    if members := _members(parameter.annotation):
+        given = (flag for flag in members if values[flag.name] is not None)
+        return parameter.annotation({flag.name: _value(flag, values) for flag in given})
+    value = values[parameter.name]
+    read = get_args(parameter.annotation)[-1]
+    return read(value) if value and callable(read) else value
 
 
 def _for_typer(parameter: Parameter) -> Parameter:
@@ -92,46 +97,37 @@ def _for_typer(parameter: Parameter) -> Parameter:
     return parameter.replace(annotation=Annotated[kind, about])
 
 
-def pairs(example: str, read: Callable[[str], Any] = str) -> Callable[[str, list[str]], Keywords]:
-    """The reader of a flag that is repeated with NAME=VALUE.
+def joined(texts: list[str]) -> str:
+    """The repeats of a flag that takes a list as A,B add up."""
+    return ",".join(dict.fromkeys(texts))
 
-    >>> pairs("roads=roads.tif")("--covariate", ["roads = a.tif", "people=b.tif"])
+
+def pairs(flag: str, example: str, texts: list[str]) -> Keywords:
+    """The values, by name, of a flag that is repeated with NAME=VALUE.
+
+    >>> pairs("--covariate", "roads=roads.tif", ["roads = a.tif", "people=b.tif"])
     {'roads': 'a.tif', 'people': 'b.tif'}
     """
-
-    def by_name(flag: str, texts: list[str]) -> Keywords:
-        named = {}
-        for text in texts:
-            name, _, value = map(str.strip, text.partition("="))
-            if not (name and value):
-                raise InputError(f"{flag} {text!r} is not NAME=VALUE, as in {example}.")
-            if name in named:
-                raise InputError(f"{flag} names {name} twice, so one has no effect. Give it once.")
-            named[name] = read(value)
-        return named
-
-    return by_name
+    named = {}
+    for text in texts:
+        name, _, value = map(str.strip, text.partition("="))
+        if not (name and value):
+            raise InputError(f"{flag} {text!r} is not NAME=VALUE, as in {example}.")
+        if name in named:
+            raise InputError(f"{flag} names {name} twice, so one has no effect. Give it once.")
+        named[name] = value
+    return named
 
 
-def settle_repeats(command: Any, words: list[str]) -> list[str]:
-    """A command's words, such that the parser, which keeps a flag's last value, drops none.
-
-    The values of a flag that takes a list as A,B are joined. Any other may have only one.
-    """
+def refuse_repeats(command: Any, words: list[str]) -> None:
+    """Refuse two values for a flag that takes one, since the parser would keep only the last."""
     single = [f for f in command.params if isinstance(f, TyperOption) and not f.multiple]
     for flag in single:
         flag.multiple = True
     # Other faults are left to the real parse, which words them.
     lenient = Context(command, resilient_parsing=True)
     given, _, _ = command.make_parser(lenient).parse_args(list(words))
-    joined = []
     for flag in single:
         flag.multiple = False
-        values = dict.fromkeys(given.get(flag.name, []))
-        if len(values) < 2:
-            continue
-        if "A,B" not in f"{flag.metavar} {flag.help}":
+        if len(set(given.get(flag.name, []))) > 1:
             raise InputError(f"{flag.opts[0]} is repeated with different values. It takes one.")
-        joined += [flag.opts[0], ",".join(values)]
-    end = words.index("--") if "--" in words else len(words)
-    return [*words[:end], *joined, *words[end:]]

@@ -54,7 +54,7 @@ class FileFlags(Keywords):
         from geocal.settings import FileOptions
 
         own = {name: self.get(f"{role}_{name}", self.get(name)) for name in FLAGS}
-        return FileOptions.checked({name: own[name] for name in own if own[name]}, "Options")
+        return FileOptions.checked({name: own[name] for name in own if own[name]})
 
 
 def file_flags(*roles: str, only: Collection[str] = FLAGS) -> Keywords:

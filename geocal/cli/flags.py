@@ -1,11 +1,12 @@
 """The flags that several commands take, each declared once."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 from typer import Option
 
-from geocal.cli.declaring import Keywords, pairs
+from geocal.cli.declaring import Keywords, joined, pairs
 
 Text = str | None
 Texts = list[str] | None
@@ -20,13 +21,20 @@ Stations = Annotated[
     Texts, "FILE", "Regulatory stations: a file, folder, pattern or saved reply. May be repeated."
 ]
 Pollutant = Annotated[
-    Text, "NAME", "pm25 (default), pm10, no2 or o3. run and check take several, as A,B."
+    Text, "NAME", "pm25 (default), pm10, no2 or o3. run and check take several, as A,B.", joined
 ]
 Timezone = Annotated[Text, "ZONE", "The zone of hours and days, and of times with no offset."]
 Start = Annotated[Text, "T", "The first hour, or local date, to use."]
 End = Annotated[Text, "T", "The first hour, or local date, not to use."]
-Hour = Annotated[Text, "T", "Only the hour that starts at this ISO 8601 time."]
 FromArchive = Annotated[bool, "Read the archive, not the files or feeds."]
+
+
+class Hours(TypedDict, total=False):
+    """Which hours are mapped."""
+
+    hour: Annotated[str, "T", "Only the hour that starts at this ISO 8601 time."]
+    start: Start
+    end: End
 
 
 class Period(TypedDict, total=False):
@@ -65,7 +73,7 @@ class RegionFlags(TypedDict, total=False):
         Keywords,
         "NAME=FILE",
         "A raster of roads, people or land use. May be repeated.",
-        pairs("roads=roads.tif"),
+        partial(pairs, "--covariate", "roads=roads.tif"),
     ]
     method: Annotated[str, "NAME", "auto (default), paper or kriging."]
     pollutant: Pollutant

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from geocal.cli.console import track
-from geocal.cli.declaring import command
+from geocal.cli.declaring import command, joined
 from geocal.cli.flags import Folder, Geography, Period, Text
 from geocal.errors import InputError
 
@@ -27,6 +27,7 @@ def report(
         "NAME",
         "Daily limits: who, eu, us or a number in µg/m³, or several as A,B. The "
         "first is mapped. By default, all three.",
+        joined,
     ] = None,
     geography: Geography,
 ) -> None:

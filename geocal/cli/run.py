@@ -9,9 +9,9 @@ import typer
 from typer import Option
 
 from geocal.cli.console import as_flags, track
-from geocal.cli.declaring import Keywords, command
+from geocal.cli.declaring import Keywords, command, joined
 from geocal.cli.file_flags import NetworkFiles
-from geocal.cli.flags import End, FromArchive, Hour, RegionFile, RegionFlags, Start, Text
+from geocal.cli.flags import FromArchive, Hours, RegionFile, RegionFlags, Text
 from geocal.errors import GeocalError, InputError
 
 if TYPE_CHECKING:
@@ -23,11 +23,12 @@ def run(
     region_file: RegionFile = None,
     *,
     out: Annotated[Text, "DIR", "The output folder, which may be made public."] = None,
-    hour: Hour = None,
-    start: Start = None,
-    end: End = None,
+    hours: Hours,
     products: Annotated[
-        Text, "A,B", "Of raster, points, map, catalog (the defaults), polygons, coefficients."
+        Text,
+        "A,B",
+        "Of raster, points, map, catalog (the defaults), polygons, coefficients.",
+        joined,
     ] = None,
     round_positions: Annotated[
         bool | None, Option(help="Whether sensors' public positions are rounded to about 100 m.")
@@ -59,7 +60,7 @@ def run(
       geocal run --sensors sensors.csv --stations stations.csv --out maps
       geocal run region.toml --out maps --watch
     """
-    if watch and (hour or start or end or from_archive):
+    if watch and (hours or from_archive):
         raise InputError(
             "--watch follows the clock. Run --hour, --start, --end or --from-archive without it."
         )
@@ -79,7 +80,7 @@ def run(
         track=track,
         **Keywords(files, **region),
     )
-    span = parse_span(hour, start, end, jobs.region.timezone)
+    span = parse_span(jobs.region.timezone, **hours)
     with _stopping_on_signals(jobs.clock) as received:
         if watch:
             for line in messages.changes(jobs.watch()):

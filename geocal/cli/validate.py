@@ -10,7 +10,7 @@ from typer import Option
 from geocal.cli.console import track
 from geocal.cli.declaring import Keywords, command
 from geocal.cli.file_flags import NetworkFiles
-from geocal.cli.flags import End, FromArchive, Hour, RegionFile, RegionFlags, Start, Text
+from geocal.cli.flags import FromArchive, Hours, RegionFile, RegionFlags, Text
 
 
 @command
@@ -18,9 +18,7 @@ def validate(
     region_file: RegionFile = None,
     *,
     out: Annotated[Path, "DIR", "For validation.html, scores.csv and predictions.csv."],
-    hour: Hour = None,
-    start: Start = None,
-    end: End = None,
+    hours: Hours,
     folds: Annotated[
         int, Option(metavar="N", min=2, help="Hide the stations in this many groups, in turn.")
     ] = 5,
@@ -57,9 +55,7 @@ def validate(
             region_file,
             out=out,
             maps=maps,
-            hour=hour,
-            start=start,
-            end=end,
+            **hours,
             folds=folds,
             blocks=blocks,
             threshold=threshold,

@@ -15,7 +15,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def checked(cls, values: dict[str, Any], origin: str = "Settings") -> Self:
+    def checked(cls, values: dict[str, Any], origin: str = "Options") -> Self:
         """Validate `values`; the error names `origin` and each key at fault."""
         try:
             return cls.model_validate(values)
@@ -25,7 +25,7 @@ class Settings(BaseModel):
 
 
 def _describe(fault: Any) -> str:
-    key = ".".join(str(part) for part in fault["loc"])
+    key = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     unknown = fault["type"] == "extra_forbidden"
     problem = "no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
     return f"{key}: {problem}" if key else problem
@@ -45,6 +45,11 @@ TimeZone = Annotated[str, AfterValidator(_known_zone)]
 def listed(given: Any) -> Any:
     """A region file may hold one value where a list is expected."""
     return given if isinstance(given, list | tuple) else [given]
+
+
+def split(given: Any) -> Any:
+    """Text with commas stands for a list."""
+    return re.findall(r"[^,\s]+", given) if isinstance(given, str) else given
 
 
 def matching(pattern: str, advice: str) -> AfterValidator:

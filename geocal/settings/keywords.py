@@ -1,17 +1,17 @@
 """A region file and keywords, which are also the flags, become a `Region` for each pollutant."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from geocal.errors import InputError
 from geocal.pollutants import PM25, POLLUTANTS
 from geocal.provenance import ROLES, TERMS, Terms
+from geocal.settings.base import listed, split
 from geocal.settings.files import FileOptions
 from geocal.settings.region import CORRECTS, Region, region_values
-from geocal.settings.sources import RULINGS, SENSORS_ONLY, STATIONS_ONLY
+from geocal.settings.sources import ROLE_KEYS, RULINGS
 from geocal.settings.webmap import OwnScale
 
 
@@ -32,21 +32,6 @@ class Regions:
     listed: dict[str, Region]
     chosen: tuple[str, ...]
     is_site: bool
-
-    @classmethod
-    def checked(cls, values: dict[str, Any], chosen: Any, origin: str) -> Self:
-        """A region file's `values`, with any pollutants that a keyword has `chosen`."""
-        stated = values.get("pollutant")
-        is_site = pollutants_in(stated) is not None or pollutants_in(chosen) is not None
-        asked = _names(next(p for p in (chosen, stated, PM25.name) if p is not None), origin)
-        # A file's list stays the site's, whichever of its pollutants a keyword chooses.
-        shown = _names(stated, origin) if pollutants_in(stated) is not None else []
-        names = list(dict.fromkeys([*shown, *asked]))
-        listed = {name: Region.checked(_values_for(name, names, values), origin) for name in names}
-        if len(names) > 1:
-            _check_shared(listed[names[0]], origin)
-        own = {name: region.with_own_sources() for name, region in listed.items()}
-        return cls(own, tuple(asked), is_site)
 
     @property
     def first(self) -> Region:
@@ -70,37 +55,52 @@ def regions_from(path: str | Path | None, keywords: dict[str, Any]) -> Regions:
     """
     values = region_values(Path(path)) if path else {}
     given = {key: value for key, value in keywords.items() if value is not None}
-    for folder in "out", "private":
-        if given.get(folder) == "":  # as from a shell's unset variable: not the working folder
-            del given[folder]
     origin = "Options"
     if path:
         origin = f"{path} or the options" if given else str(path)
-    chosen = given.pop("pollutant", None)
+    chosen = given.pop("pollutant", values.get("pollutant", PM25.name))
+    stated = values.get("pollutant", chosen)
+    asked = _names(chosen, origin)
+    in_file = _names(stated, origin) if _is_list(stated) else [stated]
+    # A file's list stays the site's, whichever of its pollutants a keyword chooses.
+    names = list(dict.fromkeys(in_file + asked)) if _is_list(stated) else asked
+    values = _overridden(values, given)
+    regions = {}
+    for name in names:
+        region = Region.checked(_values_for(name, names, in_file, values), origin)
+        if len(names) > 1:
+            _check_shared(region, origin)
+        regions[name] = region.with_own_sources()
+    return Regions(regions, tuple(asked), _is_list(stated) or _is_list(chosen))
+
+
+def _overridden(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A file's `values`, with each keyword in its place. It changes both arguments."""
+    for folder in "out", "private":
+        if given.get(folder) == "":  # as from a shell's unset variable: not the working folder
+            del given[folder]
     for_files = _take(given, FileOptions.model_fields)
     rulings = _take(given, RULINGS)
     if "timezone" in for_files:
         given["timezone"] = for_files["timezone"]
-    for role, own_keys in zip(ROLES, (SENSORS_ONLY, STATIONS_ONLY), strict=True):
+    for role, own_keys in ROLE_KEYS.items():
         prefix = role.removesuffix("s") + "_"
         options = for_files | _take(given, FileOptions.model_fields, prefix)
         # Checked apart, so that a fault in a keyword is not blamed on a source.
-        FileOptions.checked(options, "Options")
-        sources = values.get(role, [])
+        FileOptions.checked(options)
+        # What is no table is refused later, as an empty one is.
+        sources = [each if isinstance(each, dict) else {} for each in values.get(role, [])]
         if paths := given.pop(role, None):
-            sources = [_inherit([s for s in sources if isinstance(s, dict)]) | {"files": paths}]
+            sources = [_inherit(sources) | {"files": paths}]
         elif options.get("timezone") == for_files.get("timezone"):
             options.pop("timezone", None)  # a source's own zone is a fact about its files
         own = rulings | _take(given, own_keys) | _take(given, RULINGS, prefix)
-        values[role] = [
-            each | own | (options if "files" in each else {}) if isinstance(each, dict) else each
-            for each in sources
-        ]
+        values[role] = [each | own | (options if "files" in each else {}) for each in sources]
     if isinstance(given.get("method"), str) and isinstance(values.get("method"), dict):
         given["method"] = values["method"] | {"name": given["method"]}
     if isinstance(given.get("covariates"), dict) and isinstance(values.get("covariates"), dict):
         given["covariates"] = values["covariates"] | given["covariates"]
-    return Regions.checked(values | given, chosen, origin)
+    return values | given
 
 
 def _take(keywords: dict[str, Any], keys: Iterable[str], prefix: str = "") -> dict[str, Any]:
@@ -117,17 +117,17 @@ def _inherit(replaced: list[dict[str, Any]]) -> dict[str, Any]:
     return {key: rule for key, rule in strict.items() if any(s.get(key) is rule for s in replaced)}
 
 
-def pollutants_in(given: Any) -> list[Any] | None:
-    """The names in a list, or in text with commas; None for anything else."""
-    if isinstance(given, str) and "," in given:
-        return re.findall(r"[^,\s]+", given)
-    return list(given) if isinstance(given, list | tuple) else None
+def _is_list(pollutants: Any) -> bool:
+    return isinstance(pollutants, list | tuple) or "," in str(pollutants)
+
+
+def pollutants_in(given: Any) -> Any:
+    """One name, a list of them or text with commas, as a list."""
+    return listed(split(given)) if _is_list(given) else [given]
 
 
 def _names(given: Any, origin: str) -> list[str]:
     names = pollutants_in(given)
-    if names is None:
-        names = [given]
     if not names or not all(isinstance(name, str) and name in POLLUTANTS for name in names):
         raise InputError(
             f"{origin}: pollutant: give one or more of {', '.join(POLLUTANTS)}, not {given!r}"
@@ -135,26 +135,26 @@ def _names(given: Any, origin: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _values_for(name: str, names: list[str], values: dict[str, Any]) -> dict[str, Any]:
+def _values_for(
+    name: str, names: list[str], in_file: list[str], values: dict[str, Any]
+) -> dict[str, Any]:
     """One pollutant's share of a site's settings: its own first steps and alerts."""
 
-    def own(source: Any) -> Any:
-        step = source.get("first_step") if isinstance(source, dict) else None
-        corrects = CORRECTS.get(str(step), names)
-        if name in corrects or not set(corrects) & set(names):
+    def own(source: dict[str, Any]) -> dict[str, Any]:
+        corrects = CORRECTS.get(str(source.get("first_step")), names)
+        if name in corrects or set(corrects).isdisjoint(names):
             return source
-        return {key: value for key, value in source.items() if key not in ("first_step", "kappa")}
+        return {key: source[key] for key in source if key not in ("first_step", "kappa")}
 
-    # An alert that names no pollutant is for the file's first.
-    stated = pollutants_in(values.get("pollutant")) or [values.get("pollutant", names[0])]
-
-    def is_for_another(alert: Any) -> bool:
-        watched = alert.get("pollutant", stated[0]) if isinstance(alert, dict) else name
-        return watched != name and watched in (*names, *stated)
+    def is_own(alert: Any) -> bool:
+        # An alert that names no pollutant is for the file's first.
+        watched = alert.get("pollutant", in_file[0]) if isinstance(alert, dict) else name
+        # A faulty one is kept, so that it is refused.
+        return watched == name or watched not in names + in_file
 
     if isinstance(values.get("alerts"), list):
-        values = values | {"alerts": [a for a in values["alerts"] if not is_for_another(a)]}
-    return values | {"pollutant": name, "sensors": [own(each) for each in values["sensors"]]}
+        values = values | {"alerts": list(filter(is_own, values["alerts"]))}
+    return values | {"pollutant": name, "sensors": list(map(own, values["sensors"]))}
 
 
 def _check_shared(region: Region, origin: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,17 +13,10 @@ from geocal.pollutants import POLLUTANTS, PollutantName
 from geocal.provenance import ROLES
 from geocal.scales import Scale
 from geocal.settings.alerts import Alert
-from geocal.settings.base import Settings, TimeZone
+from geocal.settings.base import Settings, TimeZone, split
 from geocal.settings.grids import Background, Covariates, GridFile
 from geocal.settings.method import MethodSettings
-from geocal.settings.sources import (
-    SENSORS_ONLY,
-    STATIONS_ONLY,
-    FeedSource,
-    SensorSources,
-    StationSources,
-    source_tables,
-)
+from geocal.settings.sources import ROLE_KEYS, FeedSource, Sources, source_tables
 from geocal.settings.webmap import MapSettings, scale_for
 
 Product = Literal["raster", "points", "map", "catalog", "polygons", "coefficients"]
@@ -136,11 +130,11 @@ class Region(Settings):
     licence: str = Field(default="other", pattern=r"^[\w.+() -]+$")
     out: Path | None = None
     private: Path | None = None
-    products: tuple[Product, ...] = Field(
+    products: Annotated[tuple[Product, ...], BeforeValidator(split)] = Field(
         default=("raster", "points", "map", "catalog"), min_length=1
     )
-    sensors: SensorSources = ()
-    stations: StationSources = ()
+    sensors: Sources = ()
+    stations: Sources = ()
     elevation: GridFile | None = None
     background: Background | None = None
     covariates: Covariates = Field(default_factory=dict)
@@ -201,11 +195,6 @@ class Region(Settings):
     def _bare_code(cls, given: Any) -> Any:
         return f"EPSG:{given}" if str(given).isdigit() else given
 
-    @field_validator("products", mode="before")
-    @classmethod
-    def _with_commas(cls, given: Any) -> Any:
-        return re.findall(r"[^,\s]+", given) if isinstance(given, str) else given
-
     @field_validator("method", mode="before")
     @classmethod
     def _name_alone(cls, given: Any) -> Any:
@@ -224,10 +213,10 @@ class Region(Settings):
     @model_validator(mode="after")
     def _sources_fit(self) -> Self:
         taken = set()
-        for role, foreign in ("sensors", STATIONS_ONLY), ("stations", SENSORS_ONLY):
+        for role, other in permutations(ROLES):
             for number, source in enumerate(getattr(self, role)):
                 where = f"{role}.{number}"
-                if key := next((k for k in foreign if k in source.model_fields_set), None):
+                for key in sorted(source.model_fields_set.intersection(ROLE_KEYS[other])):
                     raise ValueError(f"{where}.{key}: this is not a setting of {role}")
                 if source.name.casefold() in taken:
                     raise ValueError(f"{where}.name: two sources are {source.name!r}; rename one")

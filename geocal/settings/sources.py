@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from geocal.errors import InputError
 from geocal.pollutants import PollutantName
@@ -17,8 +17,11 @@ from geocal.settings.files import FileOptions, Words
 if TYPE_CHECKING:
     import pandas as pd
 
-SENSORS_ONLY = ("sensor_type", "first_step", "kappa", "model", *TERMS)
-STATIONS_ONLY = ("site_types",)
+# The keys that only the sources of one role have.
+ROLE_KEYS = {
+    "sensors": ("sensor_type", "first_step", "kappa", "model", *TERMS),
+    "stations": ("site_types",),
+}
 RULINGS = ("exclude", "keep")
 
 
@@ -170,7 +173,7 @@ def source_tables(sources: Any) -> list[Any]:
     return [{"files": each} if isinstance(each, str | Path) else each for each in listed(sources)]
 
 
-def _named(sources: Any, role: str) -> list[Any]:
+def _named(sources: Any, role: ValidationInfo) -> list[Any]:
     """A role's sources as a list in which each has a name. File names are never published."""
     named = []
     number = 0
@@ -179,12 +182,11 @@ def _named(sources: Any, role: str) -> list[Any]:
             name = re.sub(r"\W", "_", str(table.get("feed", "")))[:60]
             if not name:
                 number += 1
-                name = f"{role}-{number}" if number > 1 else role
+                name = f"{role.field_name}-{number}" if number > 1 else f"{role.field_name}"
             table = table | {"name": name}
         named.append(table)
     return named
 
 
 _Source = Annotated[FileSource | FeedSource, BeforeValidator(_source)]
-SensorSources = Annotated[tuple[_Source, ...], BeforeValidator(lambda s: _named(s, "sensors"))]
-StationSources = Annotated[tuple[_Source, ...], BeforeValidator(lambda s: _named(s, "stations"))]
+Sources = Annotated[tuple[_Source, ...], BeforeValidator(_named)]

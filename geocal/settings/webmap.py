@@ -6,7 +6,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, field_serializer, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from geocal.pollutants import Pollutant
 from geocal.scales import MOST_CATEGORIES, Scale, ScaleName, just_above, official_scale
@@ -17,8 +25,6 @@ LEAFLET = "https://cdn.jsdelivr.net/npm/leaflet@1.9.4/dist"
 # One file of phrases for each language that is shipped, named by its tag.
 LANGUAGE_FILES = Path(__file__).parents[1] / "publish/web/languages"
 LARGEST_LANGUAGE_BYTES = 200_000
-# A tag as browsers write it: a language, then perhaps a script and a region.
-_TAG = r"[a-z]{2,3}(-[A-Z][a-z]{3})?(-[A-Z]{2}|-[0-9]{3})?"
 _ADVICE = r"(advice|sensitive)_([1-9]|1[0-2])"
 
 # By a time zone's name, or the part of it before the slash. Everywhere else has the US scale.
@@ -84,6 +90,34 @@ def _kind_of_scale(value: Any) -> str:
     return "own" if isinstance(value, dict | OwnScale) else "name"
 
 
+def _read_phrases(path: Path) -> Any:
+    try:
+        if path.stat().st_size > LARGEST_LANGUAGE_BYTES:
+            raise ValueError("it is too large")
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}. Check the path") from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f'{path} is not a language file: {error}. Save it as UTF-8 JSON, as {{"key": "phrase"}}'
+        ) from None
+
+
+def _from_file(given: Any) -> Any:
+    return _read_phrases(Path(given)) if isinstance(given, str | Path) else given
+
+
+_Phrases = Annotated[dict[str, str], BeforeValidator(_from_file)]
+# A tag as browsers write it: a language, then perhaps a script and a region.
+_Tag = Annotated[
+    str,
+    matching(
+        r"[a-z]{2,3}(-[A-Z][a-z]{3})?(-[A-Z]{2}|-[0-9]{3})?",
+        "{!r} is not a language tag, such as uk, pt-BR or zh-Hans",
+    ),
+]
+
+
 class MapSettings(Settings):
     """The `[map]` table of a region file.
 
@@ -124,7 +158,7 @@ class MapSettings(Settings):
     palette: Literal["standard", "colour_vision"] = "standard"
     language: str = "auto"
     languages: tuple[str, ...] = ()
-    words: dict[str, dict[str, str]] = Field(default_factory=dict)
+    words: dict[_Tag, _Phrases] = Field(default_factory=dict)
     places: Path | None = None
     places_attribution: str = ""
     gazetteer: bool = True
@@ -144,22 +178,10 @@ class MapSettings(Settings):
         """How long after its start an hour goes stale, since its age counts from its end."""
         return 1 + self.stale_after_hours
 
-    @field_validator("words", mode="before")
-    @classmethod
-    def _from_files(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {
-            tag: _read_phrases(Path(own)) if isinstance(own, str | Path) else own
-            for tag, own in given.items()
-        }
-
     @field_validator("words")
     @classmethod
     def _known_phrases(cls, words: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
         for tag, phrases in words.items():
-            if not re.fullmatch(_TAG, tag):
-                raise ValueError(f"{tag!r} is not a language tag, such as uk, pt-BR or zh-Hans")
             for key, phrase in phrases.items():
                 _check_phrase(tag, key, phrase)
         return words
@@ -209,19 +231,6 @@ def shipped_phrases(tag: str) -> dict[str, str]:
     """A language's phrases by key; none for a language that is not shipped."""
     path = LANGUAGE_FILES / f"{tag}.json"
     return _read_phrases(path) if path.exists() else {}
-
-
-def _read_phrases(path: Path) -> Any:
-    try:
-        if path.stat().st_size > LARGEST_LANGUAGE_BYTES:
-            raise ValueError("it is too large")
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise ValueError(f"{path} cannot be read: {error.strerror}. Check the path") from None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(
-            f'{path} is not a language file: {error}. Save it as UTF-8 JSON, as {{"key": "phrase"}}'
-        ) from None
 
 
 def _check_phrase(tag: str, key: str, phrase: str) -> None:
