@@ -1,7 +1,7 @@
 """geocal aggregate"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import typer
 
@@ -15,6 +15,33 @@ POINT_FLAGS = "columns", "input_crs", "decimal", "encoding", "sheet", "header_ro
 MOST_LISTED = 5
 
 
+class Means(TypedDict, total=False):
+    """The rasters to write."""
+
+    daily: Annotated[bool, "A mean raster for each local day."]
+    mean: Annotated[bool, "Rasters of the period's mean and highest hour."]
+    above: Annotated[list[float], "UG_M3", "Count the hours above this concentration. Repeatable."]
+    days_above: Annotated[
+        list[float], "UG_M3", "Count the days whose mean is above this. Repeatable."
+    ]
+    nowcast: Annotated[bool, "The last hour's NowCast; in tables, every hour's."]
+
+
+class Extras(TypedDict, total=False):
+    """The tables, pictures and other files to write."""
+
+    points: Annotated[
+        Path, "FILE", "Series at each id, lon, lat. The flags below say how to read it."
+    ]
+    hotspots: Annotated[bool, "The places that stay above their surroundings."]
+    sensors: Annotated[bool, "Each sensor's raw and calibrated series, and its uptime."]
+    picture: Annotated[bool, "A titled PNG of the mean."]
+    qgis: Annotated[bool, "A layer file that steps through the hours in QGIS."]
+    animation: Annotated[bool, "A GIF of the hours or days."]
+    stretch: Annotated[bool, "Stretch pictures' colours, in place of the health scale."]
+    netcdf: Annotated[bool, "All the hours in one NetCDF file."]
+
+
 @command
 def aggregate(
     folder: Folder,
@@ -22,26 +49,9 @@ def aggregate(
     out: Annotated[Path | None, "Where to write. By default DIR.aggregates, beside DIR."] = None,
     span: Period,
     min_coverage: Annotated[float, "SHARE", "The share of its hours that a mean needs."] = 0.75,
-    daily: Annotated[bool, "A mean raster for each local day."] = False,
-    mean: Annotated[bool, "Rasters of the period's mean and highest hour."] = False,
-    above: Annotated[
-        list[float] | None, "UG_M3", "Count the hours above this concentration. Repeatable."
-    ] = None,
-    days_above: Annotated[
-        list[float] | None, "UG_M3", "Count the days whose mean is above this. Repeatable."
-    ] = None,
-    nowcast: Annotated[bool, "The last hour's NowCast; in tables, every hour's."] = False,
+    means: Means,
     geography: Geography,
-    points: Annotated[
-        Path | None, "FILE", "Series at each id, lon, lat. The flags below say how to read it."
-    ] = None,
-    hotspots: Annotated[bool, "The places that stay above their surroundings."] = False,
-    sensors: Annotated[bool, "Each sensor's raw and calibrated series, and its uptime."] = False,
-    picture: Annotated[bool, "A titled PNG of the mean."] = False,
-    qgis: Annotated[bool, "A layer file that steps through the hours in QGIS."] = False,
-    animation: Annotated[bool, "A GIF of the hours or days."] = False,
-    stretch: Annotated[bool, "Stretch pictures' colours, in place of the health scale."] = False,
-    netcdf: Annotated[bool, "All the hours in one NetCDF file."] = False,
+    extras: Extras,
     files: Annotated[FileFlags, file_flags(only=POINT_FLAGS)],
 ) -> None:
     """Combine hourly maps: means, exceedances, exposure, hotspots, tables, pictures and a cube.
@@ -56,22 +66,11 @@ def aggregate(
     done = write_aggregates(
         maps,
         out,
-        daily=daily,
-        mean=mean,
-        above=above,
-        days_above=days_above,
-        nowcast=nowcast,
-        hotspots=hotspots,
-        sensors=sensors,
-        picture=picture,
-        animation=animation,
-        stretch=stretch,
-        qgis=qgis,
-        points=points,
-        options=files.options(),
-        netcdf=netcdf,
         min_coverage=min_coverage,
+        **means,
         **geography,
+        **extras,
+        options=files.options(),
     )
     period, kind = maps.period, "simulated hours" if maps.summary["simulated"] else "hours"
     first, last = (f"{maps.local(time):%Y-%m-%d %H:%M}" for time in (period.start, period.end))

@@ -13,7 +13,8 @@ annotated with its type, any placeholder, and its help::
 
 One that needs more, such as bounds, has Typer's `Option` instead. A `TypedDict`, such as
 `Geography`, is a group of flags that are annotated in the same way. The command receives those
-that were given, as Python's keywords.
+that were given, as Python's keywords. A group that is generated, as in `file_flags.py`, is
+annotated with a dict of such annotations.
 
 A function may follow the help. That flag may be repeated, and the function makes one value of its
 texts. Any other flag of one value is refused a second, different one.

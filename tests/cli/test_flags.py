@@ -6,17 +6,16 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
+from geocal import run_hours
 from geocal.cli import app
 from geocal.errors import InputError
 
-LISTS = "--pollutant", "--products", "--limits", "--inputs", "--models"
 
-
-def flags_of_one_value(command, words=()):
+def flags_with_values(command, words=()):
     for name, inner in getattr(command, "commands", {}).items():
-        yield from flags_of_one_value(inner, (*words, name))
+        yield from flags_with_values(inner, (*words, name))
     for flag in command.params:
-        if flag.param_type_name == "option" and not (flag.multiple or flag.is_flag):
+        if flag.param_type_name == "option" and not flag.is_flag:
             yield words, flag
 
 
@@ -27,15 +26,13 @@ def refusal(*words):
 
 
 def test_every_flag_of_one_value_is_refused_when_repeated_unless_it_lists():
-    found = list(flags_of_one_value(get_command(app)))
+    found = list(flags_with_values(get_command(app)))
     assert {("run",), ("sync",), ("colocate", "fit")} <= {words for words, _ in found}
     for words, flag in found:
         name = flag.opts[0]
-        if (
-            name not in LISTS
-            or words == ("init",)
-            or (name, words[0]) == ("--pollutant", "colocate")
-        ):
+        if "A,B" in f"{flag.metavar} {flag.help}":
+            assert flag.multiple, (words, name)
+        elif not flag.multiple:
             assert f"{name} is repeated" in refusal(*words, name, "1", f"{name}=2")
 
 
@@ -60,3 +57,14 @@ def test_what_a_repeat_is_told(words, said):
 
 def test_a_value_that_looks_like_a_flag_is_no_repeat():
     assert "does not exist" in refusal("run", "absent.toml", "--out", "--out")
+
+
+def test_an_empty_folder_is_not_taken_for_the_working_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "Give --out" in refusal("run", "--stations", "s.csv", "--out", "")
+    with pytest.raises(InputError, match="Give `out`"):
+        run_hours(None, "s.csv", out="")
+
+
+def test_two_pollutants_with_no_comma_are_refused():
+    assert "one or more of" in refusal("run", "--out", "maps", "--pollutant", "pm25 pm10")
