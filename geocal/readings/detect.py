@@ -7,7 +7,7 @@ about shape that would compete with it.
 import pandas as pd
 
 from geocal.errors import InputError
-from geocal.readings.cells import as_text, numbers
+from geocal.readings.cells import as_text, distinct_cells, numbers
 from geocal.readings.context import Context
 from geocal.readings.descriptions import find_descriptions
 from geocal.readings.error_context import MissingColumn
@@ -58,6 +58,8 @@ def detect(sample: pd.DataFrame, context: Context, file_name: str | None = None)
     # Each row of a wide table becomes many, so a few are enough.
     is_wide = layout.stated.get("id") == "in the headers"
     rows = layout.as_rows(table.iloc[:: len(table) // WIDE_ROWS + 1] if is_wide else table)
+    if layout.stack or layout.constants:
+        layout.cells = dict(zip(rows, distinct_cells(rows), strict=False))
     steps = [] if layout.lends_weather else [find_values, find_marks, find_unit]
     for step in *steps, find_weather, find_descriptions, _find_periods:
         with asking():
@@ -150,9 +152,7 @@ def _find_ids(table: pd.DataFrame, layout: Layout, context: Context, file_name: 
     advice = "If each instrument has a column, give their positions with `positions`."
     if len(ids):
         advice = f"No header is an id from the table of positions, which has {listed(ids[:3])}."
-    raise no_column(
-        layout.headers, "id", f" If the rows are one instrument's, give `id=NAME`. {advice}"
-    )
+    raise no_column(table, "id", f" If the rows are one instrument's, give `id=NAME`. {advice}")
 
 
 def _holds_ids(

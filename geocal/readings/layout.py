@@ -19,8 +19,8 @@ from geocal.readings.units import stated_unit, temperature_unit
 from geocal.settings import FileOptions
 
 IN_TITLES = "in the titles"
-# In a table of days, the column of each reading's hours after midnight. No file has this header.
-HOURS = "\0hours"
+# In a table of days, the column of each reading's hours after midnight.
+HOURS = "[hours after midnight]"
 Groups = dict[str, list[str | None]]
 
 
@@ -71,7 +71,7 @@ class Layout:
     ranks : callable
         `ranks_of`, which is worked out once for each header.
     cells : dict
-        The `distinct_cells` of the first piece.
+        The `distinct_cells` of the first piece, by header.
     joined : dict
         New columns that are made of others, as a date is of year, month and day: by header, the
         width to which each part is padded with zeros, and their separator.

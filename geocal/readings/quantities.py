@@ -24,7 +24,7 @@ from geocal.readings.validity import flag_column, own_columns
 from geocal.readings.values import CHANNELS, other_pollutants, row_units, rows_of
 from geocal.readings.vocabulary import INPUT_PREFIX
 
-_CHANNEL = re.compile(r"(?i)(.+?)[\s_.-]+(?:ch(?:annel)?[\s_]?)?([ab])\s*([(\[].*)?")
+_CHANNEL = re.compile(r"(?i)^(.+?)[\s_.-]+(?:ch(?:annel)?[\s_]?)?([ab])\s*([(\[].*)?$")
 # An instrument may be named after its pollutant.
 _NO_PARAMETERS = {"id", "name", "feed", "sensor_type", "value"}
 LONGEST_UNIT = 8
@@ -111,10 +111,10 @@ def _channels(table: pd.DataFrame, layout: Layout) -> dict[str, str | None]:
     """The two counters that go with the value, or the pollutant's only pair if there is none."""
     value, pollutant = layout.value, layout.pollutant.name
     pairs: dict[str, dict[str, str]] = {}
-    for split in filter(None, map(_CHANNEL.fullmatch, table)):
+    for split in filter(None, map(_CHANNEL.match, table)):
         pairs.setdefault(plain(split[1]), {})[f"value_{split[2].lower()}"] = split[0]
     if value:
-        stem = name_and_unit(_CHANNEL.sub(r"\1", value) if _CHANNEL.fullmatch(value) else value)[0]
+        stem = name_and_unit(_CHANNEL.sub(r"\1", value))[0]
         pair = pairs.get(stem) or pairs.get(pollutant, {})
         # Some loggers give the first channel no letter.
         pair = {"value_a": value} | pair if "value_b" in pair else pair

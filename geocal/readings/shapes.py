@@ -57,17 +57,17 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
         ids = {each for each in (rows[0] if rows else headers) if not _is_quantity(each, layout)}
     if not ids:
         return False
-    found = parameter_column(table, layout), *(layout.sole(table, name) for name in _SHARED)
+    parameter = parameter_column(table, layout)
+    found = [parameter, *(layout.sole(table, name) for name in _SHARED)]
     shared = list(dict.fromkeys(filter(None, [*layout.times, *layout.other_end, *found])))
     taken = {*shared, *" + ".join(layout.times).split(" + ")}
     free = [header for header in headers if header not in taken]
 
     by_title = [_owners_in_row(title, free, ids, layout) for title in layout.titles]
+    owners = max(by_title, key=len, default={})
     # A title that names another pollutant is asked about, unless the values name their own.
-    bare = "value" if found[0] or layout.titles else layout.pollutant.label
-    owners = max(by_title, key=len, default={}) or _owners_in_headers(
-        table, free, ids, bare, layout
-    )
+    bare = "value" if parameter or layout.titles else layout.pollutant.label
+    owners = owners or _owners_in_headers(table, free, ids, bare, layout)
     if not owners:
         return False
     # An instrument that is not listed may be so in another letter case.
@@ -103,8 +103,8 @@ def _by_quantity(owners: Owners, order: list[str]) -> Groups:
     return {quantity: list(map(own.get, order)) for quantity, own in found.items()}
 
 
-def _is_quantity(text: str, layout: Layout) -> bool:
-    return not layout.ranks(text).keys().isdisjoint(QUANTITIES)
+def _is_quantity(text: str, layout: Layout, *others: str) -> bool:
+    return not layout.ranks(text).keys().isdisjoint(QUANTITIES + others)
 
 
 def _owners_in_row(title: list[str], free: list[str], ids: set[str], layout: Layout) -> Owners:
@@ -119,9 +119,7 @@ def _owners_in_row(title: list[str], free: list[str], ids: set[str], layout: Lay
             owners[header] = cell, as_written(header)
         elif name in ids and _is_quantity(cell, layout):
             owners[header] = name, cell + bracket + unit
-    measured = {
-        o for o, name in owners.values() if layout.ranks(name).keys() & {"value", *QUANTITIES}
-    }
+    measured = {owner for owner, name in owners.values() if _is_quantity(name, layout, "value")}
     return owners if len(measured) > 1 else {}
 
 

@@ -245,10 +245,7 @@ def _tried(tally: _Tally, inputs: Inputs, live: LiveFeed | None) -> str:
         tally.add(readings, add_keys(readings, inputs.timezone, reply and reply.made_at)["hour"])
         if source.role == "stations":
             check_station_count(tally.places["id"].nunique())
-        if "id_is_name" in readings:
-            source = replace(source, ids_are_names=True)
-        if reply:
-            source = replace(source, feed_names=(*source.feed_names, reply.feed.name))
+        source = source.having(readings)
     found = tally.in_words(inputs.grid.area.boundary if inputs.grid else None)
     if source.role == "stations":
         return found

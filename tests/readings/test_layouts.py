@@ -426,6 +426,10 @@ def test_a_title_can_hide_a_device(given):
     assert read(**given("Sensor ID: A / Hidden: yes / time,pm25 / @8,1"))["hidden"].all()
 
 
+def test_a_title_can_put_a_device_indoors(given):
+    assert read(**given("Sensor ID: A / Site type: Indoor / time,pm25 / @8,1"))["indoor"].all()
+
+
 def test_a_unit_in_the_title(given):
     found = read(**given("All values in ppb / id,time,no2 / A,@8,10"), pollutant="no2")
     assert found["value"].item() == pytest.approx(19.125, rel=1e-4)

@@ -122,18 +122,16 @@ class _Extent:
             case "si":
                 self.shared_sizes.append(0)
                 self.holder = "entry"
-            case "row":
-                self.row, self.column = int(attributes.get("r", self.row + 1)), 0
+            case "row" | "table-row":
+                self.row_repeats = abs(int(attributes.get("table:number-rows-repeated", 1)))
+                self.row = int(attributes.get("r", self.row + self.row_repeats))
+                self.column = 0
             case "table-cell" | "covered-table-cell":
                 repeats = abs(int(attributes.get("table:number-columns-repeated", 1)))
                 self.column += repeats
                 self.repeats = repeats * self.row_repeats
                 if any(name.startswith(("office:", "table:formula")) for name in attributes):
                     self._fill()
-            case "table-row":
-                self.row_repeats = abs(int(attributes.get("table:number-rows-repeated", 1)))
-                self.row += self.row_repeats
-                self.column = 0
             case "sheetData" | "table":
                 self._new_sheet()
 
