@@ -26,7 +26,7 @@ from geocal.readings.vocabulary import INPUT_PREFIX
 
 _CHANNEL = re.compile(r"(?i)^(.+?)[\s_.-]+(?:ch(?:annel)?[\s_]?)?([ab])\s*([(\[].*)?$")
 # An instrument may be named after its pollutant.
-_NO_PARAMETERS = {"id", "name", "feed", "sensor_type", "value"}
+_NO_LABELS = {"id", "name", "feed", "sensor_type", "value"}
 LONGEST_UNIT = 8
 
 
@@ -41,12 +41,8 @@ def parameter_column(table: pd.DataFrame, layout: Layout) -> str | None:
             return False
         return bool(layout.ranks(cell).keys() & QUANTITIES or (asked and spelled([cell], asked)))
 
-    free = [
-        h
-        for h in table
-        if h not in layout.named.values() and _NO_PARAMETERS.isdisjoint(layout.ranks(h))
-    ]
-    found = layout.holding(free, is_label)
+    free = [header for header in table if header not in layout.named.values()]
+    found = layout.holding((h for h in free if _NO_LABELS.isdisjoint(layout.ranks(h))), is_label)
     return only(found, "the parameter", choice_of("parameter")) if found else None
 
 
@@ -102,9 +98,8 @@ def _value_header(table: pd.DataFrame, layout: Layout) -> str | None:
     if name == "pm10" and spellings.keys() & {"pm1", "pm10", "pm100"} == {"pm10", "pm100"}:
         only([spellings["pm10"], spellings["pm100"]], "PM10", choice_of("value"))
     own = [header for header in table if name in layout.ranks(header)]
-    return layout.find(table[hourly_concentrations(own) or own], "value", name) or layout.find(
-        table, "value"
-    )
+    hourly = table[hourly_concentrations(own) or own]
+    return layout.find(hourly, "value", name) or layout.find(table, "value")
 
 
 def _channels(table: pd.DataFrame, layout: Layout) -> dict[str, str | None]:
@@ -194,15 +189,13 @@ def _unit_header(table: pd.DataFrame, layout: Layout) -> str | None:
         return len(cell) <= LONGEST_UNIT and not cell[:1].isdigit() and bool(unit_in(cell))
 
     value = layout.value
-    found = own_columns(table, value, "unit")[:1] or list(
-        filter(None, [layout.find(table, "unit")])
-    )
-    if "value" not in layout.ranks(value):
-        # Its cells must show it: beside a named pollutant, `unit` may number the instruments.
-        found = [h for h in found if any(map(is_unit, as_text(table[h]).unique()))]
-    if not (found or pollutant_in(value)):
-        found = layout.holding(table, is_unit, 0.99)
-    return next(iter(found), None)
+    named = next(iter(own_columns(table, value, "unit")), None) or layout.find(table, "unit")
+    # Beside a named pollutant, `unit` may number the instruments, so its cells must show it too.
+    if named and (
+        "value" in layout.ranks(value) or any(map(is_unit, as_text(table[named]).unique()))
+    ):
+        return named
+    return None if pollutant_in(value) else next(iter(layout.holding(table, is_unit, 0.99)), None)
 
 
 def find_weather(table: pd.DataFrame, layout: Layout) -> None:

@@ -146,11 +146,12 @@ def _split(header: str, ids: set[str], bare: str, layout: Layout) -> tuple[str, 
         return header, bare
     name, bracket, unit = header.replace("[", "(").replace("]", ")").partition("(")
     name, unit = name.strip(), bracket + unit
-    asked = list(filter(None, [layout.options.parameter, *layout.options.inputs]))
+    asked = layout.options.parameter, *layout.options.inputs
 
     def is_quantity(text: str) -> bool:
         is_mark = layout.ranks(_SEPARATOR.split(text)[-1]).keys() & {"flag", "unit"}
-        return bool(is_mark or _is_quantity(text, layout) or spelled(asked, text))
+        is_asked = any(spelled([text], each) for each in asked if each)
+        return bool(is_mark) or is_asked or _is_quantity(text, layout)
 
     if name in ids:
         return name, unit.strip("()") if is_quantity(unit.strip("()")) else f"{bare} {unit}"

@@ -53,6 +53,9 @@ READ = {
     "a wide table whose rows are numbered and placed": (
         "id,time,lon,lat,A,B / 1,@7,8,47,, / 2,@8,8,47,1,2 / 3,@9,8,47,3,4", {}, BOTH,
     ),
+    "a quantity that the user names in a wide table": (
+        "time,A_Dust ug/m3,B_Dust ug/m3 / @8,1,2 / @9,3,4", {"parameter": "dust"}, BOTH,
+    ),
     "words in a wide table": ("time,weekday,A,B / @8,Thu,1,2 / @9,Thu,3,4", {}, BOTH),
     "joined files with titles": (
         "Export / id,time,pm25 / A,@8,1 / Export / id,time,pm25 / A,@9,3", {}, ONE,
