@@ -184,8 +184,9 @@ def signature(name: str, thing: Any) -> str:
 def api_page() -> Iterator[str]:
     yield "# Python API"
     yield (
-        "Concentrations are in µg/m³ and distances in metres. Times are UTC, and name the start of "
-        "an hour. The library prints nothing; warnings go to the `geocal` logger. Names that the "
+        "Units are in square brackets. Times are UTC, and name the start of an hour. The examples "
+        "run on simulated files, in which `maps` is an output folder of two days. "
+        "The library prints nothing; warnings go to the `geocal` logger. Names that the "
         "manual does not mention are internal, and may change. "
         "[Use Python](../how-to/python.md) shows the main ones together."
     )
