@@ -1,8 +1,7 @@
 """What `geocal sync` does, and which addresses it refuses."""
 
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 from geocal.errors import GeocalError, InputError
 from geocal.progress import Track, untracked
@@ -10,33 +9,11 @@ from geocal.publish.ownership import site_around
 from geocal.publish.withdrawal import finish_withdrawal
 from geocal.storage import not_fetched
 from geocal.sync.local import LocalSite, hour_folder
-from geocal.sync.published import MANIFEST, PublishedCopy
+from geocal.sync.published import MANIFEST, PublishedCopy, Synced
 from geocal.sync.state import INDEX, SavedState, check_restored
-from geocal.sync.store import BUCKETS, Store
+from geocal.sync.store import Store
 
 PROBE = "geocal-probe.txt"
-
-
-@dataclass(frozen=True)
-class Synced:
-    """What a copy did, or would do.
-
-    Attributes
-    ----------
-    address : str
-        Where to, without any password.
-    sent, deleted : list of str
-        The files' relative names, in order.
-    unchanged : int
-    bundles : int
-        How many parts of the state were saved.
-    """
-
-    address: str
-    sent: list[str]
-    deleted: list[str]
-    unchanged: int
-    bundles: int
 
 
 def sync_site(
@@ -82,35 +59,31 @@ def sync_site(
         raise InputError(f"There is no private folder at {site.private}. Name it with `private`.")
     _check_places(site, public, kept)
     with site.held():
-        files = site.public_files()
         saved = SavedState(site, kept) if kept else None
-        if saved and not dry_run:
+        if dry_run:
+            copy = PublishedCopy(site, public)
+            return copy.compare(site.public_files(), full, copy.lacking(take_over))
+        if saved:
             saved.check_own()
             _check_closed(saved.store)
         try:
             copy = PublishedCopy(site, public)
-            if not take_over:
-                copy.check_own()
-            lacking = copy.lacking(take_over)
-            if not dry_run:
-                copy.fetch(lacking)
-                if _withdraw(site, saved) or lacking:
-                    files = site.public_files()
-            changes = copy.compare(files, lacking, full)
+            copy.fetch(copy.lacking(take_over))
+            _withdraw(site, saved)
+            files = site.public_files()
+            changes = copy.compare(files, full)
         except GeocalError:
             # Polled readings cannot be had again, so trouble at the site must not cost them.
-            if saved and saved.is_origin and not dry_run:
+            if saved and saved.is_origin:
                 with suppress(GeocalError):
-                    saved.save(site.public_files(), take_over=False)
+                    saved.save(site.public_files())
             raise
-        bundles = 0
-        if not dry_run:
-            copy.claim(changes)
-            # The state goes first: nothing is published that the next machine would not know of.
-            bundles = saved.save(files, take_over) if saved else 0
-            copy.carry_out(changes, track)
-    unchanged = len(files) - len(changes.send)
-    return Synced(public.label, changes.send, changes.delete, unchanged, bundles)
+        copy.claim(changes)
+        # The state goes first: nothing is published that the next machine would not know of.
+        if saved:
+            changes.bundles = saved.save(files, take_over)
+        copy.carry_out(changes, track)
+    return changes
 
 
 def restore_site(
@@ -147,17 +120,17 @@ def restore_site(
     return None
 
 
-def _withdraw(site: LocalSite, saved: SavedState | None) -> bool:
-    """Finish withdrawals that no run could, in hours that it did not have. Says if any was due."""
-    due = [folder for folder in site.output_folders() if folder.recall().get("withdrawing")]
-    if due and site.unfetched_hours():
-        if saved is None:
-            raise not_fetched(site.public)
-        left = saved.unfetched()
-        saved.fetch(set(filter(hour_folder, left)), left)
-    for folder in due:
+def _withdraw(site: LocalSite, saved: SavedState | None) -> None:
+    """Finish the withdrawals that no run could, in hours that it did not have."""
+    for folder in site.output_folders().values():
+        if not folder.recall().get("withdrawing"):
+            continue
+        if site.unfetched_hours():
+            if saved is None:
+                raise not_fetched(site.public)
+            missing = saved.unfetched()
+            saved.fetch(missing, left={unit for unit in missing if not hour_folder(unit)})
         finish_withdrawal(folder)
-    return bool(due)
 
 
 def _check_places(site: LocalSite, copy: Store, state: Store | None) -> None:
@@ -166,43 +139,44 @@ def _check_places(site: LocalSite, copy: Store, state: Store | None) -> None:
         for own in site.public, site.private:
             if store.folder and _overlap(store.folder, own):
                 raise InputError(f"{store.label} and {own} must not hold each other.")
-    if state and state.kind == copy.kind:
-        paths = [PurePosixPath(store.root) for store in (copy, state)]
-        if _overlap(*paths) or (copy.kind in BUCKETS and paths[0].parts[0] == paths[1].parts[0]):
-            raise _public(state, f"it shares a bucket or a folder with the site in {copy.label}")
-    if INDEX in copy.sizes(""):
+    if state and state.kind == copy.kind and _overlap(_extent(state), _extent(copy)):
+        raise _public(state, f"it shares a bucket or a folder with the site in {copy.label}")
+    if INDEX in copy.sizes():
         raise InputError(f"{copy.label} holds a private state, so it cannot be a public site too.")
 
 
 def _check_closed(state: Store) -> None:
     """Refuse a place for the state that is known to be public, and close a new folder."""
-    if state.folder and (around := site_around(state.folder / INDEX)):
-        raise _public(state, f"it lies in the web site {around}")
-    if state.kind in BUCKETS:
-        bucket, *parts = state.root.split("/")
-        for depth in range(len(parts) + 1):
-            above = Store(f"{state.kind}://{'/'.join([bucket, *parts[:depth]])}")
+    if state.folder:
+        if around := site_around(state.folder / INDEX):
+            raise _public(state, f"it lies in the web site {around}")
+        state.folder.mkdir(0o700, parents=True, exist_ok=True)
+    if state.is_bucket:
+        for parent in PurePosixPath(state.root, INDEX).parents[:-1]:
+            above = Store(f"{state.kind}://{parent}")
             try:
-                names = above.sizes("").keys()
+                names = above.sizes()
             except InputError:  # a key may be good for one prefix only
                 continue
-            if {MANIFEST, "index.html"} & names:
+            if MANIFEST in names or "index.html" in names:
                 raise _public(state, f"it lies in the web site {above.label}")
     if state.kind == "s3":
         state.write(PROBE, b"geocal checks that this cannot be read without a key.\n")
         try:
-            is_open = Store(state.url, anon=True).read(PROBE) is not None
+            is_open = Store(state.url, anon=True).read(PROBE)
         except GeocalError:  # refused, as it should be; services differ in how
-            is_open = False
-        finally:
-            state.delete(PROBE)
+            is_open = None
+        state.delete(PROBE)
         if is_open:
             raise _public(state, "anybody can read it, without a key")
-    if state.folder:
-        state.folder.mkdir(0o700, parents=True, exist_ok=True)
 
 
-def _overlap(first: Path | PurePosixPath, second: Path | PurePosixPath) -> bool:
+def _extent(store: Store) -> PurePath:
+    """What is public if the store is: its folder, or its whole bucket."""
+    return PurePath(store.root.partition("/")[0] if store.is_bucket else store.root)
+
+
+def _overlap(first: PurePath, second: PurePath) -> bool:
     return first.is_relative_to(second) or second.is_relative_to(first)
 
 

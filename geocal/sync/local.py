@@ -1,39 +1,48 @@
-"""A site on this machine: its files, its locks, and what sync remembers of it."""
+"""A site on this machine: its folders, its locks and the digests of its files."""
 
 import hashlib
 import json
 import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from posixpath import basename
-from typing import Any
+from typing import TypeAlias
 
 from geocal.errors import InputError
 from geocal.publish.folder import OutputFolder
-from geocal.storage import FORMAT, STAGING, locked, read_record, staging, update_record, write_text
+from geocal.storage import STAGING, locked, read_json, staging, unfetched, update_text
 from geocal.sync.store import is_plain
 
 log = logging.getLogger(__name__)
 
+# Each file's digest, by its relative name.
+Digests: TypeAlias = dict[str, str]
+
 HOUR_FOLDER = re.compile(r"(.*/)?hours/\d{8}T\d{4}Z(?=/|$)")
 SUMMARY = "summary.json"
-# Records that only a private folder has, each with keys of which it holds at least one.
-PRIVATE_RECORDS = {
-    "folder.json": {"privacy", "public", "area"},
-    "source.json": {"feeds", "polled", "newest"},
-}
+# Records that only a private folder has.
+PRIVATE_RECORDS = ("folder.json", "source.json")
 
 
-def hour_folder(name: str) -> str | None:
-    """The hour's folder that a file lies in, if it lies in one.
+def hour_folder(name: str) -> str:
+    """The hour's folder that a file lies in; empty if it lies in none.
 
     >>> hour_folder("pm10/hours/20250115T0100Z/map/entry.json")
     'pm10/hours/20250115T0100Z'
     """
-    return found[0] if (found := HOUR_FOLDER.match(name)) else None
+    return found[0] if (found := HOUR_FOLDER.match(name)) else ""
+
+
+def grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    """Names in order, by their `key`."""
+    groups = defaultdict(list)
+    for name in sorted(names):
+        groups[key(name)].append(name)
+    return groups
 
 
 def digest(content: bytes) -> str:
@@ -42,39 +51,50 @@ def digest(content: bytes) -> str:
 
 
 class LocalSite:
-    """An output folder, or a folder that holds one for each pollutant, and the private folder."""
+    """An output folder, or a folder that holds one for each pollutant, and the private folder.
 
-    def __init__(self, public: str | Path, private: str | Path | None = None) -> None:
+    `notes` is where sync keeps its records.
+    """
+
+    def __init__(self, public: str | Path, private: str | Path | None) -> None:
         self._top = OutputFolder(public, private)
         self.public = self._top.public
         self.private = self._top.private
+        # A copy of the public folder alone has no other place for them.
+        self.notes = self.private / "sync" if self.private.is_dir() else self.public / ".sync"
 
-    @property
-    def notes(self) -> Path:
-        """Where sync keeps its records. A copy of the public folder alone has no other place."""
-        return self.private / "sync" if self.private.is_dir() else self.public / ".sync"
-
-    def output_folders(self) -> list[OutputFolder]:
-        inside = sorted(filter(Path.is_dir, self.public.glob("[!.]*")))
-        folders = self._top, *map(self._inside, inside)
-        return [f for f in folders if f.has_hours() or (f.public / "status.json").exists()]
-
-    def _inside(self, public: Path) -> OutputFolder:
-        private = self.private / public.name
-        return OutputFolder(public, private if (private / "folder.json").exists() else None)
-
-    def name_of(self, path: Path) -> str:
-        return path.relative_to(self.public).as_posix()
+    def output_folders(self) -> dict[str, OutputFolder]:
+        """The folders that a run wrote, by what their files' names start with: "" or "pm10/"."""
+        folders = {"": self._top}
+        for public in sorted(self.public.glob("[!.]*/")):
+            private = self.private / public.name
+            known = private if (private / "folder.json").exists() else None
+            folders[f"{public.name}/"] = OutputFolder(public, known)
+        return {
+            prefix: folder
+            for prefix, folder in folders.items()
+            if folder.has_hours() or (folder.public / "status.json").exists()
+        }
 
     def beginnings(self) -> list[str]:
         """A token for each folder of maps, which changes when that is deleted and made anew."""
-        mapped = (folder for folder in self.output_folders() if folder.has_hours())
-        return [folder.recall().get("started", self.name_of(folder.public)) for folder in mapped]
+        return [
+            folder.recall().get("started", Path(prefix).as_posix())
+            for prefix, folder in self.output_folders().items()
+            if folder.has_hours()
+        ]
+
+    def is_made_anew(self, beginnings: Iterable[str]) -> bool:
+        """Whether a folder of maps has been deleted since the site had these `beginnings`."""
+        return not set(beginnings).issubset(self.beginnings())
 
     def unfetched_hours(self) -> set[str]:
         """The folders of the hours that a restore left in the saved state."""
-        folders = self.output_folders()
-        return {self.name_of(f.hour(hour)) for f in folders for hour in f.unfetched_hours()}
+        return {
+            f"{prefix}hours/{stamp}"
+            for prefix, folder in self.output_folders().items()
+            for stamp in unfetched(folder.public / "hours")
+        }
 
     def check(self) -> None:
         """Refuse a folder that is private, or is no site."""
@@ -90,7 +110,7 @@ class LocalSite:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep runs and other copies out. Polls go on, since they have locks of their own."""
-        folders = self.output_folders()
+        folders = self.output_folders().values()
         privates = {self.private, *(folder.private for folder in folders)}
         with ExitStack() as stack:
             for private in *sorted(filter(Path.is_dir, privates)), self.notes:
@@ -101,9 +121,9 @@ class LocalSite:
                     stack.enter_context(staging(folder.public))
             yield
 
-    def public_files(self) -> dict[str, str]:
-        """The digest of each file that is to be published, by its relative name."""
-        files = self._digests(self.public, ".public-digests")
+    def public_files(self) -> Digests:
+        """The files that are to be published."""
+        files = _digests(self.public, self.notes / ".public-digests")
         for name in files:
             if basename(name) in PRIVATE_RECORDS and _is_private_record(self.public / name):
                 raise InputError(
@@ -112,48 +132,38 @@ class LocalSite:
                 )
         return files
 
-    def private_files(self) -> dict[str, str]:
-        return self._digests(self.private, ".private-digests")
-
-    def recall(self, name: str) -> dict[str, Any]:
-        return read_record(self.notes / name)
-
-    def remember(self, name: str, **facts: Any) -> None:
-        update_record(self.notes / name, **facts)
-
-    def _digests(self, root: Path, cache: str) -> dict[str, str]:
-        """Only files that were touched since the last time are read."""
-        known = read_record(self.notes / cache, replaceable=True).get("files", {})
-        found: dict[str, list[Any]] = {}
-        for name, mark in _walk(root):
-            known_mark, content = known.get(name, (None, ""))
-            if mark != known_mark:
-                content = digest((root / name).read_bytes())
-            found[name] = [mark, content]
-        if found != known:
-            write_text(self.notes / cache, json.dumps({"format": FORMAT, "files": found}))
-        return {name: content for name, (_, content) in found.items()}
+    def private_files(self) -> Digests:
+        return _digests(self.private, self.notes / ".private-digests")
 
 
-def _walk(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, list[int]]]:
+def _digests(root: Path, cache: Path) -> Digests:
+    """Only files that were touched since the last time are read."""
+    known = read_json(cache)
+    marks = dict(_walk(root))
+    found = {
+        mark: known.get(mark) or digest((root / name).read_bytes()) for name, mark in marks.items()
+    }
+    update_text(cache, json.dumps(found))
+    return {name: found[mark] for name, mark in marks.items()}
+
+
+def _walk(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, str]]:
     """Each file's relative name, with a mark that changes when the file does."""
     for entry in list(os.scandir(folder)):
+        name = prefix + entry.name
         if entry.name.startswith("."):
             continue
-        if entry.is_symlink() or not is_plain(entry.name):
+        if entry.is_symlink() or not is_plain(name):
             log.warning("%s is left out: it is a link, or has : or \\ in its name.", entry.path)
         elif entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/")
+            yield from _walk(entry.path, f"{name}/")
         elif entry.is_file():
             stat = entry.stat()
-            yield prefix + entry.name, [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+            yield name, repr((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
 
 
 def _is_private_record(path: Path) -> bool:
-    try:
-        keys = set(json.loads(path.read_bytes()))
-    except (OSError, TypeError):
-        return False
-    except ValueError:  # a damaged record still marks its folder
-        return path.read_bytes().lstrip().startswith(b'{\n "format"')
-    return "format" in keys and bool(keys & PRIVATE_RECORDS[path.name])
+    """Whether a file has geocal's format number. Even a damaged record marks its folder."""
+    with suppress(OSError):
+        return bool(re.search(rb'"format": *\d', path.read_bytes()))
+    return False

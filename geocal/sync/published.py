@@ -10,21 +10,23 @@ that does not know the current edition is another site's, or is out of date.
 import json
 import logging
 import re
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from posixpath import basename, dirname, splitext
 from typing import Any
 from uuid import uuid4
 
 from geocal.errors import InputError
-from geocal.progress import Track, untracked
+from geocal.progress import Track
 from geocal.provenance import Provenance
 from geocal.publish.stored import newest_summary
 from geocal.publish.summary import footprint
-from geocal.storage import read_record, replacing_folder, write_bytes
-from geocal.sync.local import SUMMARY, LocalSite, digest, hour_folder
+from geocal.storage import read_record, replacing_folder, update_record, write_bytes
+from geocal.sync.local import SUMMARY, Digests, LocalSite, digest, grouped, hour_folder
 from geocal.sync.store import Store, is_plain
 from geocal.times import parse_time
 from geocal.words import counted
@@ -35,8 +37,8 @@ MANIFEST = ".geocal-site.json.gz"
 # What this folder last did to each copy, by the copy's id. It is saved with the state.
 COPIES = "copies.json"
 UNSENT = ""
-# The manifest is saved after this many files, so that a long copy can be resumed.
-BATCH = 2000
+# The manifest is saved after each full batch of files, so that a long copy can be resumed.
+BATCH = 1000
 # Up to this many files, listing the whole copy costs only a few requests.
 ALWAYS_LISTED = 5000
 # Even a past hour can be revised or withdrawn. [s]
@@ -47,12 +49,27 @@ DERIVED = re.compile(r"(.*/)?(latest|now|reports)/")
 GRID_KEYS = ("crs", "bounds", "resolution_m")
 
 
-@dataclass(frozen=True)
-class Changes:
-    """The relative names of the files to send and to delete, each in the order of doing so."""
+@dataclass
+class Synced:
+    """What a copy did, or would do.
 
-    send: list[str]
-    delete: list[str]
+    Attributes
+    ----------
+    address : str
+        Where to, without any password.
+    sent, deleted : list of str
+        The files' relative names, in order.
+    unchanged : int
+        How many files were there already.
+    bundles : int
+        How many parts of the state were saved.
+    """
+
+    address: str
+    sent: list[str]
+    deleted: list[str]
+    unchanged: int
+    bundles: int = 0
 
 
 class PublishedCopy:
@@ -65,149 +82,139 @@ class PublishedCopy:
         self.files = {n: content for n, content in manifest.get("files", {}).items() if is_plain(n)}
         self._id = manifest.get("id") or uuid4().hex
         self._edition = manifest.get("edition")
-        self._last = site.recall(COPIES).get(self._id, {})
+        self._last = read_record(site.notes / COPIES).get(self._id, {})
         self._is_current = self._edition in self._last.get("editions", [])
-
-    def check_own(self) -> None:
-        """Refuse a copy that was last changed from other folders than these."""
-        if (
-            self._is_current
-            or not self.files
-            or (self._edition is None and self._is_earlier_state())
-        ):
-            return
-        raise InputError(
-            f"{self.store.label} was last published from other folders than {self.site.public}: "
-            "another site's, or newer ones on another machine. Check the address, or stop syncing "
-            "from here. To publish these folders there on purpose, give `take_over` once."
-        )
 
     def lacking(self, take_over: bool) -> list[str]:
         """The copy's files that this folder never had, or lost when it was made anew.
 
-        Hours that do not fit the folder are refused. With `take_over` they are left to be deleted.
+        A copy that was last changed from other folders is refused, and so are hours that do not fit
+        this one. With `take_over` neither is, and those hours are left to be deleted.
         """
-        if self._is_current and set(self._last["beginnings"]) <= set(self.site.beginnings()):
+        site = self.site
+        if self._is_current and not site.is_made_anew(self._last["beginnings"]):
             return []
-        units = defaultdict(list)
-        for name in self.files:
-            units[hour_folder(name) or name].append(name)
-        unfetched = self.site.unfetched_hours()
-        absent = [u for u in units.keys() - unfetched if not (self.site.public / u).exists()]
-        hours = [unit for unit in absent if f"{unit}/{SUMMARY}" in self.files]
+        if self.files and not (self._is_current or take_over or self._is_ours_in_format_1()):
+            raise InputError(
+                f"{self.store.label} was last published from other folders than {site.public}: "
+                "another site's, or newer ones on another machine. Check the address, or stop "
+                "syncing from here. To publish these folders there on purpose, give `take_over` "
+                "once."
+            )
+        units = grouped(self.files, lambda name: hour_folder(name) or name)
+        absent = {unit for unit in units if not (site.public / unit).exists()}
+        absent -= site.unfetched_hours()
+        hours = {unit for unit in absent if f"{unit}/{SUMMARY}" in self.files}
         grids = {
-            self.site.name_of(folder.public / "hours"): _grid_of(newest_summary(folder))
-            for folder in self.site.output_folders()
+            f"{prefix}hours": _grid_of(newest_summary(folder))
+            for prefix, folder in site.output_folders().items()
             if folder.recall()
         }
-        fitting = []
-        for hour, summary in zip(hours, self.store.each(self._summary_in, hours), strict=True):
+        wanted = set()
+        for hour, summary in self.store.each(self._summary_in, hours).items():
             if grids.get(dirname(hour), "no folder") in (None, _grid_of(summary)):
-                fitting.append(hour)
+                wanted.add(hour)
             elif summary and not take_over:
                 raise InputError(
-                    f"{self.store.label} has hours that {self.site.public} lacks and cannot take "
-                    f"in, such as {hour}: they are of another grid or pollutant, or it has no "
-                    "private folder. To delete them there, give `take_over` once."
+                    f"{self.store.label} has hours that {site.public} lacks and cannot take in, "
+                    f"such as {hour}: they are of another grid or pollutant, or it has no private "
+                    "folder. To delete them there, give `take_over` once."
                 )
-        others = [unit for unit in absent if not (hour_folder(unit) or DERIVED.match(unit))]
         if self._edition is None:
             # Version 0.2 listed what the folder had. What has gone of that was taken out.
-            notes = (read_record(path) for path in self.site.notes.glob("site-*.json"))
-            others = list(set(others).difference(*(note["held"] for note in notes)))
+            for note in site.notes.glob("site-*.json"):
+                absent -= set(read_record(note)["held"])
         # The other files, such as the catalogue's, may lead to any of the hours.
-        wanted = fitting + others if fitting == hours else fitting
-        return [name for unit in sorted(wanted) for name in units[unit]]
+        if wanted == hours:
+            wanted |= {unit for unit in absent if not (hour_folder(unit) or DERIVED.match(unit))}
+        return [name for unit in wanted for name in units[unit]]
 
     def fetch(self, names: list[str]) -> None:
         """Take back what is `lacking`. Its hours may show what has since been restricted."""
-        folders = {folder.public: folder for folder in self.site.output_folders()}
-        for hour, group in groupby(names, hour_folder):
-            members = list(group)
-            contents = zip(members, self.store.each(self.store.read, members), strict=True)
-            found = {name: content for name, content in contents if content is not None}
-            if hour is None:
-                for name, content in found.items():
-                    write_bytes(self.site.public / name, content)
-                continue
+        folders = self.site.output_folders()
+        for hour, members in grouped(names, hour_folder).items():
             path = self.site.public / hour
-            folder = folders[path.parents[1]]
+            if not hour:
+                self._download(members, hour, path)
+                continue
+            folder = folders[hour.rpartition("hours/")[0]]
             folder.remember(withdrawing=True)
             folder.mark_changed(parse_time(path.name))
             with replacing_folder(path) as made:
-                for name, content in found.items():
-                    write_bytes(made / name.removeprefix(f"{hour}/"), content)
+                self._download(members, hour, made)
         if names:
             log.warning("Fetched %s that %s lacked.", counted(len(names), "file"), self.site.public)
 
-    def compare(self, files: dict[str, str], kept: Collection[str], full: bool) -> Changes:
+    def compare(self, files: Digests, full: bool, kept: Collection[str] = ()) -> Synced:
         """What would make the copy equal `files`, apart from those `kept`. It changes nothing.
 
         A small copy, or with `full` any, is also searched for files that it has lost.
         """
         unfetched = self.site.unfetched_hours()
-        gone = self.files.keys() - files.keys() - set(kept)
+        gone = self.files.keys() - files - set(kept)
         delete = {name for name in gone if hour_folder(name) not in unfetched}
         send = {name for name in files if files[name] != self.files.get(name)}
         there = send | delete
         if full or len(self.files) <= ALWAYS_LISTED:
-            sizes = self._sizes({*files, *delete})
+            # Others' folders beside the site may be large, so they are not listed.
+            tops = {name.partition("/")[0] if "/" in name else "" for name in {*files, *delete}}
+            sizes = dict(ChainMap(*self.store.each(self.store.sizes, tops).values()))
             send |= {name for name in files if not files[name].startswith(f"{sizes.get(name)}:")}
-            there = (send | delete) & sizes.keys()
+            there = (send | delete).intersection(sizes)
 
         def is_foreign(name: str) -> bool:
             known = self.files.get(name), files.get(name)
             content = None if UNSENT in known else self.store.read(name)
             return bool(content and digest(content) not in known)
 
-        verdicts = zip(there, self.store.each(is_foreign, there), strict=True)
-        foreign = {name for name, differs in verdicts if differs}
-        if foreign & send:
+        foreign = set(filter(self.store.each(is_foreign, there).get, there))
+        if in_the_way := foreign & send:
             raise InputError(
-                f"{self.store.label} holds {counted(len(foreign & send), 'file')} that geocal did "
-                f"not upload and would replace, such as {min(foreign & send)}. Move them away, or "
-                "give an empty folder."
+                f"{self.store.label} holds {counted(len(in_the_way), 'file')} that geocal did not "
+                f"upload and would replace, such as {min(in_the_way)}. Move them away, or give an "
+                "empty folder."
             )
         for name in foreign:
             log.warning("%s/%s was changed there, so it is not deleted.", self.store.label, name)
             del self.files[name]
-        return Changes(
-            send=sorted(sorted(send), key=_stage),
-            delete=sorted(sorted(delete - foreign), key=_stage, reverse=True),
+        return Synced(
+            self.store.label,
+            sent=sorted(sorted(send), key=_stage),
+            deleted=sorted(sorted(delete - foreign), key=_stage, reverse=True),
+            unchanged=len(files) - len(send),
         )
 
-    def claim(self, changes: Changes) -> None:
+    def claim(self, changes: Synced) -> None:
         """Choose the next edition. Either it or the current one is there if the sync is killed."""
         editions = self._last.get("editions")
-        if changes.send or changes.delete or not self._is_current:
+        if changes.sent or changes.deleted or not self._is_current:
             editions = [*filter(None, [self._edition]), uuid4().hex]
             self._edition = editions[-1]
             self._is_current = False
         last = {"editions": editions, "beginnings": self.site.beginnings()}
-        self.site.remember(COPIES, **{self._id: last})
+        update_record(self.site.notes / COPIES, **{self._id: last})
 
-    def carry_out(self, changes: Changes, track: Track = untracked) -> None:
+    def carry_out(self, changes: Synced, track: Track) -> None:
         """Make the changes that were claimed."""
         if self._is_current:
             return
-        self._enter(dict.fromkeys([*changes.send, *changes.delete], UNSENT))
-        sent: dict[str, str] = {}
-        for batch in track(_batches(changes.send), "Sending batches"):
-            sent.update(zip(batch, self.store.each(self._send, batch), strict=True))
-            if len(sent) >= BATCH:
-                self._enter(sent)
-                sent = {}
+        self.files |= dict.fromkeys(changes.sent + changes.deleted, UNSENT)
+        self._save_manifest()
+        for batch in track(_batches(changes.sent), "Sending batches"):
+            self.files |= self.store.each(self._send, batch)
+            if len(batch) == BATCH:
+                self._save_manifest()
         # Only now does nothing link to these.
-        for batch in _batches(changes.delete):
+        for batch in _batches(changes.deleted):
             self.store.each(self.store.delete, batch)
-        for name in changes.delete:
+        for name in changes.deleted:
             del self.files[name]
-        self._enter(sent)
+        self._save_manifest()
 
-    def _is_earlier_state(self) -> bool:
-        """Judge a manifest of format 1, which has no edition, by the newest hours on each side."""
-        for folder in self.site.output_folders():
-            theirs = self._summary_in(self.site.name_of(folder.public / "latest"))
+    def _is_ours_in_format_1(self) -> bool:
+        """Such a manifest has no edition, so it is judged by the newest hours on each side."""
+        for prefix, folder in self.site.output_folders().items():
+            theirs = self._summary_in(f"{prefix}latest")
             ours = newest_summary(folder)
             if theirs and not (
                 ours
@@ -216,19 +223,16 @@ class PublishedCopy:
                 and _restrictions_of(theirs) <= _restrictions_of(ours)
             ):
                 return False
-        return True
+        return self._edition is None
 
     def _summary_in(self, folder: str) -> Any:
-        try:
+        with suppress(ValueError):
             return json.loads(self.store.read(f"{folder}/{SUMMARY}") or b"")
-        except ValueError:
-            return None
 
-    def _sizes(self, names: Collection[str]) -> dict[str, int]:
-        """Of the files at the top, and in those folders there that hold any of `names`."""
-        tops = {name.partition("/")[0] for name in names if "/" in name}
-        below = self.store.each(lambda top: self.store.sizes(top, recursive=True), tops)
-        return dict(ChainMap(self.store.sizes(""), *below))
+    def _download(self, names: list[str], folder: str, into: Path) -> None:
+        for name, content in self.store.each(self.store.read, names).items():
+            if content is not None:
+                write_bytes(into / Path(name).relative_to(folder), content)
 
     def _send(self, name: str) -> str:
         content = (self.site.public / name).read_bytes()
@@ -236,10 +240,8 @@ class PublishedCopy:
         self.store.write(name, content, f"public, max-age={lifetime}")
         return digest(content)
 
-    def _enter(self, digests: dict[str, str]) -> None:
-        self.files |= digests
-        manifest = {"id": self._id, "edition": self._edition, "files": self.files}
-        self.store.write_record(MANIFEST, manifest)
+    def _save_manifest(self) -> None:
+        self.store.write_record(MANIFEST, id=self._id, edition=self._edition, files=self.files)
 
 
 def _grid_of(summary: Any) -> list[Any] | None:
@@ -264,5 +266,4 @@ def _stage(name: str) -> tuple[bool, bool, int, int]:
 def _batches(names: list[str]) -> list[list[str]]:
     """Runs of files that do not depend on each other."""
     stages = [list(group) for _, group in groupby(names, _stage)]
-    size = BATCH // 10
-    return [group[n : n + size] for group in stages for n in range(0, len(group), size)]
+    return [group[n : n + BATCH] for group in stages for n in range(0, len(group), BATCH)]

@@ -14,21 +14,27 @@ import os
 import re
 import tarfile
 import zlib
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Set
 from pathlib import Path
 from posixpath import basename, dirname
 from uuid import uuid4
 
 from geocal.errors import GeocalError, InputError
-from geocal.storage import locked, set_unfetched, sha256, unfetched, write_bytes
-from geocal.sync.local import SUMMARY, LocalSite, hour_folder
+from geocal.storage import (
+    locked,
+    read_record,
+    set_unfetched,
+    sha256,
+    unfetched,
+    update_record,
+    write_bytes,
+)
+from geocal.sync.local import SUMMARY, Digests, LocalSite, grouped, hour_folder
 from geocal.sync.store import FORMAT, Store, is_plain
-from geocal.times import day_of
 
 INDEX = "geocal-state.json.gz"
-# This machine's own record: which save it descends from, and which folders it has in part.
-RECORD = ".state.json"
+# In the private folder: which save this machine descends from, and which folders it has in part.
+RECORD = "sync/.state.json"
 REST = "rest"
 BUNDLE = re.compile(r"bundles/[0-9a-f]{24}\.tar\.gz")
 DAY_FOLDER = re.compile(r"private/(.*/)?archive/.*/\d{4}-\d\d-\d\d(?=/)")
@@ -38,22 +44,30 @@ RECENT_DAYS_OF_READINGS = 40
 
 
 class SavedState:
-    """The state in a store. `bundles` names the file of each unit: an hour, a day or the `REST`."""
+    """The state in a store.
+
+    Attributes
+    ----------
+    bundles : dict
+        The file of each unit: an hour, a day or the `REST`. A unit's name is that of its folder,
+        after "public/" or "private/".
+    is_origin : bool
+        Whether this machine's folders come from this state, or were the last to be saved.
+    """
 
     def __init__(self, site: LocalSite, store: Store) -> None:
         self.site = site
         self.store = store
-        self._index = store.read_record(INDEX)
-        bundles = self._index.get("bundles", {})
-        self.bundles: dict[str, str] = {u: name for u, name in bundles.items() if is_plain(u)}
-
-    @property
-    def is_origin(self) -> bool:
-        """Whether this machine's folders come from this state, or were the last to be saved."""
-        saves = self.site.recall(RECORD).get("saves", [])
-        return bool(self.bundles) and self._index["save"] in saves
+        index = store.read_record(INDEX)
+        self.bundles = {u: name for u, name in index.get("bundles", {}).items() if is_plain(u)}
+        self._save = index.get("save")
+        self._is_new_format = index.get("format") == FORMAT
+        self._record = site.private / RECORD
+        self._known = read_record(self._record)
+        self.is_origin = bool(self.bundles) and self._save in self._known.get("saves", [])
 
     def check_own(self) -> None:
+        """Refuse a state that a save from this machine would spoil."""
         if self.bundles and not self.is_origin:
             raise InputError(
                 f"{self.store.label} holds a state that {self.site.public} does not come from, and "
@@ -67,110 +81,107 @@ class SavedState:
             )
 
     def unfetched(self) -> set[str]:
-        folders = self.site.recall(RECORD).get("in_part", [])
+        """The units that a restore left in the state, and that retention has not dropped since."""
+        folders = read_record(self._record).get("in_part", [])
         return {f"{folder}/{name}" for folder in folders for name in unfetched(self._path(folder))}
 
-    def fetch(self, due: Collection[str], among: Collection[str]) -> None:
-        """Unpack the units that are `due`, and list the others `among` them as unfetched."""
-        self.store.each(lambda unit: self._unpack(self.bundles[unit]), due)
-        for folder, units in _by_folder(among).items():
-            set_unfetched(self._path(folder), [basename(unit) for unit in units if unit not in due])
-        self.site.remember(RECORD, in_part=sorted(_by_folder(set(among) - set(due))))
+    def fetch(self, missing: Set[str], left: Set[str]) -> None:
+        """Unpack the `missing` units but for those `left`, which are listed as unfetched."""
+        self.store.each(self._unpack, missing - left)
+        for folder, units in grouped(missing - {REST}, dirname).items():
+            set_unfetched(self._path(folder), [basename(unit) for unit in units if unit in left])
+        update_record(self._record, in_part=list(grouped(left, dirname)))
 
-    def save(self, public: Mapping[str, str], take_over: bool) -> int:
+    def save(self, public: Digests, take_over: bool = False) -> int:
         """Save a site that is held, given its `public` digests. Counts the bundles sent."""
         site = self.site
         store = self.store
-        saved = self.bundles
-        left = self.unfetched()
+        missing = self.unfetched()
         # What a poll adds to a day that it could not see must not replace what was there.
-        self.fetch({u for u in left if not hour_folder(u) and self._path(u).exists()}, left)
-        units = _units(_prefixed("public", public) | _prefixed("private", site.private_files()))
-        bundles = {unit: saved[unit] for unit in self.unfetched()}
-        units = {unit: files for unit, files in units.items() if unit not in bundles}
-        bundles |= {unit: _bundle_name(files) for unit, files in units.items()}
-        beginnings = site.beginnings()
-        made_anew = not set(site.recall(RECORD).get("beginnings", [])) <= set(beginnings)
-        lost = [unit for unit in saved.keys() - bundles.keys() if unit.startswith("public/")]
-        if made_anew and lost and not take_over:
+        left = {unit for unit in missing if hour_folder(unit) or not self._path(unit).exists()}
+        self.fetch(missing, left)
+        bundles, contents = _bundled(public=public, private=site.private_files())
+        bundles |= {unit: self.bundles[unit] for unit in left}
+        loses_hours = any(unit.startswith("public/") for unit in self.bundles.keys() - bundles)
+        if loses_hours and site.is_made_anew(self._known.get("beginnings", [])) and not take_over:
             raise InputError(
                 f"{site.public} was made anew, and lacks hours that {store.label} would lose. "
                 "Carry on from it with `restore` into an empty place, or give another `state`."
             )
-        site.remember(RECORD, beginnings=beginnings)
+        update_record(self._record, beginnings=site.beginnings())
         held = set(filter(BUNDLE.fullmatch, store.sizes("bundles")))
-        new = [unit for unit in units if bundles[unit] not in held]
-        store.each(lambda unit: store.write(bundles[unit], self._pack(units[unit])), new)
-        if bundles != saved or self._index["format"] < FORMAT:
-            previous = self._index.get("save")
-            save = uuid4().hex
-            if store.read_record(INDEX).get("save") != previous:
+        named = set(bundles.values())
+        new = named.intersection(contents) - held
+        store.each(lambda bundle: store.write(bundle, self._pack(contents[bundle])), new)
+        if bundles != self.bundles or not self._is_new_format:
+            if store.read_record(INDEX).get("save") != self._save:
                 raise GeocalError(f"Another machine has just saved to {store.label}. Run only one.")
+            save = uuid4().hex
             # Either may be the one in the store, if this is killed.
-            site.remember(RECORD, saves=[previous, save])
-            store.write_record(INDEX, {"save": save, "bundles": bundles})
-        store.each(store.delete, held - set(bundles.values()))
+            update_record(self._record, saves=[self._save, save])
+            store.write_record(INDEX, save=save, bundles=bundles)
+        store.each(store.delete, held - named)
         return len(new)
 
-    def restore(self, published: Mapping[str, str], full: bool) -> tuple[int, int]:
+    def restore(self, published: Digests, full: bool) -> tuple[int, int]:
         """Returns how many bundles were fetched, and how many were left.
 
         `published` is the manifest of the site's public copy.
         """
         site = self.site
-        record = self.site.recall(RECORD)
-        is_begun = self.is_origin and bool(record.get("restoring") or site.output_folders())
+        was_killed = self._known.get("restoring")
+        is_begun = self.is_origin and (was_killed or site.output_folders())
         for folder in site.public, site.private:
-            if not is_begun and any(path.is_file() for path in folder.rglob("[!.]*")):
+            if not is_begun and any(map(Path.is_file, folder.rglob("[!.]*"))):
                 raise InputError(
                     f"{folder} holds files that do not come from the state in {self.store.label}, "
                     "and a restore would replace them. Move it away first."
                 )
         site.private.mkdir(0o700, parents=True, exist_ok=True)
         with locked(site.private):
-            if is_begun and not record.get("restoring"):
-                missing = self.unfetched() | self._stand_ins(record)
+            if is_begun and not was_killed:
+                missing = self.unfetched() | self._stand_ins()
+                beginnings = self._known.get("beginnings")
             else:
-                site.remember(RECORD, saves=[self._index["save"]], restoring=True)
+                update_record(self._record, saves=[self._save], restoring=True)
                 missing = set(self.bundles)
+                beginnings = None
             left = set() if full else missing & self._needless(published)
-            self.fetch(missing - left, missing)
-            beginnings = record.get("beginnings") if is_begun else None
-            site.remember(
-                RECORD, restoring=False, absent=[], beginnings=beginnings or site.beginnings()
+            self.fetch(missing, left)
+            update_record(
+                self._record, restoring=False, absent=[], beginnings=beginnings or site.beginnings()
             )
         return len(missing - left), len(left)
 
-    def _needless(self, published: Mapping[str, str]) -> set[str]:
+    def _needless(self, published: Digests) -> set[str]:
         """The units of the days that the next run and the next sync can do without."""
         old = set()
-        for units in _by_folder(self.bundles).values():
-            are_hours = hour_folder(units[0])
-            days = {unit: day_of(basename(unit)) if are_hours else unit for unit in units}
-            count = RECENT_DAYS_OF_MAPS if are_hours else RECENT_DAYS_OF_READINGS
-            recent = sorted(set(days.values()))[-count:]
-            old |= {unit for unit in units if days[unit] not in recent}
-        shown = set(map(_bundle_name, _units(_prefixed("public", published)).values()))
-        is_shown = all(self.bundles[unit] in shown for unit in old if unit.startswith("public/"))
+        for units in grouped(self.bundles, dirname).values():
+            count = RECENT_DAYS_OF_MAPS if hour_folder(units[0]) else RECENT_DAYS_OF_READINGS
+            days = grouped(units, lambda unit: re.sub(r"T\d{4}Z$", "", unit))
+            old.update(*list(days.values())[:-count])
+        shown, _ = _bundled(public=published)
+        is_shown = all(self.bundles[u] == shown.get(u) for u in old if u.startswith("public/"))
         # A region of files alone maps every hour in them, at every run.
         is_live = any("/feeds/" in unit for unit in self.bundles)
-        return old if is_live and is_shown and self._index["format"] == FORMAT else set()
+        return old if is_live and is_shown and self._is_new_format else set()
 
-    def _stand_ins(self, record: Mapping[str, list[str]]) -> set[str]:
+    def _stand_ins(self) -> set[str]:
         """Version 0.2 left an almost empty folder for each unit that it did not fetch."""
-        paths = {unit: self._path(unit) for unit in record.get("absent", [])}
-        for folder in self.site.output_folders() if paths else ():
-            folder.remember(withdrawing=True)
+        paths = {unit: self._path(unit) for unit in self._known.get("absent", [])}
+        if paths:
+            for folder in self.site.output_folders().values():
+                folder.remember(withdrawing=True)
         return {u for u, path in paths.items() if path.is_dir() and not (path / SUMMARY).exists()}
 
     def _path(self, name: str) -> Path:
         side, _, rest = name.partition("/")
         return (self.site.public if side == "public" else self.site.private) / rest
 
-    def _pack(self, names: Collection[str]) -> bytes:
+    def _pack(self, names: list[str]) -> bytes:
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3) as bundle:
-            for name in sorted(names):
+            for name in names:
                 # Measured once it is open, since a poll may replace it at any moment.
                 with self._path(name).open("rb") as file:
                     entry = tarfile.TarInfo(name)
@@ -180,50 +191,43 @@ class SavedState:
                     bundle.addfile(entry, file)
         return packed.getvalue()
 
-    def _unpack(self, name: str) -> None:
+    def _unpack(self, unit: str) -> None:
+        name = self.bundles[unit]
         try:
             # Unpacked whole, so that its checksum is verified before any file is written.
             content = gzip.decompress(self.store.read(name) or b"")
-            with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as bundle:
-                plain = (entry for entry in bundle if entry.isfile() and is_plain(entry.name))
-                files = [(e, file.read()) for e in plain if (file := bundle.extractfile(e))]
+            bundle = tarfile.TarFile(fileobj=io.BytesIO(content))
         except (OSError, EOFError, zlib.error, tarfile.TarError):
             raise GeocalError(
                 f"{self.store.label}/{name} is missing or damaged. Try again, in case another "
                 "machine was saving; otherwise put back an earlier version of it."
             ) from None
-        for entry, data in files:
-            path = self._path(entry.name)
-            write_bytes(path, data)
-            os.utime(path, (entry.mtime, entry.mtime))
+        for entry in bundle:
+            if entry.isfile() and is_plain(entry.name) and (file := bundle.extractfile(entry)):
+                path = self._path(entry.name)
+                write_bytes(path, file.read())
+                os.utime(path, (entry.mtime, entry.mtime))
 
 
 def check_restored(site: LocalSite) -> None:
-    record = site.recall(RECORD)
+    """Refuse folders whose restore was killed, or in which version 0.2 left stand-ins."""
+    record = read_record(site.private / RECORD)
     if record.get("restoring") or record.get("absent"):
         raise InputError(f"{site.public} is only half restored. Finish that with `restore`.")
 
 
-def _by_folder(units: Iterable[str]) -> dict[str, list[str]]:
-    folders = defaultdict(list)
-    for unit in set(units) - {REST}:
-        folders[dirname(unit)].append(unit)
-    return folders
+def _bundled(**sides: Digests) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """The bundle of each unit and the files in each bundle, given those of each side."""
+    digests = {f"{side}/{name}": sides[side][name] for side in sides for name in sides[side]}
+    bundles = {}
+    contents = {}
+    for unit, names in grouped(digests, _unit_of).items():
+        listed = "".join(f"{name} {digests[name]}\n" for name in names)
+        bundles[unit] = f"bundles/{sha256(listed)[:24]}.tar.gz"
+        contents[bundles[unit]] = names
+    return bundles, contents
 
 
-def _prefixed(side: str, files: Mapping[str, str]) -> dict[str, str]:
-    return {f"{side}/{name}": content for name, content in files.items()}
-
-
-def _units(files: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """Files by the unit whose bundle holds them."""
-    units: dict[str, dict[str, str]] = defaultdict(dict)
-    for name, content in files.items():
-        day = DAY_FOLDER.match(name)
-        units[hour_folder(name) or (day[0] if day else REST)][name] = content
-    return units
-
-
-def _bundle_name(files: Mapping[str, str]) -> str:
-    listed = "".join(f"{name} {files[name]}\n" for name in sorted(files))
-    return f"bundles/{sha256(listed)[:24]}.tar.gz"
+def _unit_of(name: str) -> str:
+    day = DAY_FOLDER.match(name)
+    return hour_folder(name) or (day[0] if day else REST)

@@ -3,12 +3,14 @@
 import gzip
 import json
 import mimetypes
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from posixpath import dirname, splitext
 from typing import Any, TypeVar
 
 from geocal.errors import GeocalError, InputError
@@ -21,7 +23,8 @@ Result = TypeVar("Result")
 FORMAT = 2
 # Requests that are under way at once, where the storage allows more than one.
 CONNECTIONS = 16
-BUCKETS = {"s3", "gcs", "abfs"}
+BUCKETS = {"s3", "gs", "az"}
+OTHER_SPELLINGS = {"s3a": "s3", "gcs": "gs", "abfs": "az", "local": "file"}
 # R2, B2 and Google's S3 interface are reported to reject the checksums that botocore adds unasked.
 S3_CHECKSUMS = {
     "request_checksum_calculation": "when_required",
@@ -38,20 +41,34 @@ _TYPES = mimetypes.MimeTypes().types_map[True] | {
     ".webp": "image/webp",
     ".atom": "application/atom+xml",
 }
+# The failures that trying again does not mend.
+_REMEDIES = {
+    ImportError: 'A package is missing. pip install "geocal[sync]" covers folders and S3.',
+    ValueError: "That is not an address that works. Give one such as s3://bucket/air.",
+    PermissionError: "Check that this account may list, read, write and delete.",
+    (FileNotFoundError, NotADirectoryError, FileExistsError): (
+        "Check the address. geocal does not create buckets."
+    ),
+}
 
 
 def content_type(name: str) -> str:
-    """
+    """The type that a file is served with.
+
     >>> content_type("hours.js"), content_type("latest/pm25.tif")
     ('text/javascript; charset=utf-8', 'image/tiff')
     """
-    kind = _TYPES.get(PurePosixPath(name).suffix.lower(), "application/octet-stream")
+    kind = _TYPES.get(splitext(name)[1].lower(), "application/octet-stream")
     return f"{kind}; charset=utf-8" if kind.startswith("text/") else kind
 
 
 def is_plain(name: str) -> bool:
-    """Whether a relative path stays inside its folder on every system, and is not hidden."""
-    return all(re.fullmatch(r"[^.\\:][^\\:]*", part) for part in name.split("/"))
+    """Whether a relative path stays inside its folder on every system, and is not hidden.
+
+    >>> [is_plain(name) for name in ("a/b.c", "a/../b", "/a", "a//b", "a/", "C:a", ".lock", "")]
+    [True, False, False, False, False, False, False, False]
+    """
+    return not re.search(r"/[./]|[\\:]", f"/{name}/")
 
 
 class Store:
@@ -61,76 +78,68 @@ class Store:
         self.url = str(url)
         # An address may hold a password, or a token in its query.
         self.label = re.sub(r"(?<=://)[^/]*@|\?.*", "", self.url).rstrip("/")
-        if not self.url.strip():
-            raise InputError("An address is empty. Give one such as s3://bucket/air.")
-        if re.match(r"https?://", self.url, re.I):
+        if re.match(r"(?i)https?://", self.url):
             raise InputError(
                 f"{self.label} is a web address, which cannot be written to. Give the storage's "
                 "own, such as s3://bucket/air, and put its server in AWS_ENDPOINT_URL."
             )
+        if not self.url.strip():
+            raise InputError("An address is empty. Give one such as s3://bucket/air.")
+        # Mistyped or in the form that scp takes, it would be read as a folder's name.
         if re.match(r"\w{2,}:(?!//)|\w+@[\w.-]+:", self.url):
             raise InputError(f"{self.label} is not an address. Write it as s3://bucket/air.")
-        try:
+        with self._explaining():
             import fsspec
 
-            if self.url.startswith(("s3://", "s3a://")):
+            protocol = fsspec.utils.get_protocol(self.url)
+            self.kind = OTHER_SPELLINGS.get(protocol, protocol)
+            if self.kind == "s3":
                 own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
                 options.setdefault("config_kwargs", S3_CHECKSUMS | own)
             self.fs, root = fsspec.url_to_fs(
                 self.url, use_listings_cache=False, skip_instance_cache=True, **options
             )
-        except ImportError as error:
-            raise InputError(
-                f'{self.label} needs a package that is missing. pip install "geocal[sync]" '
-                f"covers folders and S3. ({error})"
-            ) from None
-        except ValueError as error:
-            raise InputError(f"{self.label} is not an address that works: {error}.") from None
-        except Exception as error:
-            raise self._failure(error) from None
-        protocols = {self.fs.protocol} if isinstance(self.fs.protocol, str) else {*self.fs.protocol}
-        self.kind = min(protocols & {*BUCKETS, "file"} or protocols)
         self.folder = Path(root).resolve() if self.kind == "file" else None
         self.root = self.folder.as_posix() if self.folder else root.rstrip("/")
-        if self.kind in BUCKETS and not self.root:
+        self.is_bucket = self.kind in BUCKETS
+        if self.is_bucket and not self.root:
             raise InputError(f"{self.url} names no bucket. Give one, as in s3://bucket/air.")
 
     def read(self, name: str) -> bytes | None:
+        # Otherwise s3fs spends a request on the size first.
+        options = {"max_concurrency": 1} if self.kind == "s3" else {}
         with self._explaining(), suppress(FileNotFoundError):
-            # Otherwise s3fs spends a request on the size first.
-            options = {"max_concurrency": 1} if self.kind == "s3" else {}
-            return bytes(self.fs.cat_file(f"{self.root}/{name}", **options))
+            return self.fs.cat_file(f"{self.root}/{name}", **options)
         return None
 
     def write(self, name: str, content: bytes, cache: str = "no-store") -> None:
         path = f"{self.root}/{name}"
         kind = content_type(name)
-        headers: dict[str, dict[str, Any]] = {
+        headers: dict[str, Any] = {
             "s3": {"ContentType": kind, "CacheControl": cache},
-            "gcs": {"content_type": kind, "fixed_key_metadata": {"cache_control": cache}},
+            "gs": {"content_type": kind, "fixed_key_metadata": {"cache_control": cache}},
         }
         with self._explaining():
             if self.folder:
-                return write_bytes(self.folder / name, content)
-            if self.kind not in BUCKETS:
-                self.fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+                return write_bytes(Path(path), content)
+            if not self.is_bucket:
+                self.fs.makedirs(dirname(path), exist_ok=True)
             self.fs.pipe_file(path, content, **headers.get(self.kind, {}))
 
     def delete(self, name: str) -> None:
+        path = f"{self.root}/{name}"
         with self._explaining(), suppress(FileNotFoundError):
-            self.fs.rm_file(f"{self.root}/{name}")
+            self.fs.rm_file(path)
         if self.folder:
+            # This stops at the top, which holds geocal's record.
             with suppress(OSError):
-                for parent in Path(name).parents[:-1]:
-                    (self.folder / parent).rmdir()
+                os.removedirs(dirname(path))
 
-    def sizes(self, folder: str, recursive: bool = False) -> dict[str, int]:
-        """The size of each file in a folder, by its name in the store."""
-        path = f"{self.root}/{folder}".rstrip("/")
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """The size of each file at the top, or at any depth in a `folder`, by its name."""
+        path = f"{self.root}/{folder}"
         with self._explaining(), suppress(FileNotFoundError):
-            found = (
-                self.fs.find(path, detail=True).values() if recursive else self.fs.ls(path, True)
-            )
+            found = self.fs.find(path, detail=True).values() if folder else self.fs.ls(path, True)
             files = (entry for entry in found if entry["type"] != "directory")
             return {file["name"].removeprefix(f"{self.root}/"): file["size"] for file in files}
         return {}
@@ -141,36 +150,35 @@ class Store:
             return {}
         try:
             record = json.loads(gzip.decompress(content))
-            newer = record["format"] > FORMAT
+            if record["format"] > FORMAT:
+                raise InputError(f"{self.label} was written by a newer geocal. Upgrade geocal.")
         except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError):
             raise InputError(
                 f"{self.label}/{name} is damaged or is not geocal's. Put back an earlier version."
             ) from None
-        if newer:
-            raise InputError(f"{self.label} was written by a newer geocal. Upgrade geocal.")
-        return dict(record)
+        return record
 
-    def write_record(self, name: str, record: dict[str, Any]) -> None:
-        self.write(name, gzip.compress(json.dumps({"format": FORMAT} | record).encode(), 1))
+    def write_record(self, name: str, **facts: Any) -> None:
+        self.write(name, gzip.compress(json.dumps({"format": FORMAT} | facts).encode(), 1))
 
-    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Do several requests at once. After a failure no more are begun."""
-        with ThreadPoolExecutor(CONNECTIONS if self.kind in BUCKETS else 1) as pool:
-            return list(pool.map(work, items))
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> dict[Item, Result]:
+        """Do several requests at once, and give each one's result. A failure stops the rest."""
+        items = list(items)
+        with ThreadPoolExecutor(CONNECTIONS if self.is_bucket else 1) as pool:
+            return dict(zip(items, pool.map(work, items), strict=True))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # each kind of storage has errors of its own
-            raise self._failure(error) from None
-
-    def _failure(self, error: Exception) -> GeocalError:
-        cause = f"{self.label}: {str(error).rstrip('.') or type(error).__name__}."
-        if "Credentials" in type(error).__name__:
-            return InputError(f"{cause} Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-        if isinstance(error, PermissionError):
-            return InputError(f"{cause} Check that this account may list, read, write and delete.")
-        if isinstance(error, FileNotFoundError | NotADirectoryError | FileExistsError):
-            return InputError(f"{cause} Check the address. geocal does not create buckets.")
-        return GeocalError(f"{cause} Try again: the next sync carries on from here.")
+            name = type(error).__name__
+            cause = f"{self.label}: {str(error).rstrip('.') or name}."
+            if "Credentials" in name:
+                raise InputError(
+                    f"{cause} Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+                ) from None
+            for kinds, remedy in _REMEDIES.items():
+                if isinstance(error, kinds):
+                    raise InputError(f"{cause} {remedy}") from None
+            raise GeocalError(f"{cause} Try again: the next sync carries on from here.") from None
