@@ -9,7 +9,7 @@ import re
 import shutil
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 # How long a run waits for another to finish with a folder. [s]
 LOCK_WAIT_S = 600
-LOCK_TRY_S = 0.1
 # While a run is under way, unfinished work lies in this folder at the top of its tree.
 STAGING = ".partial"
 # Lists what a restore has left out of the folder that it lies in.
@@ -57,36 +56,30 @@ def relative_path(start: Path, end: Path) -> str:
         return str(end)
 
 
-@contextmanager
 def locked(
     folder: Path, wait_s: float = LOCK_WAIT_S, checkpoint: Checkpoint = lambda: None
-) -> Iterator[None]:
-    """Hold a folder's lock, calling `checkpoint` while waiting. The system frees it at any exit."""
+) -> AbstractContextManager[Any]:
+    """Take a folder's lock for a `with` block. The system frees it at any exit.
+
+    It calls `checkpoint` while it waits, and raises `Busy` after `wait_s` seconds.
+    """
     from filelock import FileLock, Timeout
 
-    folder.mkdir(parents=True, exist_ok=True)
+    checkpoint()
     lock = FileLock(folder / ".lock")
-    for attempt in range(round(wait_s / LOCK_TRY_S) + 1):
-        if attempt == 1:
-            log.warning("Another run is using %s. Waiting for it.", folder)
-        checkpoint()
-        try:
-            lock.acquire(timeout=LOCK_TRY_S if attempt else 0)
-            break
-        except Timeout:
-            continue
-    else:
-        raise Busy(f"Another run is using {folder}. Try again when it has finished.")
+    with suppress(Timeout):
+        return lock.acquire(blocking=False)
+    if wait_s:
+        log.warning("Another run is using %s. Waiting for it.", folder)
     try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire(wait_s, cancel_check=lambda: bool(checkpoint()))
+    except Timeout:
+        raise Busy(f"Another run is using {folder}. Try again when it has finished.") from None
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a scratch path; the file made there then takes `target`'s place."""
-    target.parent.mkdir(parents=True, exist_ok=True)
     with _scratch_for(target) as scratch:
         yield (made := scratch / target.name)
         made.replace(target)
@@ -95,7 +88,6 @@ def replacing(target: Path) -> Iterator[Path]:
 @contextmanager
 def replacing_folder(target: Path) -> Iterator[Path]:
     """Yield an empty folder, which then takes `target`'s place."""
-    target.parent.mkdir(parents=True, exist_ok=True)
     with _scratch_for(target) as made:
         yield made
         if not target.is_dir():
@@ -122,19 +114,17 @@ def staging(root: Path) -> Iterator[Path]:
     The caller must hold a lock on `root`.
     """
     folder = root / STAGING
-    folder.mkdir(parents=True, exist_ok=True)
     _clear(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     try:
         yield folder
     finally:
         with suppress(OSError):
             _clear(folder)
-            folder.rmdir()
 
 
 def write_bytes(target: Path, content: bytes, durable: bool = False) -> None:
     """Replace a file. A `durable` one reaches the disk first, so a power cut cannot tear it."""
-    target.parent.mkdir(parents=True, exist_ok=True)
     draft = _scratch_name(target)
     try:
         with draft.open("wb") as file:
@@ -206,9 +196,10 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
 def update_record(path: Path, **facts: Any) -> dict[str, Any]:
     """Add some facts to a record, and return it. One that has them already is left alone."""
     known = read_record(path)
-    if known != known | facts:
-        write_record(path, known | facts)
-    return known | facts
+    updated = known | facts
+    if updated != known:
+        write_record(path, updated)
+    return updated
 
 
 def unfetched(folder: Path) -> list[str]:
@@ -240,6 +231,8 @@ def drop_days(folder: Path, before: str, in_use: Collection[str] = ()) -> None:
 
 
 def _scratch_name(target: Path) -> Path:
+    """A free name in the nearest staging folder, or else beside `target`, whose folder is made."""
+    target.parent.mkdir(parents=True, exist_ok=True)
     gathered = (parent / STAGING for parent in target.parents)
     return next(filter(Path.is_dir, gathered), target.parent) / f".{uuid4().hex}{STAGING}"
 
@@ -254,18 +247,10 @@ def _scratch_for(target: Path) -> Iterator[Path]:
         _discard(scratch)
 
 
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step. Only Linux can, and not on every file system."""
-    paths = _AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second)
-    return _renameat2 is not None and _renameat2(*paths, _RENAME_EXCHANGE) == 0
-
-
 def _clear(folder: Path) -> None:
-    for scratch in folder.iterdir():
-        if scratch.is_dir():
-            _discard(scratch)
-        else:
-            scratch.unlink(missing_ok=True)
+    for scratch in folder.glob("*"):
+        _discard(scratch)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _discard(scratch: Path) -> None:
@@ -275,3 +260,9 @@ def _discard(scratch: Path) -> None:
         if not origin.exists():
             (scratch / _REPLACED).rename(origin)
     shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step. Only Linux can, and not on every file system."""
+    paths = _AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second)
+    return _renameat2 is not None and _renameat2(*paths, _RENAME_EXCHANGE) == 0
