@@ -2,9 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,20 +18,23 @@ from geocal.settings.alerts import Alert
 from geocal.times import HOUR
 
 DECIMAL_COMMA = ("de", "es", "fr", "nl", "pl")
+# The phrase that names a group of people, and how the keys of its advice begin.
+ADVICE = {"everyone": "advice", "vulnerable": "sensitive"}
+BLANK = re.compile(r"{(\w+)}")
 
 
-@dataclass(frozen=True)
-class Message:
-    title: str
+class Message(NamedTuple):
+    """Its parts are in the order in which Apprise takes them."""
+
     body: str
+    title: str
     kind: Literal["warning", "success", "info"]
 
     def send(self, url: str) -> bool:
         """Say whether the service took it."""
         import apprise
 
-        service = apprise.Apprise(url)
-        return bool(service.notify(self.body, self.title, self.kind, apprise.NotifyFormat.TEXT))
+        return bool(apprise.Apprise(url).notify(*self, apprise.NotifyFormat.TEXT))
 
 
 def addresses(alert: Alert) -> list[str]:
@@ -50,56 +52,52 @@ def is_understood(url: str) -> bool:
     """Whether Apprise knows the service, and finds in a URL all that it needs. Nothing is sent."""
     import apprise
 
-    return bool(apprise.Apprise().add(url))
+    return bool(apprise.Apprise(url))
 
 
-class Wording:
-    """The messages of one region, made of the phrases of its web map."""
+def trial(region: Region) -> Message:
+    """The message that tests an address."""
+    return Message(_phrases(region, {})["alert_test"], region.name or "geocal", "info")
 
-    def __init__(self, region: Region) -> None:
-        self.region = region
-        self.pollutant = POLLUTANTS[region.pollutant]
-        self.language = home_language(region)
-        self.phrases = phrases("en", region) | phrases(self.language, region)
 
-    def trial(self) -> Message:
-        return Message(self.region.name or "geocal", self._say("alert_test"), "info")
+def news(region: Region, alert: Alert, reading: Reading, is_on: bool) -> Message:
+    """A warning, or an all-clear."""
+    scale = region.scale
+    unit = POLLUTANTS[region.pollutant].unit
+    mark = "," if home_language(region).partition("-")[0] in DECIMAL_COMMA else "."
+    shown = tenths(np.array([reading.value, reading.low, reading.high]), scale) / 10
+    figures = *shown, alert.level(scale)
+    value, low, high, level = (f"{figure:.1f}".replace(".", mark) for figure in figures)
+    start = pd.Timestamp(reading.hour).tz_convert(region.timezone or "UTC")
+    blanks = {
+        "place": alert.name,
+        "low": low,
+        "high": high,
+        "level": f"{level} {unit}",
+        "day": start.strftime("%Y-%m-%d"),
+        "from": start.strftime("%H:%M"),
+        "to": (start + HOUR).strftime("%H:%M"),
+        "zone": start.strftime("%Z"),
+    }
+    said = _phrases(region, blanks)
+    position = int(scale.category(reading.value))
+    category = scale.categories[position].name
+    lines = [said["simulated"]] if region.simulated else []
+    lines.append(f"{alert.name}: {value} {unit}, {said.get(category, category)}")
+    lines += said["range"], said["hour_span"]
+    if reading.provisional:
+        lines.append(said["provisional"])
+    for group, key in ADVICE.items():
+        if advice := said.get(f"{key}_{position + 1}"):
+            lines.append(f"{said[group]} {advice}")
+    lines.append(said["alert_level"])
+    title = said["alert_above" if is_on else "alert_clear"]
+    return Message("\n".join(lines), title, "warning" if is_on else "success")
 
-    def news(self, alert: Alert, reading: Reading, is_on: bool) -> Message:
-        """A warning, or an all-clear."""
-        scale = self.region.scale
-        unit = self.pollutant.unit
-        shown = tenths(np.array([reading.value, reading.low, reading.high]), scale) / 10
-        value, low, high = map(self._number, shown)
-        position = int(scale.category(reading.value))
-        category = scale.categories[position].name
-        start = pd.Timestamp(reading.hour).tz_convert(self.region.timezone or "UTC")
-        span = {"day": f"{start:%Y-%m-%d}", "from": f"{start:%H:%M}", "to": f"{start + HOUR:%H:%M}"}
-        level = self._number(alert.level(scale))
-        lines = [
-            self._say("simulated") if self.region.simulated else "",
-            f"{alert.name}: {value} {unit}, {self.phrases.get(category, category)}",
-            self._say("range", low=low, high=high),
-            self._say("hour_span", **span, zone=f"{start:%Z}"),
-            self._say("provisional") if reading.provisional else "",
-            self._advice("everyone", f"advice_{position + 1}"),
-            self._advice("vulnerable", f"sensitive_{position + 1}"),
-            self._say("alert_level", level=f"{level} {unit}"),
-        ]
-        title = self._say("alert_above" if is_on else "alert_clear", place=alert.name)
-        return Message(title, "\n".join(filter(None, lines)), "warning" if is_on else "success")
 
-    def _say(self, key: str, **blanks: str) -> str:
-        blanks |= {
-            "name": self.region.name,
-            "pollutant": self.pollutant.label,
-            "unit": self.pollutant.unit,
-        }
-        return re.sub(r"{(\w+)}", lambda blank: blanks[blank[1]], self.phrases.get(key, ""))
-
-    def _advice(self, who: str, key: str) -> str:
-        return self._say(key) and f"{self._say(who)} {self._say(key)}"
-
-    def _number(self, value: float) -> str:
-        mark = "," if self.language.partition("-")[0] in DECIMAL_COMMA else "."
-        return f"{value:.1f}".replace(".", mark)
+def _phrases(region: Region, blanks: dict[str, str]) -> dict[str, str]:
+    """The phrases of a region's web map in its home language, with their blanks filled in."""
+    pollutant = POLLUTANTS[region.pollutant]
+    known = {"name": region.name, "pollutant": pollutant.label, "unit": pollutant.unit} | blanks
+    said = phrases("en", region) | phrases(home_language(region), region)
+    return {key: BLANK.sub(lambda blank: known.get(blank[1], ""), said[key]) for key in said}

@@ -5,23 +5,23 @@ failed delivery is tried again by the next run, and never arrives after it has s
 """
 
 import logging
+import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
 from geocal.alerts.episodes import Episode, Reading
-from geocal.alerts.messages import Wording, addresses, is_understood
-from geocal.area import Area
+from geocal.alerts.messages import addresses, is_understood, news, trial
+from geocal.area import is_inside
 from geocal.errors import GeocalError, InputError
-from geocal.mapping.grid import Grid
 from geocal.publish import OutputFolder
 from geocal.publish.names import hour_files
-from geocal.publish.stored import LAYERS, current_summary, read_geotiff
+from geocal.publish.stored import current_summary, read_geotiff
 from geocal.readings.boundary import read_boundary
 from geocal.settings import Region
+from geocal.settings.alerts import Alert
 from geocal.storage import read_record, sha256, write_record
 from geocal.times import HOUR
 from geocal.words import counted
@@ -30,14 +30,27 @@ log = logging.getLogger(__name__)
 
 # In the private folder.
 STATE = "alerts.json"
+# The file and band of the estimate, and of each end of its interval.
+BANDS = ("estimate", 1), ("interval", 1), ("interval", 2)
 _EPISODES = TypeAdapter(dict[str, Episode])
 
 
 def send_alerts(folder: OutputFolder, region: Region, now: pd.Timestamp) -> dict[str, Any]:
-    """Send what the newest map calls for, and give the `alerts` of `status.json`.
+    """Send the warnings and all-clears that the newest map calls for.
 
-    That is public, and so may a log be. Both know an alert only by its number. It holds `ok`, and
-    the `error` if there was one. A map that is stale at the UTC time `now` sends nothing.
+    Parameters
+    ----------
+    folder : OutputFolder
+        Its private folder keeps what each address was last told.
+    region : Region
+    now : pandas.Timestamp
+        In UTC. A map that is stale at this time sends nothing.
+
+    Returns
+    -------
+    dict
+        The `alerts` of `status.json`: `ok`, and the `error` if there was one. That is public, and
+        so may a log be, so both know an alert only by its number.
     """
     errors: list[str] = []
     try:
@@ -52,12 +65,14 @@ def send_alerts(folder: OutputFolder, region: Region, now: pd.Timestamp) -> dict
 
 
 def check_alerts(region: Region, offline: bool, test: bool) -> str:
-    """Describe the alerts, or raise what is wrong with them. A `test` goes to each address."""
+    """Describe a region's alerts in a sentence, or raise what is wrong with them.
+
+    With `offline` the addresses are not looked at. With `test` a message goes to each.
+    """
     if region.boundary:
-        grid = Grid(Area.within(read_boundary(region.boundary), region.crs), region.resolution)
-        mapped = grid.surface(np.zeros(len(grid.centres)))
+        boundary = read_boundary(region.boundary)
         for number, alert in enumerate(region.alerts, 1):
-            if np.isnan(mapped.sample(alert.lon, alert.lat)):
+            if not is_inside(boundary, alert.lon, alert.lat):
                 raise InputError(f"Alert {number} is outside the region. Check its lon and lat.")
     places = counted(len(region.alerts), "place")
     if offline:
@@ -68,7 +83,7 @@ def check_alerts(region: Region, offline: bool, test: bool) -> str:
             raise InputError(f"The alerts' address {number} is not an Apprise URL. Check its form.")
     if not test:
         return f"{places}, all with addresses. No test was sent."
-    message = Wording(region).trial()
+    message = trial(region)
     if failed := [str(number) for number, url in enumerate(urls, 1) if not message.send(url)]:
         raise GeocalError(
             f"The test did not reach address {', '.join(failed)} of {len(urls)}. "
@@ -80,23 +95,18 @@ def check_alerts(region: Region, offline: bool, test: bool) -> str:
 def _deliveries(folder: OutputFolder, region: Region, now: pd.Timestamp) -> Iterator[str]:
     """Send what is due, and yield what went wrong."""
     oldest = now - region.map.fresh_hours * HOUR
-    wording = Wording(region)
-    record = read_record(folder.private / STATE, replaceable=True)
-    stored = _EPISODES.validate_python(record.get("episodes", {}))
-    keys = [f"{alert.name} {alert.lon} {alert.lat} {alert.above}" for alert in region.alerts]
-    episodes = {key: stored.get(key, Episode()) for key in keys}
-    readings = _newest_readings(folder, region)
+    path = folder.private / STATE
+    stored = _EPISODES.validate_python(read_record(path, replaceable=True).get("episodes", {}))
+    episodes = {key: stored.get(key, Episode()) for key in map(_key, region.alerts)}
     unreachable = set()
 
     def save() -> None:
-        records = _EPISODES.dump_python(episodes, mode="json")
-        write_record(folder.private / STATE, {"episodes": records})
+        write_record(path, {"episodes": _EPISODES.dump_python(episodes, mode="json")})
 
-    for index, reading in enumerate(readings):
-        alert = region.alerts[index]
-        episode = episodes[keys[index]]
-        if np.isnan(reading.value):
-            yield f"The map has no estimate at the place of alert {index + 1}."
+    for number, (alert, reading) in enumerate(_newest_readings(folder, region), 1):
+        episode = episodes[_key(alert)]
+        if math.isnan(reading.value):
+            yield f"The map has no estimate at the place of alert {number}."
         elif reading.hour >= oldest:
             episode.follow(reading, alert.level(region.scale))
         try:
@@ -104,12 +114,13 @@ def _deliveries(folder: OutputFolder, region: Region, now: pd.Timestamp) -> Iter
         except InputError as error:
             yield str(error)
             continue
+        if not episode.reading or episode.reading.hour < oldest:
+            continue
         for position, url in enumerate(urls, 1):
             digest = sha256(url)
-            is_due = (digest in episode.warned) != episode.is_on
-            if not (is_due and episode.reading and episode.reading.hour >= oldest):
+            if (digest in episode.warned) == episode.is_on:
                 continue
-            message = wording.news(alert, episode.reading, episode.is_on)
+            message = news(region, alert, episode.reading, episode.is_on)
             # A dead service must not cost a timeout for every place.
             if url in unreachable or not message.send(url):
                 unreachable.add(url)
@@ -121,21 +132,19 @@ def _deliveries(folder: OutputFolder, region: Region, now: pd.Timestamp) -> Iter
     save()
 
 
-def _newest_readings(folder: OutputFolder, region: Region) -> list[Reading]:
-    """The provisional map, or else the newest hour, at each alert's place, if there is a map."""
+def _key(alert: Alert) -> str:
+    return f"{alert.name} {alert.lon} {alert.lat} {alert.above}"
+
+
+def _newest_readings(folder: OutputFolder, region: Region) -> Iterator[tuple[Alert, Reading]]:
+    """Each alert, with the provisional map or else the newest hour there, if there is a map."""
     if not (summary := current_summary(folder)):
-        return []
+        return
     provisional = summary["provisional"]
     hour = pd.Timestamp(summary["start"])
     path = folder.public / "now" if provisional else folder.hour(hour)
     names = hour_files(summary["pollutant"], hour)
-    lon = [alert.lon for alert in region.alerts]
-    lat = [alert.lat for alert in region.alerts]
-    value, low, high = (
-        read_geotiff(path / names[file], band, summary["crs"]).sample(lon, lat).tolist()
-        for file, band, _ in (LAYERS["estimate"], LAYERS["low"], LAYERS["high"])
-    )
-    return [
-        Reading(hour, *figures, provisional=provisional)
-        for figures in zip(value, low, high, strict=True)
-    ]
+    surfaces = [read_geotiff(path / names[file], band, summary["crs"]) for file, band in BANDS]
+    for alert in region.alerts:
+        value, low, high = (surface.sample(alert.lon, alert.lat).item() for surface in surfaces)
+        yield alert, Reading(hour, value, low, high, provisional)
