@@ -8,10 +8,9 @@ the first header. So a file that is not ASCII gets the mark, and a first column 
 """
 
 import io
-import shutil
 import tempfile
 from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,13 +21,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from geocal.storage import replacing
+
 # Text that already starts with apostrophes gains one too, so that reading can undo it exactly.
 FORMULA = r"'*(?:[\t\r]|\s*[=+\-@])"
 NEGATIVE_NUMBER = r"^\s*-[\d.,]*(?:\d[eE][+-]?\d+)?\s*$"
 # With the columns that end in _id, these are text even where they look like numbers.
 TEXT_COLUMNS = ("id", "name", "flag", "source", "sensor_type", "site_type")
 ROW_COLUMN = "row"
-_MARKED_START = BOM_UTF8 + f"{ROW_COLUMN},".encode()
+ROW_HEADER = f"{ROW_COLUMN},".encode()
 # Spreadsheets in many countries split at semicolons, which would start a new cell.
 NEEDS_QUOTES = r'[",;\t\r\n]'
 
@@ -36,7 +37,8 @@ NEEDS_QUOTES = r'[",;\t\r\n]'
 def write_csv(table: pd.DataFrame, path: str | Path, numbered: bool = True) -> None:
     """Write `table` without its index, in UTF-8, with times in ISO 8601 and blanks for NaN.
 
-    Unless it is `numbered`, a file with the byte-order mark has no column of row numbers.
+    The file appears whole or not at all. Unless it is `numbered`, a file with the byte-order mark
+    has no column of row numbers.
     """
     with csv_writer(path, numbered) as write:
         write(table)
@@ -45,30 +47,32 @@ def write_csv(table: pd.DataFrame, path: str | Path, numbered: bool = True) -> N
 @contextmanager
 def csv_writer(path: str | Path, numbered: bool = True) -> Iterator[Callable[[pd.DataFrame], None]]:
     """`write_csv` for a table in pieces: gives a function to call with each."""
-    with Path(path).open("w+b") as file:
-        yield lambda piece: _append(piece, file)
-        _mark_unless_ascii(file, numbered)
+    with (
+        replacing(Path(path)) as draft,
+        draft.open("wb") as file,
+        tempfile.TemporaryFile(dir=draft.parent) as plain,
+    ):
+        yield partial(_append, plain)
+        file.writelines(_for_excel(plain, numbered))
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """What `write_csv` would write."""
-    file = io.BytesIO()
-    _append(table, file)
-    _mark_unless_ascii(file, numbered=True)
-    return file.getvalue()
+    plain = io.BytesIO()
+    _append(plain, table)
+    return b"".join(_for_excel(plain, numbered=True))
 
 
-def read_csv(path: str | Path, text_columns: Collection[str] = TEXT_COLUMNS) -> pd.DataFrame:
-    """Read back what `write_csv` wrote. `text_columns`, and those ending in _id, stay text."""
+def read_csv(path: str | Path) -> pd.DataFrame:
+    """Read back what `write_csv` wrote. `TEXT_COLUMNS`, and those ending in _id, stay text."""
+    content = Path(path).read_bytes()
     parsing = csv.ParseOptions(newlines_in_values=True)
-    with csv.open_csv(path, parse_options=parsing) as start:
-        names = start.schema.names
-    text = {name: pa.string() for name in names if name in text_columns or name.endswith("_id")}
+    names = csv.open_csv(pa.py_buffer(content), parse_options=parsing).schema.names
+    text = {name: pa.string() for name in names if name in TEXT_COLUMNS or name.endswith("_id")}
     types = csv.ConvertOptions(column_types=text, null_values=[""], strings_can_be_null=True)
-    stored = csv.read_csv(path, parse_options=parsing, convert_options=types)
-    with Path(path).open("rb") as file:
-        if file.read(len(_MARKED_START)) == _MARKED_START:
-            stored, names = stored.remove_column(0), names[1:]
+    stored = csv.read_csv(pa.py_buffer(content), parse_options=parsing, convert_options=types)
+    if content.startswith(BOM_UTF8 + ROW_HEADER):
+        stored = stored.remove_column(0)
     blank_as_nan = [
         field.with_type(pa.float64()) if field.type == pa.null() else field
         for field in stored.schema
@@ -76,7 +80,7 @@ def read_csv(path: str | Path, text_columns: Collection[str] = TEXT_COLUMNS) -> 
     table = stored.cast(pa.schema(blank_as_nan)).to_pandas()
     for name in table.select_dtypes("str"):
         table[name] = unescaped(table[name])
-    return table.set_axis(unescaped(pd.Series(names)), axis="columns")
+    return table.set_axis(unescaped(pd.Series(stored.column_names)), axis="columns")
 
 
 def unescaped(text: pd.Series) -> pd.Series:
@@ -90,42 +94,42 @@ def unescaped(text: pd.Series) -> pd.Series:
     return text.mask(text.str.match("'" + FORMULA), text.str[1:])
 
 
-def _append(table: pd.DataFrame, file: IO[bytes]) -> None:
-    if not file.tell():
-        # As a row of cells, since Arrow would put every header in quotes.
-        names = _cells(table.columns.astype("str").to_series())
-        _write_rows([names.slice(place, 1) for place in range(len(names))], file)
-    _write_rows([_cells(column) for _, column in table.items()], file)
+def _append(file: IO[bytes], table: pd.DataFrame) -> None:
+    names = _cells(table.columns.astype("str").to_series())
+    columns = [_cells(column) for _, column in table.items()]
+    style = csv.WriteOptions(
+        include_header=not file.tell(),
+        quoting_header=_quoting(names),
+        quoting_style=_quoting(*columns),
+    )
+    csv.write_csv(pa.table(columns, names.to_pylist()), file, style)
 
 
-def _write_rows(columns: list[pa.Array], file: IO[bytes]) -> None:
+def _quoting(*columns: pa.Array) -> str:
     """Arrow quotes all text or none, so text is left bare where no cell needs quotes."""
     text = pa.chunked_array([each for each in columns if each.type == pa.string()], pa.string())
-    quoted = pc.any(pc.match_substring_regex(text, NEEDS_QUOTES)).as_py()
-    style = csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
-    csv.write_csv(pa.table(columns, names=[""] * len(columns)), file, style)
+    return "needed" if pc.any(pc.match_substring_regex(text, NEEDS_QUOTES)).as_py() else "none"
 
 
-def _mark_unless_ascii(file: IO[bytes], numbered: bool) -> None:
-    """Write a file that is not ASCII again, with a byte-order mark and its rows' numbers."""
-    file.seek(0)
-    blocks = iter(partial(file.read, 1 << 20), b"")
-    if all(block.isascii() for block in blocks):
+def _for_excel(plain: IO[bytes], numbered: bool) -> Iterator[bytes]:
+    """A file's lines, with a byte-order mark and the rows' numbers unless all are ASCII."""
+    plain.seek(0)
+    is_ascii = all(map(bytes.isascii, plain))
+    plain.seek(0)
+    if not is_ascii:
+        yield BOM_UTF8
+    if is_ascii or not numbered:
+        yield from plain
         return
-    with tempfile.TemporaryFile() as plain:
-        file.seek(0)
-        shutil.copyfileobj(file, plain)
-        file.seek(0)
-        plain.seek(0)
-        file.write(BOM_UTF8)
-        row = quotes = 0
-        for line in plain:
-            # After an odd number of quotes, a line goes on with the cell above.
-            if numbered and quotes % 2 == 0:
-                file.write(b"%d," % row if row else f"{ROW_COLUMN},".encode())
-                row += 1
-            file.write(line)
-            quotes += line.count(b'"')
+    row = 0
+    quotes = 0
+    for line in plain:
+        # After an odd number of quotes, a line goes on with the cell above.
+        if quotes % 2 == 0:
+            yield b"%d," % row if row else ROW_HEADER
+            row += 1
+        yield line
+        quotes += line.count(b'"')
 
 
 def _cells(column: pd.Series) -> pa.Array:

@@ -84,8 +84,7 @@ class AggregateWriter(Aggregates):
         return self.files[-1]
 
     def table(self, name: str, table: pd.DataFrame) -> None:
-        with replacing(self.add(name)) as path:
-            write_csv(table, path)
+        write_csv(table, self.add(name))
 
     def read_days(self, region: RegionTally, places: dict[str, PlaceTally]) -> Iterator[Period]:
         """Make the pass. Each day is appended to the places' tables, so none is whole in memory."""
@@ -93,7 +92,7 @@ class AggregateWriter(Aggregates):
             writers = {}
             for kind, tally in places.items():
                 for step, name in TABLE_NAMES.items():
-                    path = stack.enter_context(replacing(self.add(f"{kind}_{name}.csv")))
+                    path = self.add(f"{kind}_{name}.csv")
                     writers[tally, step] = stack.enter_context(csv_writer(path))
             for day in read_days(region, *places.values()):
                 for (tally, step), append in writers.items():

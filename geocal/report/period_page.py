@@ -20,7 +20,7 @@ from geocal.report.map_report import render_report
 from geocal.report.period_view import PeriodView, load_period
 from geocal.report.scores import IDW, MAP, RIVALS, WITHOUT_SENSORS
 from geocal.spreadsheet import write_csv
-from geocal.storage import replacing, write_text
+from geocal.storage import write_text
 from geocal.times import iso
 
 PRIVATE_LIST = "reports/instruments.csv"
@@ -154,6 +154,5 @@ def _list_in_private(period: PeriodView) -> pd.DataFrame | None:
     if not (period.restricted and any(folder.private_hour(hour).exists() for hour in hours)):
         return None
     lines = instruments_in(folder, hours, private=True)
-    with replacing(folder.private / PRIVATE_LIST) as path:
-        write_csv(lines, path)
+    write_csv(lines, folder.private / PRIVATE_LIST)
     return lines[(lines["role"] == "sensors") & lines["source"].isin([*period.restricted, ""])]
