@@ -34,6 +34,14 @@ class Area:
         The outline in longitude and latitude.
     crs : str
         The projected CRS of the rasters.
+
+    Examples
+    --------
+    >>> area = Area.within(shapely.box(19.8, 49.9, 20.1, 50.2))
+    >>> area.crs
+    'EPSG:32634'
+    >>> round(area.outline(area.crs).area / 1e6)  # km²
+    717
     """
 
     boundary: shapely.Geometry
@@ -41,14 +49,39 @@ class Area:
 
     @classmethod
     def within(cls, boundary: shapely.Geometry, crs: str | None = None) -> "Area":
-        """The area inside a longitude and latitude outline, in `crs` or a fitting one."""
+        """The area inside an outline.
+
+        Parameters
+        ----------
+        boundary : shapely.Geometry
+            In longitude and latitude, as `read_boundary` gives it.
+        crs : str, optional
+            A projected CRS in metres. By default the UTM zone of a small region, or else an
+            equal-area projection centred on it.
+
+        Returns
+        -------
+        Area
+        """
         return cls(boundary, _checked_crs(crs) if crs else fitting_crs(*_vertices(boundary)))
 
     @classmethod
     def around(
         cls, sensors: pd.DataFrame, stations: pd.DataFrame, crs: str | None = None
     ) -> "Area":
-        """The area where the instruments are. Strays far from the network do not stretch it."""
+        """The area where the instruments are, with a margin of 6 km.
+
+        Parameters
+        ----------
+        sensors, stations : pandas.DataFrame
+            With `lon` and `lat` in degrees. Strays over 200 km from the network are left out.
+        crs : str, optional
+            As for `within`.
+
+        Returns
+        -------
+        Area
+        """
         lon, lat = _networked_positions(sensors, stations)
         flat = fitting_crs(lon, lat)
         hull = shapely.multipoints(project(lon, lat, flat)).convex_hull
@@ -67,26 +100,24 @@ class Area:
         return self.crs if np.all(abs(scales - 1) <= MOST_DISTORTION) else fitting_crs(lon, lat)
 
     def project(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
-        """Positions in metres, shaped (n, 2)."""
+        """Positions in degrees as x and y in the metres of `metric_crs`, shaped (n, 2)."""
         return project(lon, lat, self.metric_crs)
 
     def outline(self, crs: str) -> shapely.Geometry:
         """The boundary in another CRS."""
         # A straight edge in degrees is a curve in metres.
         curved = self.boundary.segmentize(0.05)
-        projected = shapely.transform(
-            curved, lambda points: project(points[:, 0], points[:, 1], crs)
-        )
+        to_crs = transformer("EPSG:4326", crs).transform
+        projected = shapely.transform(curved, to_crs, interleaved=False)
         if not np.isfinite(projected.bounds).all():
             raise InputError(f"The region cannot be drawn in {crs}. Choose another `crs`.")
         return shapely.make_valid(projected, method="structure")
 
     def surroundings(self, margin_m: float) -> shapely.Geometry:
-        """The area and a margin around it, in metres, ready for fast point tests."""
+        """The area and a margin around it, in metres. It is kept, since each hour asks."""
         if margin_m not in self._surroundings:
             widened = self.outline(self.metric_crs).simplify(margin_m / 100).buffer(margin_m)
             self._surroundings[margin_m] = widened
-        shapely.prepare(self._surroundings[margin_m])
         return self._surroundings[margin_m]
 
     @cached_property
@@ -101,7 +132,7 @@ class Area:
         return cls(shapely.geometry.shape(stored["boundary"]), stored["crs"])
 
 
-# It only loads a constant from PROJ's database, which takes 20 ms for a national CRS.
+# Each is a constant from PROJ's database, which takes up to 25 ms to find for a national CRS.
 @lru_cache(maxsize=32)
 def transformer(source: str, target: str) -> Transformer:
     """A transformer that takes and gives (x, y), that is (longitude, latitude)."""

@@ -2,13 +2,16 @@
 
 
 class GeocalError(Exception):
-    """Root of every error that is shown to users without a traceback."""
+    """Root of every error that is shown to users without a traceback.
+
+    Its message names the cause and the remedy. A command that meets it ends with `exit_status`.
+    """
 
     exit_status = 1
 
 
 class InputError(GeocalError):
-    """A file, flag or setting cannot be used as given."""
+    """A file, flag or setting cannot be used as given. A command ends with status 2."""
 
     exit_status = 2
 

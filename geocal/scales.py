@@ -92,7 +92,7 @@ class Scale:
 
     def category(self, values: ArrayLike) -> np.ndarray:
         """Each value's position in `categories`; -1 for NaN."""
-        return _classify(values, self.shade_starts[::SHADES])
+        return self.shade(values) // SHADES
 
     def colours(self, values: ArrayLike) -> np.ndarray:
         """Each value's shaded colour as RGBA bytes, on a new last axis. NaN is transparent."""
@@ -100,7 +100,10 @@ class Scale:
 
     def shade(self, values: ArrayLike) -> np.ndarray:
         """Each value's row in `palette`; -1, the transparent row, for NaN."""
-        return _classify(values, self.shade_starts)
+        # Compared as the rasters store them: the float32 nearest to 35.4 is a little above it.
+        stored = np.asarray(values, dtype=np.float32)
+        found = np.searchsorted(self.shade_starts[1:].astype(np.float32), stored, side="right")
+        return np.where(np.isnan(stored), -1, found)
 
     @cached_property
     def shade_starts(self) -> np.ndarray:
@@ -205,10 +208,3 @@ def _darkening(shades: np.ndarray) -> np.ndarray:
     reached = (brighter @ LUMINANCE)[:, None]
     linear[first:] = brighter + (1 - brighter) * (wanted - reached).clip(0) / (1 - reached)
     return (255 * linear ** (1 / GAMMA)).round()
-
-
-def _classify(values: ArrayLike, starts: np.ndarray) -> np.ndarray:
-    # Compared as the rasters store them: the float32 nearest to 35.4 is a little above it.
-    stored = np.asarray(values, dtype=np.float32)
-    found = np.searchsorted(starts[1:].astype(np.float32), stored, side="right")
-    return np.where(np.isnan(stored), -1, found)

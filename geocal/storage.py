@@ -72,7 +72,8 @@ def locked(
     if wait_s:
         log.warning("Another run is using %s. Waiting for it.", folder)
     try:
-        return lock.acquire(wait_s, cancel_check=lambda: bool(checkpoint()))
+        # A checkpoint cancels by raising, and returns nothing.
+        return lock.acquire(wait_s, cancel_check=checkpoint)  # type: ignore[arg-type]
     except Timeout:
         raise Busy(f"Another run is using {folder}. Try again when it has finished.") from None
 

@@ -1,7 +1,7 @@
 """Hours: how they are given, named and written. Inside geocal an hour is its start, in UTC."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from itertools import pairwise
 
 import pandas as pd
@@ -34,7 +34,7 @@ def day_of(stamped: str) -> str:
     >>> day_of("20200524T0000Z")
     '2020-05-24'
     """
-    return f"{stamped[:4]}-{stamped[4:6]}-{stamped[6:8]}"
+    return date.fromisoformat(stamped[:8]).isoformat()
 
 
 def latest_credible(now: pd.Timestamp | None = None) -> pd.Timestamp:

@@ -45,10 +45,13 @@ def sync_site(
         Whether to change nothing, and only say what would be done.
     take_over : bool
         Whether a copy that was last published from other folders becomes this one's.
+    track : callable
+        Wraps the loop over batches of files, to show its progress.
 
     Returns
     -------
     Synced
+        The files that were sent and deleted.
     """
     site = LocalSite(folder, private)
     public = Store(url)

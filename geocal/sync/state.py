@@ -155,7 +155,7 @@ class SavedState:
 
     def _needless(self, published: Digests) -> set[str]:
         """The units of the days that the next run and the next sync can do without."""
-        old = set()
+        old: set[str] = set()
         for units in grouped(self.bundles, dirname).values():
             count = RECENT_DAYS_OF_MAPS if hour_folder(units[0]) else RECENT_DAYS_OF_READINGS
             days = grouped(units, lambda unit: re.sub(r"T\d{4}Z$", "", unit))
@@ -180,15 +180,11 @@ class SavedState:
 
     def _pack(self, names: list[str]) -> bytes:
         packed = io.BytesIO()
-        with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3) as bundle:
+        with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3, dereference=True) as bundle:
             for name in names:
                 # Measured once it is open, since a poll may replace it at any moment.
                 with self._path(name).open("rb") as file:
-                    entry = tarfile.TarInfo(name)
-                    stat = os.fstat(file.fileno())
-                    entry.size = stat.st_size
-                    entry.mtime = int(stat.st_mtime)
-                    bundle.addfile(entry, file)
+                    bundle.addfile(bundle.gettarinfo(arcname=name, fileobj=file), file)
         return packed.getvalue()
 
     def _unpack(self, unit: str) -> None:

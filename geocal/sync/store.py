@@ -42,7 +42,7 @@ _TYPES = mimetypes.MimeTypes().types_map[True] | {
     ".atom": "application/atom+xml",
 }
 # The failures that trying again does not mend.
-_REMEDIES = {
+_REMEDIES: dict[Any, str] = {
     ImportError: 'A package is missing. pip install "geocal[sync]" covers folders and S3.',
     ValueError: "That is not an address that works. Give one such as s3://bucket/air.",
     PermissionError: "Check that this account may list, read, write and delete.",

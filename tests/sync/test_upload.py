@@ -285,3 +285,16 @@ def test_a_folder_that_is_made_anew_on_another_grid_does_not_mix_them(maps, tmp_
         sync_site(maps, www)
     sync_site(maps, www, take_over=True)
     assert shown(www) == shown(maps)
+
+
+def test_a_page_that_cannot_be_redrawn_leaves_the_site_at_once(tmp_path):
+    maps, www = tmp_path / "maps", tmp_path / "www"
+    town.save(tmp_path, *town.tables(2))
+    town.run(tmp_path, products="points,map")
+    sync_site(maps, www)
+    shutil.rmtree(maps)
+    sensors = [{"files": str(tmp_path / "sensors.csv"), "publish_sensors": False}]
+    town.run(tmp_path, options={"start": town.hours(1)[0]}, sensors=sensors, products="points,map")
+    sync_site(maps, www)
+    assert (www / FIRST / "summary.json").exists()
+    assert b"sensor-00" not in b"".join(shown(www).values())
