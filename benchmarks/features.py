@@ -1,6 +1,6 @@
 """What each feature beyond the hourly job costs, on a small input and on one ten times as large.
 
-    python benchmarks/features.py                  every part; about seven minutes
+    python benchmarks/features.py                  every part; six or seven minutes
     python benchmarks/features.py means report     only these
 
 All inputs are simulated. Each row grows one thing; the rest is as in `Size` or the feature's own
@@ -80,7 +80,7 @@ class Size(NamedTuple):
         return round(2000 / self.cells**0.5)
 
 
-WEEK, TWO_DAYS, FEW_HOURS = Size(), Size(hours=48), Size(hours=3, sensors=1000, stations=30)
+WEEK, TWO_DAYS, FEW_HOURS = Size(), Size(hours=48), Size(hours=2, sensors=1000, stations=30)
 CITY = Size(hours=96, sensors=300)
 
 
@@ -287,11 +287,6 @@ def mean_by_hand(size):
     return sum(map(read, tiffs(size))) / size.hours
 
 
-def daily_by_hand(size):
-    files = tiffs(size)
-    return [sum(map(read, files[n : n + 24])) / 24 for n in range(0, len(files), 24)]
-
-
 def hours_above_by_hand(size):
     return sum(read(path) > 35 for path in tiffs(size))
 
@@ -430,7 +425,6 @@ def period_flags(size):
 PARTS = {
     "means": [
         aggregating("--mean", "hours cells", aggregate.period_mean, mean_by_hand),
-        aggregating("--daily", "hours", lambda m: [*aggregate.daily_means(m)], daily_by_hand),
         aggregating(
             "--above 35", "hours", lambda m: aggregate.hours_above(m, 35), hours_above_by_hand
         ),
@@ -458,7 +452,7 @@ PARTS = {
             "hours sensors",
             lambda size: ("report", maps(size), "--sensors"),
             lambda size: report.write_sensor_pages(maps(size)),
-            small=Size(hours=48, sensors=100),
+            small=Size(hours=48, sensors=60),
         )
     ],
     "alerts": [
@@ -494,7 +488,7 @@ PARTS = {
         ),
         Feature(
             "`report --districts --population`",
-            "hours districts",
+            "hours",
             lambda size: ("report", maps(size), *period_flags(size)),
             lambda size: report.write_period_report(
                 maps(size), districts=districts_gpkg(size), population="people"

@@ -83,9 +83,10 @@ def read_estimate(folder: OutputFolder, start: pd.Timestamp) -> dict[str, Surfac
 
 def read_geotiff(path: Path, band: int | None, crs: str, window: Window | None = None) -> Surface:
     """A band, or with None all bands, of a raster known to be in `crs`. NaN is no value."""
+    # Otherwise GDAL lists the folder, probes for side files and compares the CRS with EPSG's.
+    settings = rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GTIFF_SRS_SOURCE="GEOKEYS")
     try:
-        # Otherwise GDAL lists the folder and probes for side files.
-        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"), rasterio.open(path) as raster:
+        with settings, rasterio.open(path) as raster:
             values = raster.read(band, window=window)
             transform = raster.transform if window is None else raster.window_transform(window)
             values[values == raster.nodata] = np.nan
