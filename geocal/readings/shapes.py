@@ -51,7 +51,9 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     """
     headers = layout.headers
     spread = {label: cells for label, cells in facts_in(layout.titles).items() if len(cells) > 1}
-    ids = set(listed.tolist())
+    # An id may be in another letter case. Only a whole header shows that: `a` in pm25_a does not.
+    spellings = {id.casefold(): id for id in listed.tolist()}
+    ids = {*listed.tolist(), *(header for header in headers if header.casefold() in spellings)}
     if not ids and layout.best(spread, "lat"):
         rows = [spread.pop(label).values() for label in layout.best(spread, "id")]
         ids = {each for each in (rows[0] if rows else headers) if not _is_quantity(each, layout)}
@@ -70,10 +72,8 @@ def stack_of_instruments(table: pd.DataFrame, layout: Layout, listed: pd.Index) 
     owners = owners or _owners_in_headers(table, free, ids, bare, layout)
     if not owners:
         return False
-    # An instrument that is not listed may be so in another letter case.
-    spellings = {id.casefold(): id for id in ids}
     for header, (owner, quantity) in owners.items():
-        if owner not in ids:
+        if owner not in listed:
             owners[header] = spellings.get(owner.casefold(), owner), quantity
 
     # Ids that no table of positions lists may be people's names.

@@ -148,7 +148,8 @@ def test_degrees_are_not_projected_again(tmp_path):
     "table",
     [
         "time,a,b\nT,1,2",
-        "time,a,B\nT,1,2",
+        "TIME,A,B\nT,1,2",
+        "time,a_pm25,B_pm25\nT,1,2",
         "time,a_pm25,b PM2.5,a_pm25_avg,b_pressure\nT,1,2,3,4",
         "time,a (PM10),a (PM2.5),b (PM2.5)\nT,9,1,2",
         "time,parameter,a,b\nT,pm10,8,9\nT,pm25,1,2",
