@@ -123,7 +123,7 @@ def _find_ids(table: pd.DataFrame, layout: Layout, context: Context, file_name: 
         layout.columns["id"] = header
         layout.stated["id"] = where
 
-    header = layout.find(table, "id")
+    header = layout.find(table if named else table.drop(columns=layout.times), "id")
     if header and (named or _holds_ids(table, header, layout, context, file_name)):
         layout.columns["id"] = header
         layout.idle["id"] = (
@@ -160,8 +160,6 @@ def _holds_ids(
 ) -> bool:
     """Whether a column names instruments, and neither numbers one's rows nor describes it."""
     given, ids = layout.options.id, as_text(table[header])
-    if header in layout.times:
-        return False
     if given and layout.ranks(header)["id"] >= UNSURE_ID_RANK and ids.nunique() == 1:
         return ids.iloc[0] in context.ids
     if not ids.is_unique:

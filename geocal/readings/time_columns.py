@@ -109,14 +109,16 @@ def find_times(table: pd.DataFrame, layout: Layout) -> None:
     best = [choice for choice in choices if demerit(choice) == least]
     layout.times = best[0]
     # Rivals that give the same times are no question.
-    if best[1:] and len({clock_times(some_rows(table), each, None).to_csv() for each in best}) > 1:
+    read = (clock_times(some_rows(table), each, layout.options.date_order) for each in best)
+    if best[1:] and len({each.to_csv() for each in read}) > 1:
         with layout.questions.asking():
             only([" + ".join(each) for each in best], "the time", choice_of("time"))
 
 
 def _holding(layout: Layout, pattern: str) -> dict[str, float]:
     """As candidates, the columns most of whose cells start with `pattern`."""
-    return dict.fromkeys(layout.holding(layout.headers, re.compile(pattern).match, 0.5), 0)
+    first = layout.headers[:FIRST_COLUMNS]
+    return dict.fromkeys(layout.holding(first, re.compile(pattern).match, 0.5), 0)
 
 
 def _candidates(table: pd.DataFrame, layout: Layout, name: str) -> dict[str, float]:
