@@ -2,6 +2,7 @@ import os
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -40,7 +41,7 @@ def test_a_page_has_the_sensors_readings_state_and_advice(tmp_path):
     pages = out / "reports/sensors"
     own, table = sensors[sensors.id == "s005"].pm25.to_numpy(), tables(out)["s005"]
     np.testing.assert_allclose(table["pm25_raw"], own, atol=0.01)
-    assert read_csv(pages / "s005.csv", ["start"])["start"][0] == "2025-03-01T01:00+01:00"
+    assert pd.read_csv(pages / "s005.csv")["start"][0] == "2025-03-01T01:00+01:00"
     assert np.median(table["pm25_raw"] / table["pm25_neighbours"]) == pytest.approx(2, abs=0.1)
     text = words(pages / "s005.html")
     assert "far above or below its neighbours" in text and "away from flues" in text
