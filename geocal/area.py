@@ -179,11 +179,10 @@ def _checked_crs(name: str) -> str:
     return crs.to_string()
 
 
-def _vertices(boundary: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
-    """A few hundred points along the outline: enough to judge a projection."""
+def _vertices(boundary: shapely.Geometry) -> np.ndarray:
+    """A few hundred points along the outline, shaped (2, n): enough to judge a projection."""
     points = shapely.get_coordinates(boundary.segmentize(1))
-    lon, lat = points[:: max(1, len(points) // 500)].T
-    return lon, lat
+    return points[:: max(1, len(points) // 500)].T
 
 
 def on_globe(degrees: np.ndarray) -> np.ndarray:
@@ -193,10 +192,8 @@ def on_globe(degrees: np.ndarray) -> np.ndarray:
     return EARTH_RADIUS_M * np.column_stack(unit)
 
 
-def _networked_positions(
-    sensors: pd.DataFrame, stations: pd.DataFrame
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rounded positions of the instruments in clusters that hold both kinds."""
+def _networked_positions(sensors: pd.DataFrame, stations: pd.DataFrame) -> np.ndarray:
+    """Rounded positions of the instruments in clusters that hold both kinds, shaped (2, n)."""
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
@@ -204,8 +201,8 @@ def _networked_positions(
     for table in sensors, stations:
         degrees = table[["lon", "lat"]].drop_duplicates().to_numpy(dtype=float)
         kinds.append(np.unique(np.round(degrees[is_placed(*degrees.T)] * 25) / 25, axis=0))
-    lon, lat = np.concatenate(kinds).T
-    tree = KDTree(on_globe(np.column_stack([lon, lat])))
+    places = np.concatenate(kinds)
+    tree = KDTree(on_globe(places))
     links = tree.sparse_distance_matrix(tree, NETWORK_LINK_M, output_type="coo_matrix")
     cluster = connected_components(links, directed=False)[1]
     with_sensors, with_stations = np.split(cluster, [len(kinds[0])])
@@ -215,7 +212,7 @@ def _networked_positions(
             f"The sensors and the stations share no area: none is within "
             f"{NETWORK_LINK_M // 1000} km of the other kind. Check their lon and lat columns."
         )
-    return lon[shared], lat[shared]
+    return places[shared].T
 
 
 def outline_of(cells: np.ndarray, transform: Affine) -> shapely.MultiPolygon:

@@ -194,13 +194,11 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
     write_bytes(path, to_json({"format": FORMAT} | record).encode(), durable=True)
 
 
-def update_record(path: Path, **facts: Any) -> dict[str, Any]:
-    """Add some facts to a record, and return it. One that has them already is left alone."""
+def update_record(path: Path, **facts: Any) -> None:
+    """Add some facts to a record. One that has them already is left alone."""
     known = read_record(path)
-    updated = known | facts
-    if updated != known:
-        write_record(path, updated)
-    return updated
+    if known != known | facts:
+        write_record(path, known | facts)
 
 
 def unfetched(folder: Path) -> list[str]:

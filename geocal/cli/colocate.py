@@ -89,12 +89,10 @@ def apply(
     """
     from geocal.colocation import calibrate_files, load_model
     from geocal.spreadsheet import write_csv
-    from geocal.storage import replacing
 
     _check_output(out, [str(model), *data])
     table = calibrate_files(load_model(model), data, time, id, files.options())
-    with replacing(out) as scratch:
-        write_csv(table, scratch)
+    write_csv(table, out)
     counts = table["calibrated_flag"].value_counts()
     flags = ", ".join(f"{count:,} {flag}" for flag, count in counts.items())
     typer.echo(f"Calibrated {table['calibrated'].count():,} of {len(table):,} rows ({flags}).")
