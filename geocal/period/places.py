@@ -199,7 +199,8 @@ def name_places(crs: str, xy: np.ndarray) -> list[str]:
     if towns.empty:
         return [f"at latitude {y:.2f}, longitude {x:.2f}" for x, y in zip(lon, lat, strict=True)]
     towns = towns.iloc[nearest(positions(towns), xy)[1][:, 0]]
-    azimuth, _, distance_m = Geod(ellps="WGS84").inv(*towns[["lon", "lat"]].to_numpy().T, lon, lat)
+    town_lon, town_lat = towns[["lon", "lat"]].to_numpy().T
+    azimuth, _, distance_m = Geod(ellps="WGS84").inv(town_lon, town_lat, lon, lat)
     ways = np.take(COMPASS, np.round(azimuth / 45).astype(int))
     return [
         f"near the centre of {name}" if km < NEAR_KM else f"{km:.0f} km {way} of {name}"
