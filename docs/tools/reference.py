@@ -105,8 +105,13 @@ def prose(text: str) -> str:
     for number in range(0, len(pieces), 2):
         plain = re.sub(r"[*<$]", r"\\\g<0>", pieces[number])
         plain = re.sub(r"(?<![\w-])--[a-z][a-z-]*[a-z]", r"`\g<0>`", plain)
-        pieces[number] = re.sub(r"docs/([\w/-]+\.md)(#[\w-]+)?", r"[\1](../\1\2)", plain)
+        pieces[number] = re.sub(r"docs/([\w/-]+\.md)(#[\w-]+)?", link, plain)
     return "".join(pieces)
+
+
+def link(named: re.Match) -> str:
+    page, anchor = named.groups("")
+    return f"[{Path(page).stem.replace('-', ' ')}](../{page}{anchor})"
 
 
 def code(text: str, language: str = "text") -> str:
