@@ -42,7 +42,23 @@ Time = str | datetime | None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MappedHour(HourResult):
-    """An `HourResult` that can write itself, and that shows as its map in a notebook."""
+    """One mapped hour, as `run_hour` returns it. In a notebook it shows as its map and scores.
+
+    Attributes
+    ----------
+    start : pandas.Timestamp
+        The start of the hour, in UTC.
+    surface, low, high : Surface
+        The estimate, and the ends of its 90% interval. [µg/m³]
+    raw_surface : Surface
+        The same interpolation of the uncalibrated sensors. [µg/m³]
+    sensors, stations : geopandas.GeoDataFrame
+        The tables of docs/outputs.md#tables. Here the pollutant's column is `value`, and the others
+        lack its prefix. Where positions are rounded, `exact_lon` and `exact_lat` hold the true
+        ones.
+    summary : dict
+        What `summary.json` holds.
+    """
 
     inputs: Inputs
     dataset: Dataset
@@ -65,14 +81,20 @@ class MappedHour(HourResult):
         return self.of(self.inputs, self.dataset.under(sources), self.start, grid)
 
     def write(self, out: str | Path) -> Path:
-        """Add this hour to an output folder, as `geocal run` would. Returns the hour's folder."""
+        """Add this hour to the output folder `out`, as `geocal run` would, and return its path."""
         region = self.inputs.region
         path = write_hour(self, OutputFolder(out), region)
         refresh_site(OutputFolder(out), region)
         return path
 
     def scores(self) -> pd.DataFrame:
-        """The errors at held-out stations: of the map, the raw sensors and the stations alone."""
+        """The errors at held-out stations.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for the map and for each rival, with `n`, `rmse`, `mae`, `bias` [µg/m³] and `r2`.
+        """
         rows = {name: self.summary["scores"]["held_out"][name] for name in SCORED}
         return pd.DataFrame(rows.values(), pd.Index(rows, name="held out"))
 
@@ -184,6 +206,13 @@ def run_hours(
     -------
     Outcome
         It lists the hours that were `mapped` or `unchanged`, and why each of the `gaps` has no map.
+
+    Examples
+    --------
+    >>> from geocal import simulate
+    >>> network = simulate(sensors=60, stations=8, hours=2)
+    >>> len(run_hours(network.sensors, network.stations, "two-hours", resolution=20_000).mapped)
+    2
     """
     settings |= {"sensors": sensors, "stations": stations, "out": out}
     return run_region(None, start=start, end=end, **settings)
@@ -223,7 +252,8 @@ def run_region(
     operation, alerts
         As the file's `[operation]` table and its list of `[[alerts]]`.
     workers : int or None
-        How many processes map. By default 1. None takes 2 for a day or more, as the command does.
+        How many processes map the hours. By default 1. None takes 2 for a day or more, as the
+        command does. A script that uses several needs ``if __name__ == "__main__":``.
     scheduler : str
         The address of a Dask cluster to map on.
     track : callable
@@ -239,6 +269,12 @@ def run_region(
     ------
     InputError
         The file, a setting or a table cannot be used.
+
+    Examples
+    --------
+    >>> outcome = run_region("region.toml", hour="2025-01-15T08:00Z", out="one-hour")
+    >>> len(outcome.mapped), outcome.problem
+    (1, None)
     """
     run = open_run(path, **settings)
     return run.once(*parse_span(run.region.timezone, hour, start, end), from_archive)
@@ -278,13 +314,22 @@ def validate(
     blocks : bool
         Whether neighbouring stations are hidden together, which is a harder test.
     threshold : float
-        The level for hits and false alarms. By default the WHO's daily guideline. [µg/m³]
+        The level for hits and false alarms. By default 15 for PM2.5, 45 for PM10, 25 for NO₂ and
+        100 for O₃. [µg/m³]
     from_archive, workers, track
         As in `run_region`.
+    method : str or estimator
+        The method that the verdict is about, which may be your own.
 
     Returns
     -------
     Validation
+
+    Examples
+    --------
+    >>> found = validate("region.toml", hour="2025-01-15T00:00Z", folds=2)
+    >>> "auto" in found.overall().index
+    True
     """
     from geocal.validation import validate_inputs
 

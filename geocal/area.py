@@ -26,7 +26,7 @@ MOST_DISTORTION = 0.02
 
 @dataclass(frozen=True)
 class Area:
-    """A region's outline with its coordinate systems.
+    """A region's outline and the CRS of its rasters. Make one with `Area.within`.
 
     Attributes
     ----------

@@ -2,9 +2,10 @@
 
 
 class GeocalError(Exception):
-    """Root of every error that is shown to users without a traceback.
+    """The base of every error that geocal raises on purpose.
 
-    Its message names the cause and the remedy. A command that meets it ends with `exit_status`.
+    Its message gives the cause and the remedy. It names keywords in backticks, which the command
+    line shows as flags.
     """
 
     exit_status = 1

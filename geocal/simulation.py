@@ -95,6 +95,7 @@ class SimulatedNetwork:
     sensors, stations : pandas.DataFrame
         `id`, `time`, `lon`, `lat` and `pm25`; sensors also have `rh` and `temperature`.
     boundary : shapely.Geometry
+        In degrees.
     faults : pandas.Series
         The planted fault of each faulty sensor, by id.
     hotspots : pandas.DataFrame
@@ -110,12 +111,12 @@ class SimulatedNetwork:
     _area: Area
 
     def truth(self, lon: ArrayLike, lat: ArrayLike, time: str | pd.Timestamp) -> np.ndarray:
-        """The true PM2.5 at any positions in an hour. [µg/m³]"""
+        """The true PM2.5 [µg/m³] at `lon` and `lat`, in the hour that starts at `time`."""
         hour = (parse_time(time) - self.stations["time"].iloc[0]) / HOUR
         return self._air.pm25(self._area.project(lon, lat), hour)
 
     def write_elevation(self, path: str | Path) -> Path:
-        """Save the simulated ground as a GeoTIFF of heights, for `elevation`. [m]"""
+        """Write the ground's heights [m] as a GeoTIFF for `elevation`, and return its `path`."""
         grid, ground = Grid(self._area, 1000), self._air.ground
         heights = ground(grid.centres) if ground else np.zeros(len(grid.centres))
         grid.surface(heights).to_file(path)

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import geocal as package
 from geocal.cli import app
 from geocal.settings import Region
 from tests.onboarding.conftest import world  # noqa: F401
@@ -153,3 +154,24 @@ def test_the_code_names_only_pages_that_exist(folder):
             named = re.findall(r"\b(docs/[\w/-]+\.md)#?([\w-]*)", file.read_text("latin-1"))
             for path, anchor in named:
                 assert_exists(TOP / path, anchor)
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return runpy.run_path(str(DOCS / "tools/reference.py"))["pages"]()
+
+
+def test_the_generated_pages_are_current(reference):
+    committed = {page.name: page.read_text("utf-8") for page in DOCS.glob("reference/*.md")}
+    assert committed == reference, "Run scripts/docs, and commit docs/reference."
+
+
+@pytest.mark.parametrize("name", ["api.md", "commands.md", "region-keys.md"])
+def test_every_parameter_flag_and_key_is_described(reference, name):
+    assert not re.findall(r"^\| `.*\|  \|$", reference[name], re.M)
+
+
+def test_every_public_name_is_in_the_reference(reference):
+    for name in package.__all__:
+        assert getattr(package, name).__doc__
+        assert f"\n### {name}\n" in reference["api.md"]

@@ -55,11 +55,11 @@ def open_maps(
     *,
     chunks: Any = None,
 ) -> "xarray.Dataset":
-    """The final maps in an output folder, on `time`, `y` and `x`. Needs the `netcdf` extra.
+    """Open an output folder as a lazy xarray dataset. It needs the extra `netcdf`.
 
-    The variables are the estimate and its 90% interval, such as `pm25`, `pm25_low` and
-    `pm25_high`. `time` is the start of each hour that has a map, in UTC. Only the hours and
-    cells that are used are read.
+    The variables are the estimate and its 90% interval, such as `pm25`, `pm25_low` and `pm25_high`.
+    `time` is the start of each hour that has a final map, in UTC. Only the hours and cells that you
+    use are read, but without `chunks` a mean over time loads all its hours.
 
     Parameters
     ----------
@@ -80,10 +80,13 @@ def open_maps(
     --------
     To select by longitude and latitude, project them first:
 
-    >>> cube = geocal.open_maps("maps")  # doctest: +SKIP
-    >>> to_map = pyproj.Transformer.from_crs(4326, cube.rio.crs, always_xy=True)  # doctest: +SKIP
-    >>> x, y = to_map.transform(120.66, 24.15)  # doctest: +SKIP
-    >>> series = cube["pm25"].sel(x=x, y=y, method="nearest")  # doctest: +SKIP
+    >>> import geocal
+    >>> from pyproj import Transformer
+    >>> cube = geocal.open_maps("maps")
+    >>> to_map = Transformer.from_crs("EPSG:4326", cube.rio.crs, always_xy=True)
+    >>> x, y = to_map.transform(120.66, 24.15)
+    >>> cube["pm25"].sel(x=x, y=y, method="nearest").dims
+    ('time',)
     """
     xarray = xarray_library()
     from geocal.aggregate.xarray_backend import LazyBackend, lazy_layer
@@ -121,6 +124,21 @@ def write_netcdf(maps: HourlyMaps, path: str | Path) -> Path:
     -------
     pathlib.Path
         The file. Its values are in µg/m³.
+
+    Notes
+    -----
+    The file follows CF 1.8, and has `lon`, `lat` and each hour's bounds. GDAL and rioxarray read
+    its exact CRS. An oblique stereographic CRS, such as EPSG:28992, is written as CF's
+    `stereographic`, so a reader that ignores `crs_wkt` is off by up to 10 m in the Netherlands. A
+    CRS that CF cannot describe to 20 m, such as EPSG:2056, 3857 or 5514, is given by `lon`, `lat`
+    and a `crs` attribute. Version 6.1 of the IOOS checker wrongly rejects every `mercator` grid
+    mapping.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> aggregate.write_netcdf(aggregate.HourlyMaps("maps"), "cube.nc").name
+    'cube.nc'
     """
     netcdf, path = netcdf_library(), Path(path)
     with replacing(path) as scratch:

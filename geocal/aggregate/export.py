@@ -81,6 +81,27 @@ def write_aggregates(
     -------
     Aggregates
         The `folder`, the `files` written into it, `notes` on them, and any `private` files.
+
+    Columns of days.csv
+    -------------------
+    date, start, end, hours, expected_hours, complete
+        Each local day that has a map.
+    pm25, pm25_low, pm25_high, pm25_min, pm25_max
+        The mean of its raster with its interval, and the lowest and highest cell. [µg/m³]
+    share_above, pm25_weighted, people_above
+        With `days_above`, with `population`, and with both.
+
+    Notes
+    -----
+    Every raster has a QGIS style. With several levels, columns carry theirs, as in
+    `hours_above_35`. Pictures outline any districts. The files of `sensors` may not be written into
+    the public folder, since a later restriction would not reach them.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> aggregate.write_aggregates(aggregate.HourlyMaps("maps"), mean=True, above=35).folder.name
+    'maps.aggregates'
     """
     # Whatever can be refused is refused before anything is written.
     export = AggregateWriter(maps, Path(out) if out else maps.folder.beside("aggregates"))

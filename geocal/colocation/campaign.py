@@ -31,9 +31,9 @@ Effects = frozenset[tuple[str, str | None]]
 
 @dataclass(frozen=True, eq=False)
 class Campaign:
-    """Rows in order of time. Make one with `from_table` or `read_campaign`.
+    """A co-location's readings, in order of time. Make one with `from_table` or `read_campaign`.
 
-    Rows with gaps stay, because they still tell of the recent past.
+    Incomplete rows stay, because the default model uses each row's recent past.
 
     Attributes
     ----------
@@ -58,6 +58,35 @@ class Campaign:
         Times left out because the instruments disagreed wildly, when either could be at fault.
     effects : Effects
         Whether the options that it was read with could apply.
+
+    Roles
+    -----
+    signal
+        The sensor to calibrate. By default the input for the reference's pollutant, or else the
+        first that is not weather.
+    no2, o3, no, co, so2, pm25, pm10
+        A sensor, or a cell's working electrode.
+    no2_aux, o3_aux, no_aux, co_aux, so2_aux
+        The auxiliary electrode. The cell's signal is then the difference of the two.
+    temperature, rh, absolute_humidity, dew_point, pressure, wind_speed, wind_direction
+        The weather.
+    reference_o3
+        O₃ from a reference instrument.
+
+    Notes
+    -----
+    `fit` and `compare` leave out these faults, before any averaging:
+
+    - A stuck reference or signal: one value for six hours and six readings. It stays if the value
+      also repeats in short runs, as at a floor, and the instruments still agree.
+    - An error code: the reference's highest or lowest value, seen three times or more and over 3
+      interquartile ranges beyond a quartile, while the sensor shows under a tenth of the excess.
+    - Any such value over 10 ranges out. The sensor may have missed a true event, so one in the
+      held-out period rules out a pass.
+
+    Placeholders such as -200 are missing, unless true readings lie near them. A constant column is
+    refused. Days and hours follow the sensors' clock, at its offset in the middle of the campaign.
+    Times that state an offset are judged in UTC, unless a `timezone` is given.
     """
 
     columns: pd.DataFrame

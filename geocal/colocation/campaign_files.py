@@ -148,6 +148,9 @@ def calibrate_files(
 ) -> pd.DataFrame:
     """Every row of `data` as it was written, in order, with the columns of `Model.apply` added.
 
+    A table with a row for each parameter comes out with a row for each time. A file whose header
+    states another unit than the model's, such as °F for °C, is refused.
+
     Parameters
     ----------
     model : Model
@@ -163,6 +166,11 @@ def calibrate_files(
     -------
     DataFrame
         The cells as they were written, then `calibrated`, in the model's `unit`, and the rest.
+
+    Examples
+    --------
+    >>> from geocal import colocation
+    >>> table = colocation.calibrate_files(colocation.load_model("no2.skops"), "deployed.csv")
     """
     layout = model.description.layout
     options = options or FileOptions()

@@ -42,6 +42,44 @@ class Comparison:
         Why each other model does not suit the data.
     studies : dict
         Tables by name, for the best model, once `with_studies` has been called.
+    table : pandas.DataFrame
+        A row for each model, with the scores below, in the reference's unit.
+
+    Scores
+    ------
+    rmse, mae, bias, r, mape
+        As usual. MAPE skips references that are not above zero.
+    r2
+        1 - SSE/SST, so bias counts against it. The EPA's R² is `pearson_r2`, which ignores bias.
+    nmb, nme, cvmae
+        The summed error, absolute error, and absolute error less the bias, over the summed
+        reference. NMB is Malings' MNB.
+    slope, intercept, target_x, target_y
+        Orthogonal regression on the reference, and the place on the target diagram.
+    precision_error, bias_error, tier
+        The EPA's bounds in %, above 10 ppb (200 for CO), and the strictest tier that both meet: I,
+        education, 50%; II and IV, hotspots and exposure, 30%; III, supplemental monitoring, 20%; V,
+        regulatory, 7 to 15%.
+    beats
+        The models with larger absolute errors, by Wilcoxon's test at 0.05.
+
+    Studies
+    -------
+    weekly, hours_of_day, weather_bins
+        Drift, and where the error lies.
+    averaging, volume
+        Longer means, and fewer training rows.
+    months, years
+        Trained on each period of at least 200 hours, and tested on each; the latest 24.
+    sensor_share
+        How much of R² is lost without the sensor, in van Ratingen's regressions.
+    shared_models
+        Individual, best and general models, for devices that stand together.
+
+    Notes
+    -----
+    With a `test`, the studies are scored on it, except `months`, `years` and `shared_models`. They
+    refit the best model many times, so average a long campaign first.
     """
 
     campaign: Campaign
@@ -169,12 +207,14 @@ def compare(
     campaign
         From `read_campaign` or `Campaign.from_table`.
     models
-        Names from `MODELS`, each of which must suit the data; or `["all"]` for all that do. By
-        default, those of `USUAL_MODELS` that do.
+        Names from `MODELS`, or `["all"]` for all that suit the data. By default `auto`, `raw`,
+        `linear`, `ls-min`, `quadratic-limited`, `quadratic`, `gaussian` and `knn-d`, with `as1` to
+        `as4` if there are `cells`. The others seldom win forward in time.
     split
-        `forward` (the default), `blocks` or `random`.
+        `forward` (the default), Malings' eight `blocks`, or Sahu's `random`. The last two flatter.
     test
-        Another site or season to test on, in place of a split.
+        Another site or season to test on, in place of a split. Rows that training also has are left
+        out, and it is refused if most are.
     track
         Wraps the steps of a long loop, to show progress.
 

@@ -42,6 +42,19 @@ def fit(campaign: Campaign, model: str = "auto") -> Model:
     Model
         Its estimates, and the scores in its `description`, are in the reference's unit.
 
+    Notes
+    -----
+    In a batch, a device needs 20 rows. Its gain is the ratio of its range, from the 5th to the 95th
+    percentile, to the typical device's, and its offset is the median difference that remains. A
+    signal whose rank correlation with the typical one is under 0.8 keeps a gain of 1. The model is
+    fitted to the devices' median signal, as by Malings. Particle sensors that stood apart are
+    levelled against the reference, if that cuts a line's error by a quarter.
+
+    The interval starts from the 90th percentile of the errors in two trials, from 40% and 70% of
+    the way through. Student's t widens it for few held-out days. The Mahalanobis distance of the
+    inputs widens it up to twofold. Drift adds a quarter of the variance for each length of the
+    co-location since it ended.
+
     Examples
     --------
     >>> from geocal.colocation import simulate_colocation

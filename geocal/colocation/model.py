@@ -155,6 +155,20 @@ class Model:
             the range seen in training; and `calibrated_flag`, which is `ok`, `stuck`,
             `missing_input`, `no_time`, `outside_training`, or for a device that was not in the
             batch, `unknown_gain` (particles) or `unknown_zero`.
+
+        Notes
+        -----
+        `calibrated` is empty if an input is missing or stuck. A signal is stuck if it keeps one
+        value for six hours, six readings and twice as long as it ever did in training. A particle
+        counter at 1 µg/m³ or less is allowed a day, and weather is not checked. The interval is for
+        means over the period of the training rows.
+
+        Examples
+        --------
+        >>> from geocal import colocation
+        >>> table = colocation.simulate_colocation(days=5)
+        >>> campaign = colocation.read_campaign(table, reference="no2_ppb", inputs=["no2_mv"])
+        >>> calibrated = colocation.fit(campaign, "linear").apply(table)["calibrated"]
         """
         return self.calibrate(indexed(table, self.inputs, time, id)).set_axis(table.index)
 

@@ -39,6 +39,11 @@ def save_model(model: Model, path: str | Path) -> None:
         From `fit` or `load_model`.
     path : str or Path
         The file, by custom ending in `.skops`. One that exists is replaced.
+
+    Examples
+    --------
+    >>> from geocal.colocation import load_model
+    >>> save_model(load_model("no2.skops"), "copy.skops")
     """
     # It imports all of scikit-learn, which a comparison need not wait for.
     import skops.io
@@ -70,6 +75,9 @@ def save_model(model: Model, path: str | Path) -> None:
 def load_model(path: str | Path) -> Model:
     """Read a model, without running any code from its file.
 
+    Files of format 2 have no gains. Those of format 1 also have an interval that depends only on
+    the concentration. Fit again to get the present ones.
+
     Parameters
     ----------
     path : str or Path
@@ -78,6 +86,11 @@ def load_model(path: str | Path) -> Model:
     Returns
     -------
     Model
+
+    Examples
+    --------
+    >>> load_model("no2.skops").unit
+    'ppb'
     """
     import skops.io
 

@@ -64,6 +64,11 @@ def read_saved_reply(
     ------
     InputError
         If the reply is damaged, lacks `pollutant` or positions, or has the other `role`.
+
+    Examples
+    --------
+    >>> read_saved_reply("sensors.csv") is None  # a plain table, and no service's reply
+    True
     """
     files = containers(path) if Path(path).expanduser().is_file() else []
     if len(files) != 1:

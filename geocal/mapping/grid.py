@@ -17,15 +17,31 @@ MOST_CELLS = 50_000_000
 class Grid:
     """The cells that touch an area. Their edges fall on multiples of the resolution.
 
+    Parameters
+    ----------
+    area : Area
+        The region.
+    resolution_m : float
+        The side of a cell. [m]
+
     Attributes
     ----------
     transform : affine.Affine
+        From (column, row) to the area's CRS.
     inside : numpy.ndarray
         bool, shaped (rows, columns): the cells that are mapped.
     centres : numpy.ndarray
         The mapped cells' centres in the area's metres, shaped (cells, 2), row by row.
     digest : str
-        Names the area and the resolution.
+        A hash of the area and the resolution.
+
+    Examples
+    --------
+    >>> import geocal
+    >>> area = geocal.Area.within(geocal.read_boundary("19.8,49.9,20.2,50.2"))
+    >>> grid = geocal.Grid(area, resolution_m=5000)
+    >>> grid.surface(grid.centres[:, 0] * 0 + 12).sample(20.0, 50.0).item()
+    12.0
     """
 
     def __init__(self, area: Area, resolution_m: float = 2000) -> None:
@@ -72,7 +88,7 @@ class Grid:
         return from_corner / self.resolution_m - 0.5
 
     def surface(self, values: np.ndarray) -> Surface:
-        """A surface from one value per mapped cell."""
+        """A `Surface` from an array with one value for each of the `centres`."""
         filled = np.full(self.inside.shape, np.nan, dtype=np.float32)
         filled[self.inside] = values
         return Surface(filled, self.transform, self.area.crs)

@@ -15,11 +15,21 @@ class Score(TypedDict):
 
 
 def scores(reference: ArrayLike, estimate: ArrayLike) -> Score:
-    """`n`, `rmse`, `mae`, `bias` and `r2` over the rows where both are known.
+    """How well some estimates agree with a reference, over the rows where both are known.
 
-    R² is 1 - SSE/SST, so it is negative when the mean would have done better. A score that
-    the rows cannot give is None.
+    Parameters
+    ----------
+    reference, estimate : array-like
+        Of one length, and in one unit.
 
+    Returns
+    -------
+    dict
+        `n`; `rmse`, `mae` and `bias`, the mean of estimate minus reference; and `r2`, which is 1 -
+        SSE/SST and may be negative. A score that the rows cannot give is None.
+
+    Examples
+    --------
     >>> scores([1, 2, 3], [2, 3, 4])
     {'n': 3, 'rmse': 1.0, 'mae': 1.0, 'bias': 1.0, 'r2': -0.5}
     """

@@ -15,7 +15,12 @@ def pair(
 ) -> pd.DataFrame:
     """Pair each station with its nearest sensor.
 
-    Both tables hold usable readings, with `id`, `x`, `y` and `value`.
+    Parameters
+    ----------
+    sensors, stations : pandas.DataFrame
+        One hour's usable readings, with `id`, `x` and `y` [m] and `value` [µg/m³].
+    max_distance_m : float
+        A station with no sensor this near is left out. [m]
 
     Returns
     -------
@@ -23,6 +28,13 @@ def pair(
         One row per station with a sensor in range, under the station's index: its `id`, `x`,
         `y` and `reference` value, then `sensor_id`, `distance_m`, and the sensor's `value` and
         other measurements, such as `rh`.
+
+    Examples
+    --------
+    >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": [0, 900], "y": 0, "value": [30, 40]})
+    >>> stations = pd.DataFrame({"id": ["A"], "x": [1000], "y": 0, "value": [25]})
+    >>> pair(sensors, stations)[["id", "sensor_id", "distance_m"]].values.tolist()
+    [['A', 'b', 100.0]]
     """
     if not len(sensors):
         raise TooFewPairs("Found 0 usable sensors; pairing needs at least 1.")

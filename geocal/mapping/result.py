@@ -62,7 +62,17 @@ class HourResult:
     def interpolate(
         self, layer: Literal["stations_only", "global_value", "raw", "intercept", "slope"]
     ) -> Surface:
-        """Another surface on the same cells, by plain IDW: of the stations, or a sensor column."""
+        """Another surface on the same cells, by plain IDW.
+
+        Parameters
+        ----------
+        layer : {"stations_only", "global_value", "intercept", "slope"}
+            The stations' readings, or a column of the sensors.
+
+        Returns
+        -------
+        Surface
+        """
         # It brings SciPy, which commands that only read stored hours can do without.
         from geocal.mapping.stations_only import StationIDW
 

@@ -24,7 +24,7 @@ TILE = 256
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A north-up raster.
+    """A north-up raster, such as an hour's estimate or a period's mean.
 
     Attributes
     ----------
@@ -33,6 +33,14 @@ class Surface:
     transform : affine.Affine
         From (column, row) to `crs`.
     crs : str
+        Projected, and in metres.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> surface = aggregate.period_mean(aggregate.HourlyMaps("maps"))
+    >>> surface.sample(lon=[120.66, 0], lat=[24.15, 0]) > 0
+    array([ True, False])
     """
 
     values: np.ndarray
@@ -40,7 +48,7 @@ class Surface:
     crs: str
 
     def sample(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
-        """The value of the cell at each position; NaN outside the surface."""
+        """An array of the cells' values at `lon` and `lat` [degrees]; NaN outside the surface."""
         x, y = project(np.atleast_1d(lon), np.atleast_1d(lat), self.crs).T
         row = np.floor((y - self.transform.f) / self.transform.e)
         column = np.floor((x - self.transform.c) / self.transform.a)
@@ -51,7 +59,10 @@ class Surface:
         return found
 
     def to_xarray(self, name: str | None = None) -> "xarray.DataArray":
-        """A copy of the values on `y` and `x`, with `rio.crs` set. Needs the `netcdf` extra."""
+        """An `xarray.DataArray` called `name`, on `y` and `x`, with `rio.crs` set.
+
+        It needs the extra `netcdf`.
+        """
         rows, columns = self.values.shape
         x = self.transform.c + (np.arange(columns) + 0.5) * self.transform.a
         y = self.transform.f + (np.arange(rows) + 0.5) * self.transform.e
@@ -60,9 +71,20 @@ class Surface:
         return array.rio.write_transform(self.transform).rio.write_nodata(NODATA, encoded=True)
 
     def plot(self, ax: "Axes | None" = None, label: str | None = "", **style: Any) -> "Axes":
-        """Draw the cells in the metres of `crs`, on `ax` or in a new figure.
+        """Draw the cells, in the metres of `crs`.
 
-        `label` names the colour bar, and None leaves it out. `style` goes to Matplotlib's `imshow`.
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+        label : str or None
+            The colour bar's title. None leaves the bar out.
+        **style
+            Keywords of Matplotlib's `imshow`, such as `vmin` and `cmap`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
         if ax is None:
             from matplotlib import pyplot
@@ -79,7 +101,10 @@ class Surface:
         return ax
 
     def to_file(self, path: str | Path, unit: str = "", description: str = "") -> Path:
-        """Write a Cloud Optimized GeoTIFF like those of an output folder, replacing any there."""
+        """Write a Cloud Optimized GeoTIFF at `path`, replacing any file there, and return that.
+
+        `unit` and `description` label its band.
+        """
         path = Path(path).expanduser()
         if path.suffix.lower() not in (".tif", ".tiff"):
             raise InputError(

@@ -76,6 +76,7 @@ def summarise_air(
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     limits : str or float, optional
         The daily limits to count days above: "who", "eu", "us" or numbers in µg/m³, separated by
         commas. By default, all that are known for the pollutant.
@@ -87,6 +88,27 @@ def summarise_air(
     Returns
     -------
     PeriodAir
+
+    Columns of exposure.csv
+    -----------------------
+    level, meaning, mean_of
+        A category's start or a limit [µg/m³], what it is, and whether it applies to each `day` or
+        the `year`. Yearly limits appear once the period is a year long.
+    people, people_low, people_high, share
+        Those whose cell was above it on any complete day or, for a year, in the mean.
+    days_per_person
+        The days above it, for the average resident.
+    worst_date, people_on_worst_date
+        The first day with the most people above it.
+    people_beyond_allowed_days
+        Where a limit allows some days a year, those who had more in this period.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> maps = aggregate.HourlyMaps("maps")
+    >>> air = aggregate.summarise_air(maps, districts="districts.gpkg", population="people")
+    >>> people = air.exposure[["level", "people"]]
     """
     chosen = limits_for(maps.pollutant, limits)
     layout = lay_out(maps, **geography)

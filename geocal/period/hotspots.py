@@ -105,6 +105,49 @@ def find_hotspots(maps: HourlyMaps, people: np.ndarray | None = None) -> Hotspot
     -------
     Hotspots
         With too few instruments or days its tables are empty, and its `finding` says why.
+
+    Columns of hotspots.csv
+    -----------------------
+    rank, lon, lat, radius_m, place
+        From 1 for the largest excess; a circle around the group; the nearest named place.
+    excess, excess_low, excess_high
+        How far the group's middle member is above its surroundings, with a 90% interval. [µg/m³]
+    excess_share, mean
+        The excess over the surroundings' level, and that member's own mean.
+    hours_of_day
+        The six local hours with the largest relative excess, or `all day`.
+    days_higher, days
+        The days on which the group was higher, and all of them.
+    sensors, stations, people
+        The instruments that it rests on, and the people who live in the circle.
+
+    Notes
+    -----
+    The evidence is the instruments' own readings, since a map spreads one biased sensor over many
+    cells. Flagged readings are not used, nor are instruments with under half of the days.
+
+    1. Each instrument's daily mean is divided by the network's median, which removes the shared
+       weather. Its level is the mean log of those ratios, with polluted days counting more.
+    2. Its departure is measured from a plane through the 40 instruments around it, so that a
+       regional slope is no hotspot. Departures are capped at 3 robust standard deviations, so that
+       one fault cannot make a finding. An instrument beyond the cap is a lead.
+    3. Each instrument forms groups with two of its three nearest, and with its nearest 7 and 19,
+       within 10 km. A group's score grows with the sum of its departures over the root of its size.
+    4. The departures are shuffled 999 times. A group must beat the best group in 95% of the
+       shuffles, which allows for trying so many.
+    5. Its excess must be over 10%, and pass a t test on the daily values. Of groups that overlap or
+       lie close, the surest is kept.
+
+    An excess that only just passes is likely to be overstated. The GeoJSON file holds the circles,
+    and the raster holds each circle's excess. Leads name only published instruments, and are not
+    written into a web site. A hotspot with just one or two restricted sensors is left out, since it
+    would reveal their readings.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> aggregate.find_hotspots(aggregate.HourlyMaps("maps")).table.empty  # two days are too few
+    True
     """
     excess = 0 * maps.read(maps.period.hours[-1])
     record = _read(maps)

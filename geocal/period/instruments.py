@@ -134,7 +134,13 @@ def sensor_series(maps: HourlyMaps, private: bool = False) -> Iterator[pd.DataFr
     Yields
     ------
     pandas.DataFrame
-        One local day's rows of `sensors_hourly.csv`. [µg/m³]
+        One local day's rows of `sensors_hourly.csv`: `source`, `id`, `lon`, `lat`, `start`, `end`,
+        `pm25_raw`, the calibrated `pm25` and `flag`. [µg/m³]
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> readings = pd.concat(aggregate.sensor_series(aggregate.HourlyMaps("maps")))
     """
     name = maps.pollutant.name
     numbers = dict.fromkeys(["lon", "lat", f"{name}_raw", name], pa.float64())
@@ -147,7 +153,7 @@ def sensor_series(maps: HourlyMaps, private: bool = False) -> Iterator[pd.DataFr
 
 
 def instrument_table(maps: HourlyMaps, private: bool = False) -> pd.DataFrame:
-    """How well each station and sensor has worked.
+    """How well each station and sensor has worked, and which need a visit.
 
     Parameters
     ----------
@@ -157,9 +163,45 @@ def instrument_table(maps: HourlyMaps, private: bool = False) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        The rows of `instruments.csv`. `uptime` and `used` are the shares of the mapped hours in
-        which an instrument sent a reading, and in which that passed screening. `problem` is its
-        state in the last hour.
+        The rows of `instruments.csv`, including instruments of the eight weeks before the end.
+
+    Columns
+    -------
+    role, source, id, name
+        The instrument.
+    uptime, used
+        The shares of the mapped hours with a reading, and with a usable one.
+    problem, advice
+        Its state at the end of the period, and what to do.
+    since, last_heard
+        When the problem began, and its last hour. `since` is to the week for bias, to three days
+        for noise, and an estimate for drift.
+    gain, gain_week_1
+        Its gain, and the same for each of eight weeks, counting back from the end.
+
+    Notes
+    -----
+    docs/how-to/sensors.md#problems lists the problems. The gain is the median ratio of a sensor's
+    reading, after its first step, to the median of its eight nearest sensors of that type. A median
+    ignores a stove that is lit each evening. Hours in which the neighbours read under 5 µg/m³ of
+    PM2.5 do not count, nor for drift those under 10. Stations are not compared with neighbours.
+
+    - A flag needs at least three flagged readings, but `stuck` counts at once.
+    - Drift is the best ramp or step through the daily gains, and must be 2.5 times their scatter.
+      In a record of under a week, it needs a factor of 1.5 for nine hours. A biased sensor that
+      comes nearer to its neighbours is not drifting.
+    - Noise is judged over three days. Bias and noise must also be three times the network's median,
+      as logarithms.
+
+    The rules look back eight weeks, even before `start`, so a slower drift shows only as a bias.
+    `attention` in `summary.json` applies the same rules to the hour's window, against the model's
+    estimate; under `paper` it lists only flags. Whatever the last hour lists there is added here.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> table = aggregate.instrument_table(aggregate.HourlyMaps("maps"))
+    >>> to_visit = table.dropna(subset="problem")
     """
     return instruments_in(maps.folder, maps.period.hours, private)
 

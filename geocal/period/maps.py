@@ -90,8 +90,16 @@ class HourlyMaps:
     summary : dict
         The last hour's `summary.json`.
     pollutant : Pollutant
+        What is mapped.
     credits : list of str
         The attribution of every source used.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> maps = aggregate.HourlyMaps("maps", start="2025-01-15", end="2025-01-16")
+    >>> maps.pollutant.name
+    'pm25'
     """
 
     def __init__(

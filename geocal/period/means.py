@@ -25,6 +25,7 @@ def daily_means(
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     min_coverage : float
         A cell is NaN unless it has a value in this share of the day's 23, 24 or 25 hours.
 
@@ -33,6 +34,12 @@ def daily_means(
     date : datetime.date
     mean : Surface
         In µg/m³.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> [str(date) for date, mean in aggregate.daily_means(aggregate.HourlyMaps("maps"))]
+    ['2025-01-15', '2025-01-16']
     """
     cells = Tally(Rules.of(maps, min_coverage))
     for day in read_days(cells):
@@ -45,6 +52,7 @@ def period_mean(maps: HourlyMaps, min_coverage: float = MIN_COVERAGE) -> Surface
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     min_coverage : float
         A cell is NaN unless it has a value in this share of the period's hours.
 
@@ -52,6 +60,11 @@ def period_mean(maps: HourlyMaps, min_coverage: float = MIN_COVERAGE) -> Surface
     -------
     Surface
         In µg/m³.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> path = aggregate.period_mean(aggregate.HourlyMaps("maps")).to_file("mean.tif")
     """
     return maps.surface(read_period(Tally(Rules.of(maps, min_coverage))).mean[0])
 
@@ -62,6 +75,7 @@ def hours_above(maps: HourlyMaps, threshold: float) -> Surface:
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     threshold : float
         In µg/m³.
 
@@ -69,6 +83,12 @@ def hours_above(maps: HourlyMaps, threshold: float) -> Surface:
     -------
     Surface
         Hours; NaN where no hour has a value.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> aggregate.hours_above(aggregate.HourlyMaps("maps"), 1).sample(120.66, 24.15).item()
+    48.0
     """
     rules = Rules.of(maps, above=threshold)
     return maps.surface(read_period(Tally(rules)).hours_above(threshold))
@@ -80,6 +100,7 @@ def days_above(maps: HourlyMaps, level: float, min_coverage: float = MIN_COVERAG
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     level : float
         In µg/m³.
     min_coverage : float
@@ -89,6 +110,12 @@ def days_above(maps: HourlyMaps, level: float, min_coverage: float = MIN_COVERAG
     -------
     Surface
         Days; NaN where no day is complete.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> aggregate.days_above(aggregate.HourlyMaps("maps"), 1).sample(120.66, 24.15).item()
+    2.0
     """
     rules = Rules.of(maps, min_coverage, days_above=level)
     return maps.surface(read_period(Tally(rules)).days_above(level)[0])
@@ -102,6 +129,7 @@ def mean_intervals(
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     min_coverage : float
         The share of its hours that a mean needs.
 
@@ -111,6 +139,20 @@ def mean_intervals(
         None for the whole period.
     low, high : Surface
         In µg/m³.
+
+    Notes
+    -----
+    Averaging the hourly intervals would be right if errors lasted for the whole span. So their
+    margins are then scaled, by the factor that holds nine in ten of the held-out stations' own
+    means. There is one factor for the days and one for the period. With few stations it stays near
+    1, and without the product `points` it is 1.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> *days, (_, low, high) = aggregate.mean_intervals(aggregate.HourlyMaps("maps"))
+    >>> len(days)
+    2
     """
     cells = Tally(Rules.of(maps, min_coverage, intervals=True))
     for day in read_days(cells):
@@ -126,6 +168,7 @@ def nowcast(maps: HourlyMaps, hour: Moment = None) -> Surface:
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     hour : str or datetime, optional
         The start of the latest hour; by default, the last of `maps`. The 11 before it are read
         even if they precede the `start` of `maps`.
@@ -134,6 +177,16 @@ def nowcast(maps: HourlyMaps, hour: Moment = None) -> Surface:
     -------
     Surface
         In µg/m³; NaN unless two of the latest three hours have a value.
+
+    Notes
+    -----
+    An hour of age i has the weight wⁱ, where w is the lowest value over the highest, but at least
+    0.5. The result is not truncated, or turned into an index.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> path = aggregate.nowcast(aggregate.HourlyMaps("maps")).to_file("nowcast.tif")
     """
     last = maps.period.hours[-1] if hour is None else parse_time(hour, maps.timezone)
     recent = {start: maps.read(start) for start in nowcast_hours(maps, last)}

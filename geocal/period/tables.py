@@ -42,8 +42,9 @@ def district_table(
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     districts : path or geopandas.GeoDataFrame
-        Polygons in any CRS.
+        Polygons in any CRS. Each feature is a district, even if two share a name.
     by : {"hour", "day", "period"}
         What one row covers.
     name_column : str, optional
@@ -66,6 +67,51 @@ def district_table(
     -------
     pandas.DataFrame
         A row for each district at each step, with the columns of `districts_*.csv`. [µg/m³]
+
+    Columns
+    -------
+    district, feature
+        The name, and the feature's place in the file, from 1.
+    start, end, local_start, date
+        What the row covers, in UTC and on the local clock. A step with no map has no row.
+    pm25, pm25_low, pm25_high
+        The mean by area and its 90% interval; empty if incomplete.
+    pm25_min, pm25_max, mapped_share
+        Hourly: the lowest and highest cell, and the share of the area that has a value.
+    pm25_nowcast
+        Hourly, with `nowcast`.
+    population, pm25_weighted
+        With `population`: the people, and the mean over them, also with `_low` and `_high`.
+    pm25_highest_hour, hours, expected_hours, hours_above
+        For a day or the period: the worst hour, and the hours with a value, in all, and above.
+    days, days_above
+        For the period: the complete days, and those above, also with `_low` and `_high`.
+    best_rank, worst_rank
+        For the period: a 90% range of the district's rank, where 1 is the most polluted.
+
+    Notes
+    -----
+    Ranks and days above use the mean over people, if there is one. Most of the map's error is
+    common to all districts, so ranks come from paired differences. One district is above another if
+    the mean log ratio of their daily means is over 3% and passes a t test, which allows for
+    autocorrelation and for the number of comparisons. That needs three complete days. It is also
+    above if the difference exceeds the root sum of squares of the two facing margins. A district
+    that rests on one biased sensor can still be ranked wrongly.
+
+    A population raster has one band, in any CRS; negative values are no data. Its cells are split
+    among the map's cells and the districts, so that nobody is lost or counted twice. A column's
+    people are spread evenly over each district. People outside the map are left out.
+
+    Without `population_unit`, a word in the file, band or column name decides, such as density, km2
+    or `_pd_`, and count, `_ppp_` or `GHS_POP`. Next, a column of whole numbers is a count. If both
+    units then give totals within 2%, either will do. Otherwise it is an error.
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> table = aggregate.district_table(aggregate.HourlyMaps("maps"), "districts.gpkg", "period")
+    >>> table["hours"].tolist()
+    [48]
     """
     places = lay_out(maps, districts, name_column, layer, population, population_unit).districts
     assert places
@@ -89,6 +135,7 @@ def point_series(
     Parameters
     ----------
     maps : HourlyMaps
+        The hours to use.
     points : path or pandas.DataFrame
         With `id`, `lon` and `lat`.
     by : {"hour", "day", "period"}
@@ -101,7 +148,15 @@ def point_series(
     Returns
     -------
     pandas.DataFrame
-        A row for each point at each step, with the columns of `points_*.csv`. [µg/m³]
+        A row for each point at each step: `id`, `lon` and `lat`, and those columns of
+        `district_table` that apply to one cell. A point off the map has empty values. [µg/m³]
+
+    Examples
+    --------
+    >>> from geocal import aggregate
+    >>> school = pd.DataFrame({"id": ["school"], "lon": [120.66], "lat": [24.15]})
+    >>> len(aggregate.point_series(aggregate.HourlyMaps("maps"), school, by="day"))
+    2
     """
     places = points_on(maps, points, options)
     rules = Rules.of(maps, min_coverage, above, days_above, intervals=True)

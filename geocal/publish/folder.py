@@ -42,6 +42,7 @@ class OutputFolder:
     Attributes
     ----------
     public, private : pathlib.Path
+        The two folders.
     site : OutputFolder or None
         The top of the site that it is a part of.
     pollutant : str or None

@@ -135,6 +135,16 @@ def write_hour(result: HourResult, folder: OutputFolder, region: Region) -> Path
     -------
     pathlib.Path
         The hour's folder.
+
+    Examples
+    --------
+    >>> import geocal
+    >>> from geocal.publish import OutputFolder, refresh_site, write_hour
+    >>> result = geocal.run_hour("sensors.csv", "stations.csv", "2025-01-15T00:00Z", resolution=2e4)
+    >>> folder, region = OutputFolder("by-hand"), Region(simulated=True, products="raster")
+    >>> write_hour(result, folder, region).name
+    '20250115T0000Z'
+    >>> refresh_site(folder, region)
     """
     folder = OutputFolder(folder, region.private)
     name = result.pollutant.name
@@ -159,6 +169,7 @@ def refresh_site(
     Parameters
     ----------
     folder : OutputFolder
+        The output folder.
     region : Region
         Gives the `products` and the look of the web map.
     written : iterable of pandas.Timestamp, optional

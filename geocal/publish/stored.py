@@ -59,6 +59,7 @@ def read_surface(folder: OutputFolder, start: pd.Timestamp, layer: Layer = "esti
     Parameters
     ----------
     folder : OutputFolder
+        The output folder.
     start : pandas.Timestamp
         The start of the hour, in UTC.
     layer : {"estimate", "low", "high", "intercept", "slope"}
@@ -68,6 +69,12 @@ def read_surface(folder: OutputFolder, start: pd.Timestamp, layer: Layer = "esti
     -------
     Surface
         In µg/m³, except for the slope. NaN where there is no estimate.
+
+    Examples
+    --------
+    >>> folder = OutputFolder("maps")
+    >>> read_surface(folder, folder.hours()[-1], "high").crs
+    'EPSG:32651'
     """
     path, summary = _located(folder, start, private=False)
     file, band, product = LAYERS[layer]
@@ -103,6 +110,7 @@ def read_sensors(
     Parameters
     ----------
     folder : OutputFolder
+        The output folder.
     start : pandas.Timestamp
         The start of the hour, in UTC.
     private : bool
@@ -112,6 +120,12 @@ def read_sensors(
     -------
     pandas.DataFrame
         The columns of `HourResult.sensors`, with `x` and `y` in the metres of the rasters' CRS.
+
+    Examples
+    --------
+    >>> folder = OutputFolder("maps")
+    >>> len(read_sensors(folder, folder.hours()[-1]))
+    60
     """
     return _read_table(*_located(folder, start, private), "sensors.csv")
 

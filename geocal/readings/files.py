@@ -113,6 +113,11 @@ def iter_readings(
     ------
     pandas.DataFrame
         Tidy readings in the files' order, so one hour's rows may be spread over many chunks.
+
+    Examples
+    --------
+    >>> sum(len(chunk) for chunk in iter_readings("sensors.csv"))
+    2880
     """
     if not (files := containers(source)):
         raise FileError("The list of tables is empty. Give at least one.")

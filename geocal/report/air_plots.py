@@ -37,6 +37,12 @@ def plot_mean(air: PeriodAir) -> Figure:
     -------
     matplotlib.figure.Figure
         With a subfigure for each panel.
+
+    Examples
+    --------
+    >>> from geocal import aggregate, report
+    >>> air = aggregate.summarise_air(aggregate.HourlyMaps("maps"))
+    >>> figure = report.plot_mean(air)
     """
     title = "Mean" if air.complete else "Mean of the mapped hours"
     layers = {title: Layer(air.mean[0], _quantity(air), _health_colours(air))}
@@ -62,6 +68,12 @@ def plot_hotspots(air: PeriodAir, hotspots: Hotspots) -> Figure:
     -------
     matplotlib.figure.Figure
         With a subfigure for each panel.
+
+    Examples
+    --------
+    >>> from geocal import aggregate, report
+    >>> air = aggregate.summarise_air(aggregate.HourlyMaps("maps"))
+    >>> figure = report.plot_hotspots(air, aggregate.find_hotspots(air.maps))
     """
     title = "Mean, with the hotspots" if len(hotspots.table) else "Mean, in closer contrast"
     mean = Layer(air.mean[0], _quantity(air), cartography.stretched_colours(air.mean[0]))
@@ -92,6 +104,12 @@ def plot_calendar(air: PeriodAir) -> Figure:
     ------
     NotAvailable
         If fewer than two days are complete.
+
+    Examples
+    --------
+    >>> from geocal import aggregate, report
+    >>> air = aggregate.summarise_air(aggregate.HourlyMaps("maps"))
+    >>> figure = report.plot_calendar(air)
     """
     days = air.days["estimate"].dropna()
     if len(days) < 2:
@@ -131,6 +149,12 @@ def plot_course(air: PeriodAir) -> Figure:
     -------
     matplotlib.figure.Figure
         With a subfigure for each panel.
+
+    Examples
+    --------
+    >>> from geocal import aggregate, report
+    >>> air = aggregate.summarise_air(aggregate.HourlyMaps("maps"))
+    >>> figure = report.plot_course(air)
     """
     hours = air.hours.tz_convert(air.maps.timezone).tz_localize(None)
     titles = ["Through the period", "Through the day"][: 1 + (len(hours) >= FEWEST_FOR_CYCLE)]
@@ -177,6 +201,12 @@ def plot_districts(air: PeriodAir) -> Figure:
     ------
     NotAvailable
         If there are no districts, or none has a mean.
+
+    Examples
+    --------
+    >>> from geocal import aggregate, report
+    >>> air = aggregate.summarise_air(aggregate.HourlyMaps("maps"), districts="districts.gpkg")
+    >>> figure = report.plot_districts(air)
     """
     if air.districts is None or air.layout.outlines is None:
         raise NotAvailable("This needs `districts`.")

@@ -61,6 +61,12 @@ def gwr_diagnostics(hour: Hour) -> Diagnostics:
     ------
     NotAvailable
         If the pairs are too few or too alike, or some local fits are singular.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> list(report.gwr_diagnostics(report.load_hour("maps", "2025-01-15T08:00Z")).models.index)
+    ['global', 'spatial']
     """
     view = view_of(hour)
     pairs = view.instruments.pairs

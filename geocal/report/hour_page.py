@@ -25,9 +25,15 @@ ATTENTION = ["source", "id", "problem", "since", "gain"]
 def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
     """Write the report on one hour, as `reports/<stamp>.html` in an output folder.
 
+    The figures are numbered as in Chu, Ali and He (2020), and each has a `plot_` function here. As
+    in that paper, a residual is the reading minus the estimate. Tables give the area in each
+    category, the scores, the readings left out, each gridded input's effect, the sensors that need
+    attention, and `gwr_diagnostics`. An hour with no map is refused.
+
     Parameters
     ----------
     folder : OutputFolder or path
+        The output folder.
     hour : str or datetime
         The start of the hour. With no offset, it is read in the region's time zone.
 
@@ -35,6 +41,11 @@ def write_hour_report(folder: Folder, hour: str | datetime) -> Path:
     -------
     pathlib.Path
         The page.
+
+    Examples
+    --------
+    >>> write_hour_report("maps", "2025-01-15T08:00Z").name
+    '20250115T0800Z.html'
     """
     folder = OutputFolder(folder)
     with naming_sensors(folder):

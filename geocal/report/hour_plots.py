@@ -51,6 +51,11 @@ def plot_raw(hour: Hour) -> Figure:
     ------
     NotAvailable
         If the hour has no tables of instruments.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_raw(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     tables = view.instruments
@@ -107,6 +112,11 @@ def plot_held_out(hour: Hour) -> Figure:
     ------
     NotAvailable
         If the hour has no tables of instruments, or too few stations to hide any.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_held_out(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     stations = view.instruments.scored
@@ -135,6 +145,11 @@ def plot_calibrated(hour: Hour) -> Figure:
     ------
     NotAvailable
         If the hour has no tables of instruments, or no calibrated sensor.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_calibrated(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     tables = view.instruments
@@ -163,6 +178,11 @@ def plot_coefficients(hour: Hour) -> Figure:
     ------
     NotAvailable
         If the hour has no tables of instruments, or no calibrated sensor.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_coefficients(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     points = view.instruments.points
@@ -191,6 +211,11 @@ def plot_residual_maps(hour: Hour) -> Figure:
     ------
     NotAvailable
         If the hour has no tables of instruments, or no estimate at a station.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_residual_maps(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     stations = view.instruments.scored
@@ -219,6 +244,11 @@ def plot_residual_distributions(hour: Hour) -> Figure:
     ------
     NotAvailable
         If the hour has no tables of instruments, or no estimate at a station.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_residual_distributions(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     # Slow to import, and no other page needs it.
     from scipy.stats import probplot
@@ -258,6 +288,11 @@ def plot_surfaces(hour: Hour) -> Figure:
     ------
     NotAvailable
         If the hour has no rasters.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_surfaces(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     if not view.rasters:
@@ -300,6 +335,11 @@ def plot_local_diagnostics(hour: Hour) -> Figure:
     ------
     NotAvailable
         As in `gwr_diagnostics`.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_local_diagnostics(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     local = gwr_diagnostics(view).local
@@ -328,6 +368,11 @@ def plot_bandwidth(hour: Hour) -> Figure:
     ------
     NotAvailable
         If no bandwidth was searched for.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_bandwidth(report.load_hour("maps", "2025-01-15T08:00Z"))
     """
     view = view_of(hour)
     searched = {

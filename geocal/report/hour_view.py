@@ -121,6 +121,7 @@ def load_hour(folder: Folder, hour: str | datetime) -> HourView:
     Parameters
     ----------
     folder : OutputFolder or path
+        The output folder.
     hour : str or datetime
         The start of the hour. With no offset, it is read in the region's time zone.
 
@@ -128,6 +129,11 @@ def load_hour(folder: Folder, hour: str | datetime) -> HourView:
     -------
     HourView
         For any of the hour's plots, and for `gwr_diagnostics`.
+
+    Examples
+    --------
+    >>> load_hour("maps", "2025-01-15T08:00Z").summary["method"]
+    'auto'
     """
     folder = OutputFolder(folder)
     hours = mapped_hours(folder)

@@ -38,9 +38,14 @@ def write_period_report(
 ) -> Path:
     """Write the report on a period, as `reports/period.html` in an output folder.
 
+    Its sections are the air, hotspots, districts, days above the limits, exposure, episodes,
+    whether the sensors helped, accuracy, gaps, sensors that need attention, and every instrument.
+    The region's mean is over its people if they are given, and otherwise over its area.
+
     Parameters
     ----------
     folder : OutputFolder or path
+        The output folder.
     start, end : str or datetime, optional
         The first hour to use and the first not to. With no offset they are local times.
     timezone : str, optional
@@ -58,6 +63,18 @@ def write_period_report(
     -------
     pathlib.Path
         The page.
+
+    Notes
+    -----
+    An episode is a stretch in which the region's 24-hour running mean is in its highest quarter.
+    The sensors are credited only with the gain over the map without them, and under 3% is none. The
+    page lists each hour that was worse than that map by 20% and 1 µg/m³. Hours of `paper`, and
+    those mapped before version 0.3, lack that score, so they are compared with IDW.
+
+    Examples
+    --------
+    >>> write_period_report("maps", "2025-01-15", "2025-01-16", limits="who").name
+    'period.html'
     """
     folder = OutputFolder(folder)
     with naming_sensors(folder):

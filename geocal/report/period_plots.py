@@ -41,6 +41,11 @@ def plot_period_accuracy(period: PeriodView) -> Figure:
     ------
     NotAvailable
         If no hour had enough stations to hide any.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_period_accuracy(report.load_period("maps"))
     """
     if not period.hours["held_out.map.n"].any():
         raise NotAvailable("No hour had enough stations to hide any, so nothing is held out.")
@@ -73,6 +78,11 @@ def plot_period_network(period: PeriodView) -> Figure:
     -------
     matplotlib.figure.Figure
         With a subfigure for each panel.
+
+    Examples
+    --------
+    >>> from geocal import report
+    >>> figure = report.plot_period_network(report.load_period("maps"))
     """
     hours, steps = _on_the_clock(period)
     means = hours[["sensors", "stations"]].groupby(steps).mean()

@@ -52,6 +52,7 @@ class PeriodView:
     counts : pandas.DataFrame
         By flag, the readings of the `sensors` and of the `stations`.
     credits : list of str
+        The attribution of every source used.
     caveats : collections.Counter
         How many hours have each of the summaries' `caveats`.
     grids : pandas.DataFrame
@@ -113,6 +114,7 @@ def load_period(
     Parameters
     ----------
     folder : OutputFolder or path
+        The output folder.
     start, end : str or datetime, optional
         The first hour to use and the first not to. With no offset they are local times.
     timezone : str, optional
@@ -121,6 +123,13 @@ def load_period(
     Returns
     -------
     PeriodView
+        Its `instruments` and `attention` are the rows of `instruments.csv`, for all instruments and
+        for those with a problem.
+
+    Examples
+    --------
+    >>> len(load_period("maps").hours)
+    48
     """
     folder = OutputFolder(folder)
     every = mapped_hours(folder)

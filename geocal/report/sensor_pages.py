@@ -52,6 +52,12 @@ def write_sensor_pages(
 
     Sensors that may not be published get theirs in the private folder.
 
+    A page has the sensor's state and what to do, its readings beside its neighbours', its weekly
+    gains and its daily means, for up to eight weeks. The CSV file has `id`, the local `start`,
+    `pm25_raw`, `pm25`, `pm25_low`, `pm25_high`, `pm25_neighbours` and `flag`. Both are named by the
+    id, or by a code if the id is shared or is unsafe as a name. Hidden and indoor devices get none.
+    A run deletes pages that are older than `keep_maps_days`.
+
     Parameters
     ----------
     folder, start, end, timezone, track
@@ -61,6 +67,11 @@ def write_sensor_pages(
     -------
     pathlib.Path
         The index of the public pages.
+
+    Examples
+    --------
+    >>> write_sensor_pages("maps").name
+    'index.html'
     """
     # This imports Folium, which the other pages need not wait for.
     from geocal.publish.web.index import link_sensor_pages

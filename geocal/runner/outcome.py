@@ -36,7 +36,7 @@ class Done:
 
 @dataclass
 class Outcome:
-    """How a run went.
+    """How a run went, as `run_region` and `run_hours` return it.
 
     Attributes
     ----------
@@ -60,6 +60,8 @@ class Outcome:
         In a site, each pollutant's own `Outcome`. The first four attributes then join theirs.
     error : Exception or None
         What stopped one pollutant of a site.
+    held_out_rmse : dict
+        The RMSE at held-out stations, of the map and of its rivals. [µg/m³]
     """
 
     mapped: list[pd.Timestamp] = field(default_factory=list)

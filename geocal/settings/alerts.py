@@ -24,9 +24,10 @@ class Alert(Settings):
     lon, lat : float
         Where it is. [degrees]
     above : float or str
-        The level in µg/m³, or a category of the map's scale, which then counts as passing it.
+        The level in µg/m³. Or the English name of a category of the map's scale, such as "Poor", to
+        warn when the air reaches it. The first category warns when the air leaves it.
     pollutant : str or None
-        In a site of several, the one to watch. None is the first.
+        In a site of several pollutants, the one to watch. By default, the first.
     notify_env : str
         The environment variable that holds the Apprise URLs.
     """

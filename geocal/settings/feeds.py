@@ -33,12 +33,12 @@ _VARIABLE = matching(
 
 
 class FeedSettings(Settings):
-    """A source that is a feed. `geocal.feeds.feed_named` checks the name.
+    """Which feed to read, and how to reach it.
 
     Attributes
     ----------
     feed : str
-        The feed's name, such as "purpleair".
+        The feed's name, from docs/reference/services.md.
     url : str or None
         Replaces every address of the service, for a mirror or a service that has moved.
     key_env : str or None
@@ -48,7 +48,8 @@ class FeedSettings(Settings):
     delay_hours : float or None
         How long after its end an hour arrives, in place of the feed's usual delay.
     timeout_s : float or None
-        How long one request may take, from connecting to the last byte. None is the feed's. [s]
+        How long one request may take, from connecting to the last byte. By default 60, or 300 for
+        the EEA. [s]
     attempts : int
         How often a request is tried before the fetch fails.
     max_reply_mb : float
@@ -56,7 +57,7 @@ class FeedSettings(Settings):
     poll_budget, history_budget : int
         The most that polls, and history, may cost at PurpleAir in any 24 hours. [points]
     stamp_timezone : str or None
-        The clock of the EEA's stamps, in place of UTC+1 and Italy's civil time.
+        The clock of the EEA's times, in place of UTC+1 and Italy's civil time.
     cpcb_in_micrograms : bool
         Whether the gases of India's CPCB are in µg/m³ even where OpenAQ labels them ppb.
     """

@@ -32,27 +32,29 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
 
 
 class FileOptions(Settings):
-    """What a table cannot say about itself. Each option beats the reader's guesses.
+    """How to read a table, where it does not say. Each option overrules the reader's guess.
 
     Attributes
     ----------
     timezone : str or None
-        The zone of times that carry no offset.
+        The zone of times that carry no offset. Such times are refused without it.
     stamp : {"start", "end"} or None
         Which end of its period a time labels. By default what the table says, or else the start.
     date_order : {"dmy", "mdy", "ymd"} or None
-        Settles dates such as 01/02/2024 when no other date does.
+        How to read 01/02/2024. By default as the other dates show, or day first if it has dots.
     columns : dict
-        The header of each column that is not found by its name, as {"id": "Serial"}. An empty
-        header says that the table has no such column.
+        The header of each column that is not found by its name, as ``id = "Serial"``. An empty
+        header says that there is no such column. docs/input-files.md#columns lists the names.
     header_row : int or None
-        The number, from 1, of the row that holds the headers. All above it is ignored.
+        The number, from 1, of the row that holds the headers. All above it is ignored. By default
+        it is looked for in the first 100 rows.
     id : str or None
         The id of the one instrument in files that have no column of ids.
     parameter : str or None
         The pollutant's name in the parameter column, or in the headers of a wide table.
     positions : Path or None
-        A second table with each instrument's id and position.
+        A second table with `id`, `lon` and `lat`. By default, a file in the same folder that has
+        positions and no times.
     input_crs : str or None
         The CRS of coordinates that are not longitude and latitude.
     unit : str or None
@@ -62,15 +64,22 @@ class FileOptions(Settings):
     valid : tuple of str or None
         The marks of a good reading in the `flag` column. By default, those that plainly say so.
     repeats : {"mean"} or None
-        Averages different values for one id and time, even if they look like different series.
+        Averages different values for one id and time. Without it, more than a few are refused.
     decimal : {".", ","} or None
         Settles numbers such as 1,234 when no other number does.
     encoding : str or None
-        The encoding of text that is not Unicode.
+        The encoding of text that is not UTF-8 or UTF-16. By default Windows-1252 or Big5, with a
+        warning.
     sheet : str or None
-        The sheet of a workbook, or the layer of a vector file.
+        The sheet of a workbook, or the layer of a vector file. By default, the one with the most
+        usual headers.
     inputs : tuple of str
         Further columns of numbers to keep, as `input_<name>`. The value is then optional.
+
+    Examples
+    --------
+    >>> FileOptions(timezone="Europe/Warsaw", stamp="end", columns={"id": "Serial"}).stamp
+    'end'
     """
 
     timezone: TimeZone | None = None

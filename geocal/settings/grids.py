@@ -40,15 +40,17 @@ class GridFile(Settings):
 
 
 class Background(GridFile):
-    """A model or satellite field.
+    """The keys of `elevation`, `background` and each covariate, when given as a table.
+
+    A path alone stands for `files`. docs/grids.md describes the files.
 
     Attributes
     ----------
     files : str
-        One file, a folder, or a pattern with `*` or with `%Y`, `%m`, `%d` and `%H`.
+        The file. A background may also be a folder, or a pattern with `*` or `%Y%m%d%H`.
     stamp : {"instant", "start", "end"} or None
-        What the times label. By default a time in a file is an instant, and one in a file's name
-        is the start of an hour's mean.
+        What a background's times label. By default a time in a file is an instant, and one in a
+        file's name is the start of an hour's mean.
     """
 
     stamp: Literal["instant", "start", "end"] | None = None

@@ -12,18 +12,20 @@ class MethodSettings(Settings):
 
     Attributes
     ----------
-    name : str
-        One of `geocal.mapping.catalogue.METHODS`.
+    name : {"auto", "paper", "kriging"}
+        The method, from docs/method.md.
     bandwidth_m : float or None
-        b in exp(-d²/b²). None chooses it by cross-validation. [m]
-    covariates : tuple of {"rh", "temperature"}
-        Further terms in the regressions.
+        b in the kernel exp(-d²/b²), which is √2 times mgwr's bandwidth. By default it is
+        cross-validated. [m]
+    covariates : tuple of str
+        Further terms in the regressions: `rh`, `temperature` or both. `auto` always uses humidity.
     idw_power, idw_neighbours : float, int
-        The interpolation's exponent, and how many sensors it draws on.
+        The exponent of IDW, and how many sensors it draws on. Under `auto` they shape only the
+        coefficient rasters.
     reach_m : float
         An instrument informs the map up to this far away. [m]
     history_hours : int
-        How many earlier hours an hour may learn from.
+        How many earlier hours `auto` learns from.
     """
 
     name: str = "auto"

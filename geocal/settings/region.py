@@ -46,12 +46,17 @@ _NUMBER = BeforeValidator(_not_yes_or_no)
 class OperationSettings(Settings):
     """The `[operation]` table of a region file.
 
+    Only a run with no `--start`, `--end` or `--hour` deletes. It spares the newest map, and the
+    readings of the last seven days and their window. Days count back from the newest polled
+    reading, or the previous run, so a clock that is far ahead deletes nothing more. Your own files
+    in a deleted hour move to `hours/HOUR.kept/`.
+
     Attributes
     ----------
     wait_hours : float
-        How long after an hour's end its stations are waited for.
+        How long after an hour's end its stations are waited for. Late feeds raise the default.
     keep_readings_days, keep_maps_days : int or None
-        Older readings, or maps, are deleted. None keeps them for ever.
+        Older readings and model fields, or older maps, are deleted. By default all are kept.
     """
 
     wait_hours: float = Field(default=2, ge=0, le=72)
@@ -60,9 +65,7 @@ class OperationSettings(Settings):
 
 
 class Region(Settings):
-    """A region file, after the flags have overridden it.
-
-    It is of one pollutant. A file that lists several gives one for each.
+    """A region's settings: the top-level keys of its file, after any flags have overridden them.
 
     Attributes
     ----------
@@ -71,12 +74,13 @@ class Region(Settings):
     name : str
         The title of the maps.
     boundary : path or str, optional
-        A vector file, or west, south, east and north in degrees. By default the instruments'
-        extent. Feeds need one.
+        A vector file, or ``[west, south, east, north]`` in degrees. Feeds need one. By default it
+        is the instruments' extent, and a folder keeps that of its first maps.
     boundary_attribution : str
         The outline's credit, shown on the maps.
     timezone : str, optional
         The clock that hours follow, and the zone of times with no offset, such as Asia/Taipei.
+        Without it, hours start at a quarter or half past if all the stations' times do.
     crs : str, optional
         The rasters' CRS, projected and in metres. By default a UTM zone, or an equal-area
         projection for a wide region.
@@ -87,7 +91,9 @@ class Region(Settings):
     simulated : bool
         Whether every output is labelled as simulated.
     licence : str
-        The maps' licence in the catalogue, as an SPDX id such as CC-BY-4.0.
+        The maps' licence in the catalogue, as an SPDX id such as CC-BY-4.0. Check that your
+        sources' terms allow it. Each item keeps the licence that it was written under. An
+        expression of several ids becomes `other`, with its text in `geocal:licence`.
     out : path, optional
         The output folder, which may be made public.
     private : path, optional
@@ -96,7 +102,7 @@ class Region(Settings):
     products : tuple of str
         Any of raster, points, map, catalog, polygons and coefficients.
     sensors, stations : tuple of FileSource or FeedSource
-        Where the readings come from.
+        The `[[sensors]]` and `[[stations]]` tables, each of which is a source.
     elevation : GridFile, optional
         A raster of heights. [m]
     background : Background, optional

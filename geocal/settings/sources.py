@@ -26,7 +26,11 @@ RULINGS = ("exclude", "keep")
 
 
 class Ruling(Settings):
-    """An instrument that the operator leaves out, or that screening may not leave out.
+    """An entry of a source's `exclude` or `keep`. An id alone covers all times.
+
+    An excluded instrument gets the flag `excluded`. A kept one has its full weight, and is never
+    flagged as an outlier, stuck, dead or in fog. Its missing, impossible, indoor or hidden readings
+    are still left out. `exclude` wins over `keep`.
 
     Attributes
     ----------
@@ -78,34 +82,37 @@ _FOLDER_NAME = matching(
 
 
 class SourceSettings(Settings):
-    """What any source may state. None leaves the choice to the feed.
+    """The keys of any `[[sensors]]` or `[[stations]]` table. Each also has `files` or `feed`.
 
     Attributes
     ----------
     name : str
-        Names the source in the outputs, and its folder in the archive.
+        Names the source in the outputs. By default the feed's name, or `sensors`, `sensors-2` and
+        so on. A renamed source keeps its archive and its restrictions.
     pollutant : tuple of str
-        The pollutants that it is used for. Empty for all that it has.
+        The pollutants that it is used for. By default, all that it has.
     attribution, homepage : str or None
-        The credit to publish, and its link.
+        A credit to publish beside the feed's own, and its link.
     sensor_type : str or None
-        Sensors of one type are calibrated together.
+        Sensors of one type are calibrated together. By default the readings' own column, or the
+        feed's type, or one type for the source.
     first_step : {"none", "epa", "kohler", "model"} or None
-        A correction that comes before the calibration.
+        A correction before the calibration: see docs/regions.md#first-steps.
     kappa : float
         The particles' hygroscopicity, for `kohler`.
     model : Path or None
         A file from `geocal colocate fit`, for `model`.
     publish_sensors : bool or None
-        Whether single sensors appear in the public folder.
+        Whether single sensors appear in the public folder. They do unless the feed's terms forbid
+        it.
     round_positions : bool or None
-        Whether published positions are rounded to about 100 m.
+        Whether positions are rounded to about 100 m. By default they are for citizens' feeds.
     pseudonyms : bool or None
         Whether pseudonyms are published in place of the ids. By default, if those are names.
     site_types : dict
-        Stations' settings, such as "traffic", by id.
+        Each station's setting by id, as ``{ NL49014 = "traffic" }``. It overrules the source's own.
     exclude, keep : tuple of Ruling
-        Instruments that are left out, and those that screening may not leave out.
+        Instruments to leave out, and instruments to believe, as lists of ids or tables.
     """
 
     name: Annotated[str, _FOLDER_NAME] = ""
@@ -136,7 +143,7 @@ class SourceSettings(Settings):
 
 
 class FileSource(SourceSettings, FileOptions):
-    """Local tables or saved replies.
+    """A source of local tables or saved replies.
 
     Attributes
     ----------
@@ -148,7 +155,7 @@ class FileSource(SourceSettings, FileOptions):
 
 
 class FeedSource(SourceSettings, FeedSettings):
-    """An outside service.
+    """A source that is an outside service.
 
     Attributes
     ----------

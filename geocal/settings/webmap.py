@@ -121,34 +121,47 @@ _Tag = Annotated[
 class MapSettings(Settings):
     """The `[map]` table of a region file.
 
+    A change shows in `index.html` after the next run, and in the pages of hours mapped from then
+    on.
+
     Attributes
     ----------
     scale : {"auto", "us", "taiwan", "europe", "india"} or OwnScale
-        `auto` follows the region's time zone.
+        The colour scale, or a table of your own as in docs/web-map.md#scales. `auto` follows the
+        time zone, and is `us` outside Taiwan, India and Europe.
     palette : {"standard", "colour_vision"}
-        The colours that a page opens with. Visitors can switch.
+        The colours that a page opens with. `colour_vision` is the US EPA's ColorVision Assist.
     language : str
-        The language that a page opens in; `auto` is the visitor's. Visitors can switch.
+        The language that a page opens in. `auto` takes the browser's, or else the first of
+        `languages`. A visitor's own choice is remembered.
     languages : tuple of str
-        The languages on offer. Empty for all that are shipped or in `words`.
+        The languages on offer. By default all, with English first.
     words : dict
-        By language, phrases that replace or add to the shipped ones, or a JSON file of them.
+        Your own phrases by language, or a JSON file of them. A variety such as `de-CH` builds on
+        its language, and a new language names itself in its phrase `language`. Phrases are plain
+        text.
     places : Path or None
-        A table or point layer of names that visitors can search for. It is published.
+        A table with `name`, `lon` and `lat`, or a point layer, for the search. `other_names` may
+        hold more names, separated by `|`. Names and positions are published, and other columns are
+        not. Bad rows are left out, and an unreadable file leaves the last list, with a warning.
     places_attribution : str
         The credit for those names, as plain text.
     gazetteer : bool
-        Whether they can search for the region's towns too.
+        Whether the region's towns can be searched too, and are named where there are no tiles.
     tiles : str
-        The base map's address with {z}, {x} and {y}, or "none".
+        The base map's address with `{z}`, `{x}` and `{y}`, or "none". By default OpenStreetMap,
+        which refuses pages opened from disk. A busy site needs its own provider. Visitors can see
+        any key in it.
     tiles_attribution : str
         The base map's credit, as plain text.
     leaflet_url : str
-        The folder that holds leaflet.js and leaflet.css, version 1.9.
+        The folder that holds `leaflet.js` and `leaflet.css` of version 1.9, such as "/leaflet" on
+        your own host. By default jsDelivr.
     recent_hours : int
-        How many hours the slider covers.
+        How many hours the slider covers, up to 168.
     stale_after_hours : float
-        The page warns when its newest hour ended longer ago than this.
+        The map is stale when its newest hour ended longer ago than this. Late feeds raise the
+        default.
     """
 
     scale: Annotated[

@@ -86,11 +86,14 @@ class HeldOutMethods:
         return table
 
     def overall(self, period: str = "hour") -> pd.DataFrame:
-        """Each method's scores over all stations, by `hour` or by `day`."""
+        """A DataFrame of each method's scores over all stations. `period` is "hour" or "day"."""
         table = self.scores
         return table[(table["by"] == "all") & (table["period"] == period)].set_index("method")
 
     def by(self, grouping: str, method: str | None = None, period: str = "hour") -> pd.DataFrame:
-        """One method's scores in each group; by default, those of the method under test."""
+        """A DataFrame of one method's scores in each group, such as ``by("station")``.
+
+        By default the method is the one that is judged.
+        """
         table = self.scores[(self.scores["by"] == grouping) & (self.scores["period"] == period)]
         return table[table["method"] == (method or self.method)].set_index("group")

@@ -37,6 +37,40 @@ class Validation(HeldOutMethods):
         A headline, and then the evidence for it.
     scores, predictions : pandas.DataFrame
         The rows of scores.csv and predictions.csv. `overall` and `by` select from the first.
+
+    Columns of predictions.csv
+    --------------------------
+    method, id, time
+        A row for each method, station and hour. An id that two sources share is `SOURCE/ID`.
+    observed, estimate, low, high
+        The reading, the map without that station, and its 90% interval.
+
+    Columns of scores.csv
+    ---------------------
+    method, period
+        `period` is `hour`, or `day` for a station's mean over at least 18 hours of a local day.
+    by, group
+        `by` is `all`, `station`, `day`, `observed_category`, `estimated_category`,
+        `station_distance`, `sensor_distance` or `threshold`.
+    n, stations, observed
+        How many readings and stations, and the mean reading.
+    rmse, mae, bias, r2
+        As `geocal.scores` gives them.
+    rmse_low, rmse_high, ratio, ratio_low, ratio_high
+        Where `by` is `all`: the RMSE's 95% confidence interval, and the judged method's RMSE over
+        this one's. Below 1, the judged method is better.
+    coverage, width
+        The share of hourly readings inside the 90% interval, and its mean width.
+    category_right, category_within_one
+        The share of estimates in the reading's category, and at most one away.
+    threshold, hits, misses, false_alarms
+        How often both were above the threshold, the reading only, and the estimate only.
+
+    Notes
+    -----
+    If any sensors may not be published, `raw` has no predictions and only overall scores, from
+    three stations or more. In the jackknife, a run of days is one day in a record of under 20 days,
+    and grows to a week in one of 70.
     """
 
     @property

@@ -1,7 +1,9 @@
-"""scikit-learn regressors whose fitted state is plain arrays.
+"""The scikit-learn estimators behind the models, in `geocal.colocation.estimators`.
 
-scikit-learn does the fitting wherever it can, but none of its objects is kept: their layout
-changes between releases, and a model file must open in every later one.
+Sahu's models are tuned on the authors' grids, by absolute error on a random 30% of the training
+rows. The Alphasense formulas are for NO2-B43F and OX-B431 cells, and need each cell's sheet:
+``--cell no2=225,212,236,216,0.282`` gives the working and auxiliary total zeros and electronic
+zeros in mV, then mV/ppb. O₃ needs ``--cell o3=...`` as well.
 """
 
 from geocal.colocation.estimators.alphasense import Alphasense

@@ -88,7 +88,11 @@ class Floored(Regressor):
 
 @dataclass(eq=False)
 class Blend(Regressor):
-    """`auto`: a weighted mean of `CANDIDATES`. Rows must be in order of time.
+    """The default model, `auto`: a weighted mean of five candidates. Rows must be in order of time.
+
+    The candidates are a line, a line with the short past, a ridge quadratic, a ridge quadratic with
+    the whole past that bends into zero, and boosted trees. The past is each input's departure from
+    its running means, with half-lives of 5 minutes, 30 minutes, 2 hours and 8 hours.
 
     Parameters
     ----------

@@ -1,4 +1,9 @@
-"""AirGradient: one list of every device in the world whose owner has made it public."""
+"""AirGradient: outdoor sensors worldwide, whose owners have made them public.
+
+Each poll downloads the whole world's list, of about 1.5 MB. geocal reads the raw `pm02`, and
+applies the EPA's correction, as AirGradient does. A device counts as indoors unless its model
+begins with `O-`. Offline devices are left out.
+"""
 
 from functools import partial
 from typing import Any

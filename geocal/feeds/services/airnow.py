@@ -1,4 +1,9 @@
-"""AirNow's hourly files: one for each hour, with every station that reports to the US EPA."""
+"""AirNow: the stations that report to the US EPA, in a file for each hour.
+
+Times are UTC, and mark the hour's start. The data are preliminary, and AirNow says that it rewrites
+its files for 72 hours. A file that does not exist yet is no error. One whose `ETag` is unchanged is
+not downloaded again; that AirNow sends one is unverified.
+"""
 
 from collections.abc import Iterator
 

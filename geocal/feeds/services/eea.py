@@ -1,4 +1,14 @@
-"""The European Environment Agency's download service: the stations that countries report."""
+"""EEA: the stations that European countries report to the European Environment Agency.
+
+A poll asks for the last 36 hours of every country with a station near the region. Positions come
+from a list that is kept for a week, and a warning counts sampling points that it lacks. History
+takes verified values where there are any. `Validity` below 1 is invalid, and daily means are left
+out. Times are UTC+1, except that Italy's unverified data are on civil time.
+
+Delays of one to three hours are usual, but Italy's values have been a day late, which calls for
+``delay_hours = 26``. Whether the EEA has the UK's current hours is unverified. If `geocal check`
+finds none, use `openaq_stations`.
+"""
 
 import csv
 import io

@@ -1,4 +1,12 @@
-"""LASS in Taiwan: the AirBox sensors, and its copy of the government's stations."""
+"""LASS: Taiwan's AirBox sensors, and a copy of the government's stations.
+
+geocal reads the raw `s_d0`, since `c_d0` is already calibrated. The licence forbids commercial use.
+Times are UTC. The stations' times are taken to mark the hour's end, judging by when replies appear.
+History takes a request for each device that reports today, and goes back about 7 days.
+
+These are unverified: that the service still answers, the addresses of its two snapshots, and the
+shape and length of a device's history.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,8 @@
-"""Luchtmeetnet: the stations of the Netherlands."""
+"""Luchtmeetnet: the stations of the Netherlands.
+
+Times mark the hour's end. The limit is 100 requests in 5 minutes, and each station's position takes
+one, so a first run may wait. Positions are kept for 30 days.
+"""
 
 from collections.abc import Iterator
 from functools import partial

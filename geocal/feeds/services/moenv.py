@@ -1,4 +1,14 @@
-"""Taiwan's Ministry of Environment: the data sets aqx_p_432, aqx_p_488 and aqx_p_02."""
+"""MOENV: the stations of Taiwan's Ministry of Environment.
+
+The latest hour comes from `aqx_p_432`, and history from `aqx_p_488`, at a request for 8 hours. A
+reply is an object with `records` or, since about 2026, a bare list. Times are UTC+8, and are taken
+to mark the hour's end, judging by when replies appear. Old rows take the position of today's site
+of the same name.
+
+Its certificate chain lacks a Subject Key Identifier. So for `data.moenv.gov.tw` alone, geocal turns
+off `VERIFY_X509_STRICT`, which Python 3.13 turned on. The chain and the host's name are still
+verified.
+"""
 
 import unicodedata
 from collections.abc import Iterator

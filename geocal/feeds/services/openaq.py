@@ -1,4 +1,13 @@
-"""OpenAQ, version 3: hourly means from many countries' stations and from low-cost networks."""
+"""OpenAQ: hourly means from many countries' stations and low-cost networks, by version 3.
+
+Both feeds share limits of 60 requests a minute and 2,000 an hour. Each instrument takes a request
+at each poll, and another for humidity, so they suit a city: 100 sensors take over 3 minutes. The
+list of locations is kept for a day, and mobile ones are left out. Each provider of sensors is its
+own type. A value is invalid only if a flag of level `ERROR` overlaps its hour.
+
+The gases of India's CPCB are taken as µg/m³, although they are labelled ppb. That rests on OpenAQ's
+importer and one user's comparison, and OpenAQ has not confirmed it.
+"""
 
 import logging
 from collections.abc import Iterator

@@ -1,4 +1,14 @@
-"""PurpleAir's API, version 1. Every field of every row is paid for, so few are asked for."""
+"""PurpleAir: outdoor sensors, by version 1 of its paid API.
+
+docs/feeds.md#what-purpleair-costs gives the costs. The value is the mean of the two counters'
+`pm2.5_atm`, without any that PurpleAir has downgraded, and it gets the EPA's correction.
+`purpleair_cf1` gives the `cf_1` scaling, with no correction. Humidity and temperature are those
+inside the housing. A poll covers the sensors heard in the last hour. A sensor that moves keeps its
+old position for up to a week.
+
+History takes a request for each sensor and 14 days, a second apart. These are unverified: the need
+for that pause, that its times mark the period's start, and the licence's terms.
+"""
 
 import logging
 import math

@@ -1,4 +1,13 @@
-"""Sensor.Community: the last five minutes from its API, and earlier days from its archive."""
+"""Sensor.Community: citizens' sensors, from its API for now and its archive up to yesterday.
+
+Humidity comes from another sensor at the same location, within 10 minutes. Each make of sensor is
+its own type. The PPD42NS is flagged invalid, because its values are not masses (unverified).
+
+Volunteers run the service, so please set `contact`. Requests are 2 seconds apart, and a day's
+history of 300 sensors with humidity takes 20 minutes. History covers only the sensors that report
+today. An interrupted backfill skips those that it has in full. The archive's layout for past years
+is unverified.
+"""
 
 import logging
 from collections.abc import Iterator

@@ -29,16 +29,20 @@ from geocal.pollutants import PM25, Pollutant
 
 @dataclass(eq=False)
 class SensorFusion(Method):
-    """A two-stage Gaussian process: a field from the sensors, calibrated by the stations.
+    """The default method: a field from the sensors, corrected by the stations.
+
+    docs/method.md#the-default gives the equations. Give it to `run_hour` as `method`, or use `fit`
+    and `predict`. `sklearn.base.clone` copies it.
 
     Parameters
     ----------
     bandwidth_m, covariates, reach_m, history_hours
-        As in the `[method]` table of a region file.
+        As in docs/reference/region-keys.md#method.
     idw_power, idw_neighbours
-        Likewise. They shape only the layers that `HourResult.interpolate` gives.
+        They shape only the layers that `MappedHour.interpolate` gives.
     air, sensors, stations, interval, checks
-        The model's numbers, in groups. Each group's class gives their meanings and units.
+        The model's numbers, as an `Air`, `SensorModel`, `StationModel`, `IntervalModel` and
+        `Checks` from `geocal.mapping.fusion`.
 
     Examples
     --------
@@ -87,10 +91,18 @@ class SensorFusion(Method):
         return self
 
     def predict(self, targets: Targets) -> Estimate:
-        """The estimate and its 90% interval at some points. [µg/m³]
+        """The map at some points.
 
-        `targets` is a table with positions, as for `fit`, or a GeoSeries. An array shaped (n, 2)
-        is in the coordinates of the tables that were fitted.
+        Parameters
+        ----------
+        targets : DataFrame, GeoSeries or numpy.ndarray
+            Positions, as for `fit`. An array shaped (n, 2) is in the coordinates that were fitted.
+
+        Returns
+        -------
+        Estimate
+            The arrays `mean`, `low` and `high` of the 90% interval, and `raw` from the uncalibrated
+            sensors. [µg/m³]
         """
         if not hasattr(self, "posterior_"):
             raise GeocalError("This SensorFusion has not been fitted. Call `fit` before `predict`.")

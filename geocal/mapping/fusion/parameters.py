@@ -28,7 +28,10 @@ class Doubt(NamedTuple):
 
 @dataclass(frozen=True)
 class Air:
-    """What the sensors' and the stations' equations share.
+    """The numbers that the sensors' and the stations' equations share.
+
+    In all these groups, variances are of relative differences, so 0.01 is a standard deviation of
+    about 10%. A prior is only a start, which the readings move.
 
     Attributes
     ----------
@@ -36,20 +39,24 @@ class Air:
         Added to each reading, so that noise in clean air is not magnified. It is given for PM2.5,
         and multiplied by another pollutant's scale. [µg/m³]
     ranges_m : tuple of float
-        Of the exponential kernels that make up each field. [m]
+        The ranges of the exponential kernels that make up each field. [m]
     height_as_distance : float
         How many metres of distance a metre of height counts as.
     scale_height_m : float
         The terrain's regressor is 1 - exp(-height / this). [m]
     degrees_of_freedom : float
-        Of the Student-t noise. Fewer make an odd reading count for less.
+        The noise follows Student's t with this many. Fewer make an odd reading count for less.
     gross_sds : float
         An error beyond this many standard deviations is gross: a fault, or a source nearby.
     source_range_m : float
-        How far a source reaches that a station seems to have beside it. A sensor's reaches half
-        as far. [m]
+        The radius of a local source at a station. At a sensor it is half of this. [m]
     terrain, background, covariate : Prior
-        Of the slope on each gridded input. The last two are per standard deviation.
+        The priors of the slopes on the gridded inputs. The last two are per standard deviation.
+
+    Examples
+    --------
+    >>> from geocal import SensorFusion
+    >>> method = SensorFusion(air=Air(height_as_distance=60))
     """
 
     offset: float = 8
@@ -102,7 +109,7 @@ class Air:
 
 @dataclass(frozen=True)
 class SensorModel:
-    """The sensors' equation.
+    """The numbers of the sensors' equation.
 
     Attributes
     ----------
@@ -120,11 +127,16 @@ class SensorModel:
     plume_range_m : float
         How far a source may reach that several sites see, where no others contradict it. [m]
     humidity, fog, temperature : Prior
-        Of the slopes on the logarithm of the particles' growth, on being wet, and on 10 °C.
+        The priors of the slopes on the log of the particles' growth, on being wet, and on 10 °C.
     half_life_hours : float
         How fast earlier hours' evidence on the variances and slopes fades. [h]
     own_share : float
         A calibrated reading keeps this share of its departure from the map. The rest is noise.
+
+    Examples
+    --------
+    >>> from geocal import SensorFusion
+    >>> method = SensorFusion(sensors=SensorModel(noise=0.1))
     """
 
     site_m: float = 400
@@ -144,7 +156,7 @@ class SensorModel:
 
 @dataclass(frozen=True)
 class StationModel:
-    """The stations' equation.
+    """The numbers of the stations' equation.
 
     Attributes
     ----------
@@ -162,12 +174,12 @@ class StationModel:
     offset_odds : float
         The prior odds that there is such a difference.
     slope : Prior
-        Of the global slope. It is above 1 because the field is smoother than the air.
+        The prior of the global slope. It is above 1 because the field is smoother than the air.
     slope_span : float
         The slope applies to departures of the sensors' field up to about this logarithm. Larger
         ones, such as plumes, are taken in full.
     local_slope_sd, bandwidths_m : float, tuple of float
-        Of the local slope around the global one, and the bandwidths that are tried for it. [m]
+        The local slope's prior spread around the global one, and the bandwidths to try. [m]
     source_share : float
         The share of a gross excess that is taken for a source, where no sensor would see one.
     half_life_hours, worth_hours : float
@@ -177,6 +189,11 @@ class StationModel:
     sensor_bias, hourly_change_sd : Prior, float
         How much higher uncalibrated sensors read, and how far the air's level moves in an hour, as
         logarithms. They matter only until sensors and stations have reported in the same hour.
+
+    Examples
+    --------
+    >>> from geocal import SensorFusion
+    >>> method = SensorFusion(stations=StationModel(half_life_hours=24))
     """
 
     hourly: tuple[float, ...] = (0.0015, 0.0025, 0.003, 0.008, 0.01)

@@ -16,11 +16,32 @@ CHANNEL_RATIO = 0.7
 
 
 def locate(readings: pd.DataFrame, area: Area, reach_m: float = 50_000) -> pd.DataFrame:
-    """Add `x` and `y` in metres to hourly readings, and flag those that no method could use.
+    """Project hourly readings, and flag those that no method could use.
 
-    These are readings with a bad or distant position, and those that are stale, indoors,
-    hidden, or from twin counters that disagree. Instruments up to `reach_m` outside the boundary
-    are kept, because they inform its edge.
+    Those are readings with a bad or distant position, and those that are stale, indoors, hidden, or
+    from twin counters that disagree.
+
+    Parameters
+    ----------
+    readings : pandas.DataFrame
+        As `hourly_means` gives them.
+    area : Area
+        The region.
+    reach_m : float
+        Instruments up to this far outside the boundary are kept, since they inform its edge. [m]
+
+    Returns
+    -------
+    pandas.DataFrame
+        The same rows, with `x` and `y` [m] and an updated `flag`.
+
+    Examples
+    --------
+    >>> import geocal
+    >>> network = geocal.simulate(sensors=20, stations=5, hours=1)
+    >>> hourly = geocal.hourly_means(geocal.read_readings(network.stations))
+    >>> set(locate(hourly, geocal.Area.within(network.boundary))["flag"])
+    {'ok'}
     """
     found = instruments_in(readings, area, reach_m)
     return readings.assign(x=found.xy[:, 0], y=found.xy[:, 1], flag=found.flag)

@@ -37,7 +37,9 @@ def gaussian_weights(squared_distance: np.ndarray, bandwidth_m: float | np.ndarr
 
 @dataclass(eq=False)
 class GaussianGWR(Estimator):
-    """A line for every place, fitted with weights that fall with distance.
+    """Geographically weighted regression: a line for every place, as in Chu et al. (2020).
+
+    A station at distance d has the weight exp(-d²/b²), where b is the bandwidth.
 
     Parameters
     ----------
@@ -57,13 +59,28 @@ class GaussianGWR(Estimator):
         The line that stands in where a local fit is impossible.
     model_ : str
         ``"spatial"``, or the global line's own name.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> pairs = pd.DataFrame({"x": range(0, 8000, 1000), "y": 0, "value": [10, 30, 20, 40] * 2})
+    >>> model = GaussianGWR(bandwidth_m=5000).fit(pairs.assign(reference=pairs["value"] / 2))
+    >>> model.predict(pd.DataFrame({"x": [2500], "y": 0, "value": 30})).round(6)
+    array([15.])
     """
 
     bandwidth_m: float | None = None
     covariates: Sequence[str] = ()
 
     def fit(self, pairs: Table) -> Self:
-        """Learn from a table with `x`, `y`, `value`, `reference` and the covariates."""
+        """Learn from pairs of stations and sensors, and return this model.
+
+        Parameters
+        ----------
+        pairs : pandas.DataFrame
+            As `pair` gives them: `x` and `y` [m], the sensor's `value` and the station's
+            `reference` [µg/m³], and any covariates.
+        """
         self.global_ = GlobalLinear(self.covariates).fit(pairs)
         self.names_ = ["intercept", "slope", *(f"slope_{name}" for name in self.covariates)]
         self.bandwidth_m_: float | None = None
@@ -84,10 +101,13 @@ class GaussianGWR(Estimator):
         return self
 
     def coefficients(self, sensors: pd.DataFrame) -> pd.DataFrame:
-        """`intercept`, `slope` and `slope_<covariate>` at each row's `x` and `y`.
+        """The local line at each sensor of a table like that of `predict`.
 
-        `fit` is ``"local"``, or why the global line stands in: ``"remote"``, ``"singular"``
-        or ``"few_pairs"``.
+        Returns
+        -------
+        pandas.DataFrame
+            `intercept` [µg/m³], `slope` and `slope_<covariate>`. The column `fit` is ``"local"``,
+            or says why the global line stands in: ``"remote"``, ``"singular"`` or ``"few_pairs"``.
         """
         return pd.DataFrame(self._table(*self._lines(sensors)), sensors.index)
 
@@ -97,7 +117,18 @@ class GaussianGWR(Estimator):
         return self._table(lines, fit) | {"value": self._apply(lines, sensors)}
 
     def predict(self, sensors: Table) -> np.ndarray:
-        """Calibrated values, never below zero. [µg/m³]"""
+        """Calibrate some sensors.
+
+        Parameters
+        ----------
+        sensors : pandas.DataFrame
+            With `x` and `y` [m], `value` [µg/m³] and any covariates.
+
+        Returns
+        -------
+        numpy.ndarray
+            A value for each row, never below zero. [µg/m³]
+        """
         return self._apply(self._lines(sensors)[0], sensors)
 
     def _table(self, lines: np.ndarray, fit: np.ndarray) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ def idw(
     power: float = 2,
     neighbours: int = 30,
 ) -> np.ndarray:
-    """The mean of the nearest values, each weighted by 1 / distance ** power.
+    """Inverse distance weighting: the mean of the nearest values, weighted by 1 / distance^power.
 
     Parameters
     ----------
@@ -23,6 +23,15 @@ def idw(
         Positions shaped (n, 2). [m]
     values : numpy.ndarray
         One per point, or shaped (layers, points) to interpolate several at once.
+    power : float
+        A higher power favours the nearest values more.
+    neighbours : int
+        How many of the nearest points count.
+
+    Returns
+    -------
+    numpy.ndarray
+        Shaped (targets,) or (layers, targets), in the unit of `values`.
 
     Examples
     --------

@@ -59,7 +59,15 @@ class Evidence:
 
 
 class Prior(NamedTuple):
-    """Of a slope. Clear evidence against it widens its `sd`, up to the `widest`."""
+    """What is expected of a slope before the readings are seen.
+
+    Attributes
+    ----------
+    mean, sd : float
+        Its mean and standard deviation.
+    widest : float
+        Clear evidence against the prior widens `sd` up to this.
+    """
 
     mean: float
     sd: float

@@ -12,7 +12,7 @@ from geocal.mapping.spatial.estimator import Estimator, Table, column
 
 @dataclass(eq=False)
 class GlobalLinear(Estimator):
-    """Least squares of the stations' values on their sensors'.
+    """One line for the whole region: least squares of the stations' values on their sensors'.
 
     Parameters
     ----------
@@ -39,7 +39,13 @@ class GlobalLinear(Estimator):
     covariates: Sequence[str] = ()
 
     def fit(self, pairs: Table) -> Self:
-        """Learn from a table with `value`, `reference` and the covariates."""
+        """Learn from pairs of stations and sensors, and return this model.
+
+        Parameters
+        ----------
+        pairs : pandas.DataFrame
+            The sensor's `value` and the station's `reference` [µg/m³], and any covariates.
+        """
         reference = column(pairs, "reference")
         if not len(reference):
             raise TooFewPairs.none_in_reach()
@@ -69,5 +75,16 @@ class GlobalLinear(Estimator):
         return np.column_stack(columns)
 
     def predict(self, sensors: Table) -> np.ndarray:
-        """Calibrated values, never below zero. [µg/m³]"""
+        """Calibrate some sensors.
+
+        Parameters
+        ----------
+        sensors : pandas.DataFrame
+            With `value` [µg/m³] and any covariates.
+
+        Returns
+        -------
+        numpy.ndarray
+            A value for each row, never below zero. [µg/m³]
+        """
         return np.maximum(self.design(sensors) @ self.coefficients_, 0)

@@ -42,6 +42,9 @@ def hour_map(
 ) -> folium.Map:
     """A Folium map, to show in a notebook, add layers to or save.
 
+    A stored hour has no raw or stations-only layer. If you add Folium's layers or popups, the page
+    also loads Folium's usual libraries, such as jQuery, from their CDNs.
+
     Parameters
     ----------
     result : HourResult, Surface or path
