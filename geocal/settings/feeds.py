@@ -44,7 +44,7 @@ class FeedSettings(Settings):
     key_env : str or None
         The environment variable that holds the key, in place of the feed's usual one.
     contact : str or None
-        An e-mail or web address at which the service can reach the operator.
+        An e-mail or web address at which the service can reach you. It is sent in `User-Agent`.
     delay_hours : float or None
         How long after its end an hour arrives, in place of the feed's usual delay.
     timeout_s : float or None
@@ -57,7 +57,8 @@ class FeedSettings(Settings):
     poll_budget, history_budget : int
         The most that polls, and history, may cost at PurpleAir in any 24 hours. [points]
     stamp_timezone : str or None
-        The clock of the EEA's times, in place of UTC+1 and Italy's civil time.
+        The clock of the EEA's times, in place of UTC+1 and Italy's civil time. "Etc/GMT-2"
+        is UTC+2.
     cpcb_in_micrograms : bool
         Whether the gases of India's CPCB are in µg/m³ even where OpenAQ labels them ppb.
     """
