@@ -36,7 +36,7 @@ class PeriodAir:
         By local date: the region's `estimate`, `low` and `high`; NaN if incomplete.
     districts : pandas.DataFrame or None
         `district`, the bounds, `rank` and its range from `best_rank` to `worst_rank`,
-        `days_above` the first limit, and with a population the `people`.
+        `days_above` the first limit, and with a population the `people` and the mean `by_area`.
     exposure : pandas.DataFrame or None
         With a population, the rows of exposure.csv.
     layout : Residents
@@ -137,6 +137,8 @@ def _districts(tally: PlaceTally, limits: list[Limit]) -> pd.DataFrame:
     table[BOUNDS] = mean[:, -1].T
     table["rank"] = table["estimate"].rank(method="first", ascending=False)
     table = table.assign(**tally.rank_ranges(mean))
+    if "people" in table:
+        table["by_area"] = mean[0, 0]
     if limits:
         table["days_above"] = tally.whole.days_above(limits[0].daily)[0, -1]
     return table
