@@ -191,7 +191,7 @@ def scaling():
 
 def krakow():
     files, out = real("krakow"), scratch() / "maps"
-    february = "--start", "2017-02-01", "--end", "2017-03-01"
+    february = "--start", "2017-02-01T00:00Z", "--end", "2017-03-01T00:00Z"
     a, b = ours(files, *february, out=out), ours(files, *february, home=earlier())
     hours = len(list(out.glob("hours/*/summary.json")))
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / hours
